@@ -1,0 +1,1 @@
+"""The physics of a layered wall, and the classical solvers for it."""

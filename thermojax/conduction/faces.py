@@ -1,0 +1,88 @@
+"""Conditions at the two faces of a wall. At either face, flux into the wall is positive."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from thermojax.conduction.forcing import Forcing, Signal, always, as_forcing, evaluate
+from thermojax.conduction.pytree import Node, Number, Rule, celsius, finite, non_negative
+
+
+class LinearCondition(NamedTuple):
+    """on_temperature T + on_flux q = Σ gain forcing(t), for the flux q into the wall."""
+
+    on_temperature: Number
+    on_flux: Number
+    drives: tuple[tuple[Number, Forcing], ...]
+
+
+class Face(Node):
+    """A boundary condition. For one of your own, subclass this with its fields and `heat_flux`.
+
+    Keep what depends on time in fields that are signals, so that solvers can resolve it.
+    """
+
+    def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
+        """Flux into the wall, in W/m². Every face but `Dirichlet` has one."""
+        raise NotImplementedError
+
+    def linear_condition(self) -> LinearCondition | None:
+        """The condition, if it is linear with constant coefficients."""
+        return None
+
+
+class Dirichlet(Face):
+    """A face held at a temperature in °C."""
+
+    temperature: Forcing
+
+    def converted(self) -> dict[str, Any]:
+        return {"temperature": as_forcing(self.temperature, "temperature")}
+
+    def rules(self) -> Iterable[Rule]:
+        return always(celsius, "temperature", self.temperature)
+
+    def linear_condition(self) -> LinearCondition:
+        return LinearCondition(1.0, 0.0, ((1.0, self.temperature),))
+
+
+class Flux(Face):
+    """A given flux into the wall, in W/m². Zero insulates the face."""
+
+    flux: Forcing
+
+    def converted(self) -> dict[str, Any]:
+        return {"flux": as_forcing(self.flux, "flux")}
+
+    def rules(self) -> Iterable[Rule]:
+        return always(finite, "flux", self.flux)
+
+    def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
+        return evaluate(self.flux, t)
+
+    def linear_condition(self) -> LinearCondition:
+        return LinearCondition(0.0, 1.0, ((1.0, self.flux),))
+
+
+class Robin(Face):
+    """Flux into the wall of h (ambient - T) + absorbed_flux, in W/m²K, °C and W/m²."""
+
+    h: Forcing
+    ambient: Forcing
+    absorbed_flux: Forcing = 0.0
+
+    def converted(self) -> dict[str, Any]:
+        return {name: as_forcing(getattr(self, name), name) for name in ("h", "ambient", "absorbed_flux")}
+
+    def rules(self) -> Iterable[Rule]:
+        yield from always(non_negative, "h", self.h)
+        yield from always(celsius, "ambient", self.ambient)
+        yield from always(finite, "absorbed_flux", self.absorbed_flux)
+
+    def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
+        convected = evaluate(self.h, t) * (evaluate(self.ambient, t) - surface_temperature)
+        return convected + evaluate(self.absorbed_flux, t)
+
+    def linear_condition(self) -> LinearCondition | None:
+        if isinstance(self.h, Signal):
+            return None
+        return LinearCondition(self.h, 1.0, ((self.h, self.ambient), (1.0, self.absorbed_flux)))

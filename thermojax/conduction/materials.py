@@ -1,0 +1,135 @@
+"""What layers are made of."""
+
+from collections.abc import Iterable
+from types import MappingProxyType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from thermojax.conduction.pytree import ABSOLUTE_ZERO, Node, Number, Rule, between, celsius, finite, positive
+
+STEFAN_BOLTZMANN = 5.670374419e-8  # W/m²K⁴
+
+
+class LinearConductivity(Node):
+    """k(T) = value + slope (T - reference), in W/mK, W/mK² and °C."""
+
+    value: Number
+    slope: Number
+    reference: Number = 20.0
+
+    def converted(self) -> dict[str, Any]:
+        return self.floats("value", "slope", "reference")
+
+    def rules(self) -> Iterable[Rule]:
+        yield positive("value", self.value)
+        yield finite("slope", self.slope)
+        yield celsius("reference", self.reference)
+
+    def __call__(self, temperature: Number) -> Number:
+        return self.value + self.slope * (temperature - self.reference)
+
+
+class Material(Node):
+    """Conductivity in W/mK, density in kg/m³ and specific heat in J/kgK.
+
+    The conductivity may be a `LinearConductivity`, or any JAX function of the temperature in °C.
+    """
+
+    conductivity: Any
+    density: Number
+    specific_heat: Number
+
+    def converted(self) -> dict[str, Any]:
+        fields = self.floats("density", "specific_heat")
+        if not callable(self.conductivity):
+            return fields | self.floats("conductivity")
+        if jax.tree_util.all_leaves([self.conductivity]):
+            return fields | {"conductivity": jax.tree_util.Partial(self.conductivity)}
+        return fields
+
+    def rules(self) -> Iterable[Rule]:
+        if self.is_linear:
+            yield positive("conductivity", self.conductivity)
+        yield positive("density", self.density)
+        yield positive("specific_heat", self.specific_heat)
+
+    @property
+    def is_linear(self) -> bool:
+        return not callable(self.conductivity)
+
+    @property
+    def heat_capacity(self) -> Number:
+        """ρc, in J/m³K."""
+        return self.density * self.specific_heat
+
+    def conductivity_at(self, temperature: Number, thickness: Number) -> Number:
+        return self.conductivity if self.is_linear else self.conductivity(temperature)
+
+
+class AirGap(Node):
+    """An unventilated cavity, which radiation and convection cross (ISO 6946).
+
+    `tilt` is that of the wall's front face, in degrees, with heat flowing into the wall: downwards at 0,
+    horizontally at 90 and upwards at 180. The standard's three cases are joined linearly.
+    """
+
+    mean_temperature: Number = 10.0
+    tilt: Number = 90.0
+    emissivity_front: Number = 0.9
+    emissivity_back: Number = 0.9
+
+    def converted(self) -> dict[str, Any]:
+        return self.floats("mean_temperature", "tilt", "emissivity_front", "emissivity_back")
+
+    def rules(self) -> Iterable[Rule]:
+        yield celsius("mean_temperature", self.mean_temperature)
+        yield between("tilt", self.tilt, 0, 180)
+        yield between("emissivity_front", self.emissivity_front, 0.001, 1)
+        yield between("emissivity_back", self.emissivity_back, 0.001, 1)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    @property
+    def heat_capacity(self) -> Number:
+        return STILL_AIR.heat_capacity
+
+    def resistance(self, thickness: Number) -> Number:
+        """Thermal resistance across the cavity, in m²K/W."""
+        kelvin = self.mean_temperature - ABSOLUTE_ZERO
+        exchange = 1 / (1 / self.emissivity_front + 1 / self.emissivity_back - 1)
+        radiation = 4 * STEFAN_BOLTZMANN * kelvin**3 * exchange
+        lean = self.tilt / 90 - 1
+        convection = 1.25 + lean * jnp.where(lean < 0, 1.25 - 0.12 * thickness**-0.44, 1.95 - 1.25)
+        return 1 / (jnp.maximum(0.025 / thickness, convection) + radiation)
+
+    def conductivity_at(self, temperature: Number, thickness: Number) -> Number:
+        return thickness / self.resistance(thickness)
+
+
+CONCRETE = Material(2.5, 2400, 900)
+STILL_AIR = Material(0.026, 1.2, 1005)
+
+# The first two are the dam paper's; the others are typical design values.
+MATERIALS: MappingProxyType[str, Material | AirGap] = MappingProxyType(
+    {
+        "concrete": CONCRETE,
+        "still_air": STILL_AIR,
+        "air_gap": AirGap(),
+        "water": Material(0.6, 1000, 4190),
+        "ice": Material(2.3, 920, 2000),
+        "mortar": Material(1.0, 1800, 1000),
+        "brick": Material(0.77, 1700, 800),
+        "granite": Material(2.8, 2600, 1000),
+        "soil": Material(2.0, 2000, 1000),
+        "asphalt": Material(0.7, 2100, 1000),
+        "timber": Material(0.13, 500, 1600),
+        "polystyrene": Material(0.035, 30, 1450),
+        "steel": Material(50, 7800, 450),
+        "aluminium": Material(160, 2800, 880),
+        "copper": Material(380, 8900, 380),
+    }
+)

@@ -1,0 +1,220 @@
+"""The problem: a stack of layers between two faces."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from thermojax.conduction.faces import Face, Flux
+from thermojax.conduction.forcing import Decay, Forcing, Sampled, Signal, Sum, always, as_forcing, as_table
+from thermojax.conduction.materials import AirGap, Material
+from thermojax.conduction.pytree import (
+    Node,
+    Number,
+    Rule,
+    celsius,
+    finite,
+    increasing,
+    non_negative,
+    positive,
+    static,
+    walk,
+)
+from thermojax.errors import InputError
+
+# Relative allowance at the ends of a range, for sums such as 0.05 + 0.05 + 0.9 in float32.
+SLACK = 1e-6
+
+S = TypeVar("S", bound=Signal)
+
+
+class Layer(Node):
+    """A thickness in m of one material, with a heat source in W/m³."""
+
+    thickness: Number
+    material: Material | AirGap
+    source: Forcing = 0.0
+
+    def converted(self) -> dict[str, Any]:
+        if not isinstance(self.material, Material | AirGap):
+            raise InputError(f"material must be a Material or an AirGap, not {self.material!r}")
+        return self.floats("thickness") | {"source": as_forcing(self.source, "source")}
+
+    def rules(self) -> Iterable[Rule]:
+        return positive("thickness", self.thickness), *always(finite, "source", self.source)
+
+    def conductivity(self, temperature: Number = 20.0) -> Number:
+        """k in W/mK; for an air gap, that of the solid with the same resistance."""
+        return self.material.conductivity_at(temperature, self.thickness)
+
+
+class Contact(Node):
+    """A resistance in m²K/W with no thickness. At its depth, solutions report its front side."""
+
+    resistance: Number
+
+    def converted(self) -> dict[str, Any]:
+        return self.floats("resistance")
+
+    def rules(self) -> Iterable[Rule]:
+        return [non_negative("resistance", self.resistance)]
+
+
+def air_gap(thickness: Number, **cavity: Number) -> Layer:
+    """A real cavity as a layer. The keywords are those of `AirGap`."""
+    return Layer(thickness, AirGap(**cavity))
+
+
+class Profile(Node):
+    """Temperatures in °C at increasing depths in m, linear in between, from face to face."""
+
+    depths: Number
+    temperatures: Number
+
+    def converted(self) -> dict[str, Any]:
+        return as_table(self, "depths", "temperatures")
+
+    def rules(self) -> Iterable[Rule]:
+        yield finite("depths", self.depths)
+        yield increasing("depths", self.depths)
+        yield celsius("temperatures", self.temperatures)
+
+    def __call__(self, x: Number) -> Number:
+        return jnp.interp(x, self.depths, self.temperatures)
+
+
+class Settled(Node):
+    """A start that needs no guess. `Slab` makes one from "periodic" or "steady"."""
+
+    periodic: bool = static()
+
+
+class Slab(Node):
+    """Layers from front to back, solved from t = 0 to `duration` in s.
+
+    `initial_temperature` is a number in °C, a `Profile`, or one of
+    - "periodic": the state that constant and sinusoidal forcing leads to after a long time;
+    - "steady": the steady state under the forcing's average over the run and its spin-up.
+
+    With a `spin_up`, that state is taken so many seconds before t = 0, and the forcing must reach back.
+    """
+
+    layers: Sequence[Layer | Contact]
+    front: Face
+    back: Face
+    initial_temperature: Any
+    duration: Number
+    spin_up: Number = 0.0
+
+    def converted(self) -> dict[str, Any]:
+        layers = tuple(self.layers)
+        if not all(isinstance(layer, Layer | Contact) for layer in layers):
+            raise InputError("layers must be a list of Layer and Contact")
+        if not self.solids:
+            raise InputError("layers must include at least one layer with a thickness")
+        for name in ("front", "back"):
+            if not isinstance(getattr(self, name), Face):
+                raise InputError(f"{name} must be a face, such as Dirichlet, Flux or Robin")
+        return {"layers": layers} | self.floats("duration", "spin_up") | self._converted_start()
+
+    def _converted_start(self) -> dict[str, Any]:
+        start = self.initial_temperature
+        if isinstance(start, str):
+            if start not in ("periodic", "steady"):
+                raise InputError(
+                    f"initial_temperature must be a number, a profile, 'periodic' or 'steady', not {start!r}"
+                )
+            start = Settled(periodic=start == "periodic")
+        if not isinstance(start, Profile | Settled):
+            return self.floats("initial_temperature")
+        if isinstance(start, Settled):
+            if isinstance(self.front, Flux) and isinstance(self.back, Flux):
+                raise InputError("initial_temperature must be given: between two fluxes a wall never settles")
+            if start.periodic and (not self.is_linear or self.signals(Sampled) or self.signals(Decay)):
+                raise InputError(
+                    "initial_temperature 'periodic' needs constant h and conductivity, and forcing that is "
+                    "constant or sinusoidal; use 'steady' with a spin_up"
+                )
+        return {"initial_temperature": start}
+
+    def rules(self) -> Iterator[Rule]:
+        yield positive("duration", self.duration)
+        yield non_negative("spin_up", self.spin_up)
+        for prefix, node in walk(self):
+            if isinstance(node, Sampled):
+                yield from _covers(prefix[:-1], node.times, self.begin, self.duration, "time", "run", "s")
+            elif isinstance(node, Profile):
+                yield from _covers(prefix[:-1], node.depths, 0.0, self.thickness, "depth", "slab", "m")
+            elif isinstance(node, Decay):
+                yield Rule("spin_up", self.spin_up, self.spin_up == 0, f"0, as {prefix[:-1]} starts at t = 0")
+        if not isinstance(self.initial_temperature, Node):
+            yield celsius("initial_temperature", self.initial_temperature)
+
+    @property
+    def begin(self) -> Number:
+        """The time at which the initial temperature holds."""
+        return 0.0 - self.spin_up
+
+    @property
+    def solids(self) -> list[Layer]:
+        """The layers that have a thickness."""
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
+
+    @property
+    def contacts(self) -> list[Number]:
+        """The contact resistance at each of `edges`."""
+        resistances = [0.0]
+        for layer in self.layers:
+            if isinstance(layer, Contact):
+                resistances[-1] = resistances[-1] + layer.resistance
+            else:
+                resistances.append(0.0)
+        return resistances
+
+    @property
+    def edges(self) -> list[Number]:
+        """Depths of the front face, each interface and the back face."""
+        return list(accumulate((layer.thickness for layer in self.solids), initial=0.0))
+
+    @property
+    def thickness(self) -> Number:
+        return self.edges[-1]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the problem is linear with constant coefficients."""
+        faces = all(face.linear_condition() is not None for face in (self.front, self.back))
+        return faces and all(layer.material.is_linear for layer in self.solids)
+
+    def signals(self, kind: type[S]) -> list[S]:
+        """Every signal of one kind, in the faces and the sources."""
+        return [node for _, node in walk(self) if isinstance(node, kind) and not isinstance(node, Sum)]
+
+    def locate(self, x: Number) -> jax.Array:
+        """For each depth, the index among `solids` of its layer: at an interface, the one in front."""
+        interfaces = jnp.asarray(self.edges[1:-1], float)
+        rounding = 8 * jnp.finfo(interfaces.dtype).eps
+        return (jnp.asarray(x)[..., None] > interfaces * (1 + rounding)).sum(-1)
+
+
+def _covers(
+    name: str, knots: Number, low: Number, high: Number, axis: str, span: str, unit: str
+) -> list[Rule]:
+    def limit(value: Number) -> str:
+        return f" ({value:.10g} {unit})" if isinstance(value, float) else ""
+
+    slack = SLACK * (high - low)
+    first, last = knots[..., 0], knots[..., -1]
+    return [
+        Rule(
+            f"{name}: its first {axis}",
+            first,
+            first <= low + slack,
+            f"at most the {span}'s start{limit(low)}",
+        ),
+        Rule(
+            f"{name}: its last {axis}", last, last >= high - slack, f"at least the {span}'s end{limit(high)}"
+        ),
+    ]

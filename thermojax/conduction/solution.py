@@ -1,0 +1,95 @@
+"""What every solver takes and returns."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.pytree import Node, Number, Rule, as_float, enforce, is_traced, static
+from thermojax.conduction.slab import SLACK, Slab
+from thermojax.errors import InputError
+
+
+class Status(enum.IntEnum):
+    """How a solve ended. Outside `jit` and `vmap`, anything but OK is raised instead."""
+
+    OK = 0
+    INVALID_INPUT = 1
+    NOT_CONVERGED = 2
+    INACCURATE = 3
+
+
+class Field(Protocol):
+    """A solver's own form of the answer: a pytree that maps 1-D `x` and `t` to an array [t, x]."""
+
+    def temperature(self, x: Number, t: Number) -> Number: ...
+
+    def flux(self, x: Number, t: Number) -> Number: ...
+
+
+class Solution(Node):
+    """A solved slab. Where `status` is not OK, its temperatures and fluxes are NaN."""
+
+    slab: Slab
+    field: Field
+    method: str = static()
+    status: Number
+    statistics: dict[str, Any]
+    times: Number | None = None
+    depths: Number | None = None
+
+    @property
+    def ok(self) -> Number:
+        return self.status == Status.OK
+
+    def temperature(self, x: Number | None = None, t: Number | None = None) -> Number:
+        """°C at depths `x` in m and times `t` in s, as an array [t, x]. A scalar drops its axis.
+
+        They default to the `depths` and `times` that were passed to `solve`.
+        """
+        return self._evaluate(self.field.temperature, x, t)
+
+    def flux(self, x: Number | None = None, t: Number | None = None) -> Number:
+        """-k dT/dx in W/m², positive from front to back. The arguments are those of `temperature`."""
+        return self._evaluate(self.field.flux, x, t)
+
+    def _evaluate(self, quantity: Callable[[Number, Number], Number], x: Any, t: Any) -> Number:
+        x, t = self.depths if x is None else x, self.times if t is None else t
+        if x is None or t is None:
+            raise InputError("give x and t, or pass depths= and times= to solve")
+        if np.ndim(self.status):
+            raise InputError("this solution is a batch: evaluate it inside the vmap")
+        x, t = as_float(x, "x"), as_float(t, "t")
+        depths, times = as_axis(x, "x"), as_axis(t, "t")
+        in_slab, in_run = (
+            within("x", depths, self.slab.thickness, "m"),
+            within("t", times, self.slab.duration, "s"),
+        )
+        enforce([in_slab, in_run])
+        values = quantity(depths, times)
+        if is_traced(self.status, in_slab.holds, in_run.holds) or int(self.status) != Status.OK:
+            values = jnp.where(self.ok & in_slab.holds & in_run.holds[:, None], values, jnp.nan)
+        return values if np.ndim(x) and np.ndim(t) else values.reshape(np.shape(t) + np.shape(x))
+
+
+class Solver(Protocol):
+    """Anything that `solve` can be given. It receives a checked slab, and 1-D axes or None."""
+
+    def solve(self, slab: Slab, times: Number | None, depths: Number | None) -> Solution: ...
+
+
+def as_axis(values: Any, name: str) -> Number:
+    """Depths or times as a 1-D float array, left on the host unless traced."""
+    axis = as_float(values, name)
+    if np.ndim(axis) > 1 or np.size(axis) == 0:
+        raise InputError(f"{name} must be a number or a flat list of numbers, not of shape {np.shape(axis)}")
+    return jnp.atleast_1d(axis) if isinstance(axis, jax.core.Tracer) else np.atleast_1d(axis)
+
+
+def within(name: str, axis: Number, end: Number, unit: str) -> Rule:
+    """The rule that an axis lies between 0 and the slab's thickness or duration."""
+    limit = "the end" if is_traced(end) else f"{float(end):.10g} {unit}"
+    return Rule(name, axis, (axis >= 0) & (axis <= end * (1 + SLACK)), f"between 0 and {limit}")
