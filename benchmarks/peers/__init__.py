@@ -1,0 +1,1 @@
+"""The same problems in other tools, each at its best known settings."""
