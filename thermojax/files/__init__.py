@@ -1,0 +1,1 @@
+"""Tables, atomic writes and versioned HDF5. Nothing here needs JAX."""

@@ -1,0 +1,43 @@
+"""HDF5 files that say what they hold, in the attributes `format` and `format_version`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+
+import h5py
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_write
+
+
+@contextmanager
+def create(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]:
+    """A new file to fill, which replaces `path` only if the block succeeds."""
+    with atomic_write(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs["format"] = kind
+        file.attrs["format_version"] = version
+        yield file
+
+
+@contextmanager
+def open_checked(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]:
+    """Open for reading a file of this kind, whose version is `version` or older."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        file = h5py.File(path, "r")
+    except OSError as error:
+        raise InputError(f"{path}: not a readable HDF5 file ({error})") from error
+    with file:
+        found_kind, found_version = file.attrs.get("format"), file.attrs.get("format_version")
+        if not isinstance(found_kind, str) or not isinstance(found_version, Integral):
+            raise InputError(f"{path}: not a {kind!r} file: it states no format and format_version")
+        if found_kind != kind:
+            raise InputError(f"{path}: holds {found_kind!r}, not {kind!r}")
+        if int(found_version) > version:
+            raise InputError(
+                f"{path}: format version {found_version} is newer than {version}, the last that this "
+                "thermojax reads; upgrade thermojax"
+            )
+        yield file

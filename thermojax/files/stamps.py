@@ -1,0 +1,129 @@
+"""Dates and times as people and loggers spell them, and the clocks that they are on."""
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from typing import NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from thermojax.errors import InputError
+from thermojax.files.cells import is_value
+
+Zone: TypeAlias = str | float | tzinfo
+
+_OFFSET = r"(?:UTC|GMT)?\s*([+-])(\d\d?)(?::?(\d\d))?"
+_ZONED = re.compile(rf"(.*\d[:T]\d[\d:.]*(?:\s*[AP]M)?)\s*(Z|UTC|GMT|{_OFFSET})", re.IGNORECASE)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
+_PACKED = re.compile(r"^(\d{8})[: ](?=\d{4})")
+_END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(:00)?$)")
+
+
+class BadStamp(ValueError):
+    """The arguments are the index of the cell and what is wrong with it."""
+
+
+class Stamps(NamedTuple):
+    """What the clock showed, and its offset from UTC in s: NaN where a stamp states none."""
+
+    clock: pd.DatetimeIndex
+    offsets: np.ndarray
+
+
+def as_timezone(zone: Zone) -> tzinfo:
+    """A zone from its IANA name, an offset such as "-06:00" or "UTC+1", or hours east of Greenwich."""
+    if isinstance(zone, tzinfo):
+        return zone
+    text = str(zone).strip()
+    try:
+        if text.upper() in ("Z", "UTC", "GMT"):
+            return timezone(timedelta(0))
+        if offset := re.fullmatch(_OFFSET, text, re.IGNORECASE):
+            sign, hours, minutes = offset.groups("0")
+            return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
+        return ZoneInfo(text) if text[:1].isalpha() else timezone(timedelta(hours=float(text)))
+    except (ValueError, KeyError, OSError, OverflowError):
+        raise InputError(
+            f"timezone must be a name such as 'Europe/Rome' or an offset such as '-06:00', not {zone!r}"
+        ) from None
+
+
+def parse_stamps(cells: list[str], day_first: bool | None) -> Stamps:
+    """Read a column. Whether its days or months come first is decided once for all of it."""
+    texts, offsets = list(cells), np.full(len(cells), np.nan)
+    for index, cell in enumerate(cells):
+        if not is_value(cell) or not re.search(r"\d[-/.]\d\d?[-/.]\d|\d{8}|[A-Za-z]{3}", cell):
+            raise BadStamp(index, "is not a date and time such as 2023-07-15 14:30")
+        if zoned := _ZONED.fullmatch(cell):
+            sign, hours, minutes = (part or "0" for part in zoned.groups()[2:])
+            texts[index], offsets[index] = zoned[1], 3600 * int(sign + hours) + 60 * int(sign + minutes)
+    clock = _in_either_order(texts, day_first)
+    if clock.hasnans:
+        raise BadStamp(int(clock.isna().argmax()), "is not a valid date and time")
+    return Stamps(clock, offsets)
+
+
+def _in_either_order(texts: list[str], day_first: bool | None) -> pd.DatetimeIndex:
+    dates = {index: match for index, text in enumerate(texts) if (match := _YEAR_LAST.fullmatch(text))}
+
+    def read(day_first: bool) -> pd.DatetimeIndex:
+        year_first = list(texts)
+        for index, date in dates.items():
+            day, month = (date[1], date[3]) if day_first else (date[3], date[1])
+            century = "" if len(date[4]) == 4 else "20" if date[4] < "69" else "19"
+            year_first[index] = f"{century}{date[4]}-{month:0>2}-{day:0>2}{date[5]}"
+        return _read_year_first(year_first)
+
+    if day_first is not None or not dates:
+        return read(bool(day_first))
+    days, months = (sum(int(date[group]) > 12 for date in dates.values()) for group in (1, 3))
+    if days or months:
+        return read(days >= months)
+    unclear = [index for index, date in dates.items() if int(date[1]) != int(date[3])]
+    if not unclear or dates[unclear[0]][2] == ".":  # no country puts the month first with dots
+        return read(True)
+    # A series that runs on through midnight in one reading jumps by a month in the other.
+    readings = read(True), read(False)
+    unbroken = [r for r in readings if (np.diff(r.sort_values().values) < np.timedelta64(12, "h")).all()]
+    if len(unbroken) == 1:
+        return unbroken[0]
+    raise BadStamp(unclear[0], "could have the day or the month first; write dates as year-month-day")
+
+
+def _read_year_first(texts: list[str]) -> pd.DatetimeIndex:
+    next_day = np.array([bool(_END_OF_DAY.search(text)) for text in texts])
+    cells = pd.Series([_END_OF_DAY.sub("00", _PACKED.sub(r"\1T", text)) for text in texts], dtype=object)
+    clock = pd.to_datetime(cells, format="ISO8601", errors="coerce").dt.as_unit("us")
+    # The lenient parser would swap an impossible month for the day, so it only sees cells with words.
+    worded = clock.isna() & cells.str.contains(r"[A-Za-z]{2}")
+    if worded.any():
+        spelt = pd.to_datetime(cells[worded], format="mixed", errors="coerce")
+        clock[worded] = spelt.dt.as_unit("us")
+    return pd.DatetimeIndex(clock) + pd.to_timedelta(next_day.astype(int), unit="D")
+
+
+def to_instants(stamps: Stamps, zone: tzinfo | None) -> pd.DatetimeIndex:
+    """Stamps without an offset are on the clock of `zone`. With neither, the result is naive."""
+    clock, offsets = stamps
+    bare = np.isnan(offsets)
+    if zone is None:
+        if bare.all():
+            return clock
+        if bare.any():
+            raise BadStamp(int(bare.argmax()), "has no UTC offset, though other rows do; give a timezone")
+        zone = timezone(timedelta(seconds=offsets[0] if np.ptp(offsets) == 0 else 0))
+    stated = (clock - pd.to_timedelta(np.nan_to_num(offsets), unit="s")).tz_localize("UTC").tz_convert(zone)
+    if not bare.any():
+        return stated
+    # In the hour that autumn repeats, the earlier pass is summer time.
+    newest_first = clock[0] > clock[-1]
+    summer = ~clock.duplicated(keep="last" if newest_first else "first")
+    local = clock.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    if (skipped := bare & local.isna()).any():
+        raise BadStamp(
+            int(skipped.argmax()),
+            f"does not exist in {zone}, whose clocks went forward then; if the logger ignores summer "
+            "time, give its timezone as an offset such as '+01:00'",
+        )
+    return local.where(bare, stated)
