@@ -1,0 +1,52 @@
+"""Inverse Laplace transforms by the trapezoidal rule on one hyperbola that all output times share.
+
+See Weideman and Trefethen, "Parabolic and hyperbolic contours for computing the Bromwich integral" (2007).
+"""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.pytree import Number
+
+ANGLE = 0.87  # between the asymptotes and the imaginary axis
+SCALE = 4.0  # the hyperbola's size times the latest time; rounding errors grow as exp(SCALE / 4)
+
+
+@dataclass(frozen=True)
+class Contour:
+    """Serves times from the latest down to a `span`-th of it, to the precision that JAX is set to."""
+
+    span: float
+
+    def quadrature(self, latest: Number) -> tuple[jax.Array, jax.Array]:
+        """Nodes s and weights w such that f(t) = Re Σ w exp(s t) F(s)."""
+        double = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        # The hyperbola crosses the imaginary axis midway between two nodes, so none is near a pole iω.
+        step = math.acosh(1 / math.sin(ANGLE)) / (5 if double else 4)
+        decay = 21 if double else 15
+        reach = math.acosh(decay * self.span / (SCALE * math.sin(ANGLE)))
+        u = step * (np.arange(math.ceil(reach / step)) + 0.5)
+        size = SCALE / jax.lax.stop_gradient(latest)
+        nodes, weights = 1 + np.sin(1j * u - ANGLE), step / np.pi * np.cos(1j * u - ANGLE)
+        return size * jnp.asarray(nodes), size * jnp.asarray(weights)
+
+
+NARROW, MEDIUM, WIDE = Contour(1e2), Contour(1e4), Contour(1e11)
+
+
+def narrowest(elapsed: np.ndarray) -> Contour:
+    """The cheapest contour for the times given. There are only three, as each is compiled."""
+    earliest = elapsed.min(initial=np.inf, where=elapsed > 0)
+    return next((contour for contour in (NARROW, MEDIUM) if earliest * contour.span >= elapsed.max()), WIDE)
+
+
+def exponential_tail(z: jax.Array, order: int) -> jax.Array:
+    """φ(z) = Σ zⁿ/(n + order)!, by its series: good for |z| ≤ 1/2."""
+    total = jnp.zeros_like(z)
+    for n in reversed(range(14)):
+        total = total * z + 1 / math.factorial(n + order)
+    return total

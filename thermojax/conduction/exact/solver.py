@@ -1,0 +1,75 @@
+"""`Exact`, and the field that it returns."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.blocks import in_blocks
+from thermojax.conduction.exact.contour import WIDE, Contour, narrowest
+from thermojax.conduction.exact.expansion import datum, expand
+from thermojax.conduction.exact.transfer import respond
+from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
+from thermojax.conduction.pytree import Node, Number, is_traced
+from thermojax.conduction.slab import Profile, Slab
+from thermojax.conduction.solution import Solution, Status
+from thermojax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Solves linear problems with constant coefficients, with no mesh and no time steps.
+
+    Nothing is stored: each call of the solution computes the points asked for.
+    """
+
+    @staticmethod
+    def applies(slab: Slab) -> bool:
+        return slab.is_linear and all(isinstance(s, Sinusoid | Sampled | Decay) for s in slab.signals(Signal))
+
+    def solve(self, slab: Slab, times: Number | None, depths: Number | None) -> Solution:
+        if not self.applies(slab):
+            raise InputError(
+                "the exact solver needs constant h and conductivity, no weather face, and forcing that is "
+                "constant, sinusoidal, sampled or decaying; use finite volumes"
+            )
+        return Solution(slab, ExactField(slab), "exact", int(Status.OK), {}, times, depths)
+
+
+class ExactField(Node):
+    slab: Slab
+
+    def temperature(self, x: Number, t: Number) -> Number:
+        return self._evaluate(x, t, flux=False)
+
+    def flux(self, x: Number, t: Number) -> Number:
+        return self._evaluate(x, t, flux=True)
+
+    def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
+        def block(x: Number, t: Number) -> Number:
+            contour = WIDE
+            if not (self.slab.signals(Sampled) or is_traced(t, self.slab.spin_up)):
+                contour = narrowest(np.asarray(t) + np.asarray(self.slab.spin_up))
+            surface = not is_traced(x) and not np.any(x)
+            return _invert(self.slab, x, t, contour, surface, flux)
+
+        return in_blocks(block, x, t, depths=2048, times=32768)
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5))
+def _invert(slab: Slab, x: jax.Array, t: jax.Array, contour: Contour, surface: bool, flux: bool) -> jax.Array:
+    slab = jax.tree.map(jnp.asarray, slab)
+    load, basis = expand(slab, t, contour)
+    response = respond(slab, load, None if surface else x)[flux].T
+    product = partial(jnp.matmul, precision="highest")
+    change = product(basis.real, response.real) - product(basis.imag, response.imag)
+    if not flux:
+        return datum(slab, x) + change
+    if isinstance(profile := slab.initial_temperature, Profile):
+        k = jnp.array([layer.conductivity() for layer in slab.solids])[slab.locate(x)]
+        segment = jnp.clip(jnp.searchsorted(profile.depths, x), 1, len(profile.depths) - 1) - 1
+        slope = (jnp.diff(profile.temperatures) / jnp.diff(profile.depths))[segment]
+        return jnp.where(t[:, None] > slab.begin, change, -k * slope)
+    return jnp.broadcast_to(change, (len(t), len(x)))

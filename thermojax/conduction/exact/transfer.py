@@ -1,0 +1,134 @@
+"""The wall in the Laplace domain.
+
+All that lies to one side of a plane is summed up by a relation a θ - b q = c between the transformed
+temperature rise θ there and the flux q towards that side. One relation is carried in from each face, and
+the two are solved where they meet. No growing exponential appears, so nothing overflows.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from thermojax.conduction.faces import LinearCondition
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Profile, Slab
+
+
+class Load(NamedTuple):
+    """Transformed right-hand sides at the points s: both faces', the sources and the initial profile's."""
+
+    s: jax.Array
+    channels: jax.Array  # [front, back, then each solid layer; s]
+    profile: jax.Array  # 1/s where the initial profile acts, else 0
+
+
+class _Relation(NamedTuple):
+    a: Number
+    b: Number
+    c: Number
+
+
+class _Medium(NamedTuple):
+    k: Number
+    slowness: Number  # 1/√diffusivity
+    source: Number
+
+
+_State = tuple[Number, Number]  # θ, and the flux from front to back
+
+
+def conditions(slab: Slab) -> tuple[LinearCondition, LinearCondition]:
+    front, back = slab.front.linear_condition(), slab.back.linear_condition()
+    assert front is not None and back is not None
+    return front, back
+
+
+def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
+    """θ and q as arrays [x, s]. For `x` None, those of the front face, at half the work."""
+    s, root = load.s, jnp.sqrt(load.s)
+    k = jnp.array([layer.conductivity() for layer in slab.solids])
+    capacity = jnp.array([layer.material.heat_capacity for layer in slab.solids])
+    media = _Medium(k, jnp.sqrt(capacity / k), load.channels[2:])
+    thickness = jnp.array([layer.thickness for layer in slab.solids])
+    edges, contacts = jnp.array(slab.edges), jnp.array(slab.contacts)
+    front, back = (
+        _Relation(face.on_temperature + 0 * s, face.on_flux + 0 * s, drive)
+        for face, drive in zip(conditions(slab), load.channels[:2], strict=True)
+    )
+
+    def cross(relation: _Relation, medium: _Medium, far: Number, near: Number, d: Number, side: int) -> _Relation:
+        """Carry the relation for the back (side 1) or the front (-1) over the distance d to `near`."""
+        a, b, c = relation
+        admittance = medium.k * medium.slowness * root
+        impedance = 1 / (medium.k * medium.slowness) * (1 / root)
+        m = jnp.expm1(-medium.slowness * d * root)
+        cosh, sinh = 2 + m * (2 + m), -m * (2 + m)  # both times 2 exp(-γd)
+        new_a, new_b = a * cosh + b * admittance * sinh, a * impedance * sinh + b * cosh
+        new_c = 2 * (1 + m) * c + medium.source * medium.k * impedance * (a * impedance * m * m + b * sinh)
+        if isinstance(profile := slab.initial_temperature, Profile):
+            theta, q = _diffuse(profile, medium, root, far)
+            new_c -= 2 * (1 + m) * (a * theta - side * b * q) * load.profile
+            theta, q = _diffuse(profile, medium, root, near)
+            new_c += (new_a * theta - side * new_b * q) * load.profile
+        scale = jax.lax.stop_gradient(1 / (_size(new_a) + _size(new_b)))
+        return _Relation(new_a * scale, new_b * scale, new_c * scale)
+
+    def sweep(face: _Relation, side: int) -> tuple[_Relation, _Relation]:
+        """The relation past the last layer, and where each layer is entered."""
+        far, near = (slice(1, None), slice(-1)) if side == 1 else (slice(-1), slice(1, None))
+
+        def step(relation: _Relation, layer: tuple) -> tuple[_Relation, _Relation]:
+            contact, *rest = layer
+            relation = _behind(relation, contact)
+            return cross(relation, *rest, side), relation  # type: ignore[call-arg]
+
+        layers = (contacts[far], media, edges[far], edges[near], thickness)
+        return jax.lax.scan(step, face, layers, reverse=side == 1, unroll=len(k) <= 4)
+
+    whole, to_back = sweep(back, 1)
+    surface = _meet(front, _behind(whole, contacts[0]))
+    if x is None:
+        return surface[0][None], surface[1][None]
+    _, to_front = sweep(front, -1)
+
+    def at(x: jax.Array) -> _State:
+        i = slab.locate(x)
+        medium, ahead, behind = jax.tree.map(lambda values: values[i], (media, to_front, to_back))
+        inside = _meet(
+            cross(ahead, medium, edges[i], x, x - edges[i], -1),
+            cross(behind, medium, edges[i + 1], x, edges[i + 1] - x, 1),
+        )
+        return jnp.where((x == 0) & (contacts[0] > 0), surface[0], inside[0]), inside[1]
+
+    return jax.vmap(at)(x)
+
+
+def _size(z: jax.Array) -> jax.Array:
+    return abs(z.real) + abs(z.imag)
+
+
+def _behind(relation: _Relation, resistance: Number) -> _Relation:
+    return relation._replace(b=relation.b + relation.a * resistance)
+
+
+def _meet(front: _Relation, back: _Relation) -> _State:
+    inverse = 1 / (front.a * back.b + back.a * front.b)
+    return (front.c * back.b + back.c * front.b) * inverse, (front.c * back.a - back.c * front.a) * inverse
+
+
+def _diffuse(profile: Profile, medium: _Medium, root: jax.Array, x: Number) -> _State:
+    """s θ and s q as the profile would evolve in an endless medium: each of its kinks rounds off."""
+    gamma = medium.slowness * root
+    slopes = jnp.diff(profile.temperatures) / jnp.diff(profile.depths)
+
+    @jax.checkpoint
+    def add(total: _State, kink: tuple[Number, Number]) -> tuple[_State, None]:
+        depth, bend = kink
+        side = jnp.where(x > depth, 1.0, -1.0)
+        m = jnp.expm1(-gamma * side * (x - depth))
+        return (total[0] + bend * (1 + m), total[1] - bend * side * m), None
+
+    zero = jnp.zeros_like(gamma)
+    (value, slope), _ = jax.lax.scan(add, (zero, zero), (profile.depths[1:-1], jnp.diff(slopes) / 2))
+    return value / gamma, -medium.k * (slope + (slopes[0] + slopes[-1]) / 2)
