@@ -1,0 +1,117 @@
+"""What a run keeps: a cubic in depth and in time for each cell and step that was asked for."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.finite_volume.march import STAGES
+from thermojax.conduction.finite_volume.mesh import Mesh, conductivity
+from thermojax.conduction.finite_volume.scheme import cell_shape
+from thermojax.conduction.pytree import Node, Number, Rule, enforce, is_traced
+from thermojax.conduction.slab import SLACK, Profile, Slab
+
+_INSTANTS = np.append(0, STAGES)
+
+
+def step_of(times: Number, t: Number) -> jax.Array:
+    """The step that holds each time: at the end of one, that one."""
+    return jnp.searchsorted(times[1:-1], t, method="compare_all" if len(times) < 200 else "scan")
+
+
+def cell_of(nodes: Number, x: Number) -> jax.Array:
+    """The cell that holds each depth: on an edge, the one in front, as in `Slab.locate`."""
+    return step_of(nodes * (1 + 8 * jnp.finfo(float).eps), x)
+
+
+class History(NamedTuple):
+    """The records of a march, and where in them each step and cell is."""
+
+    mesh: Mesh
+    times: Number
+    reference: Number
+    records: Number
+    step_slots: Number
+    cell_slots: Number
+
+    def cells_at(self, t: Number, step: Number) -> Number:
+        """Every recorded cell at each time, as an array [t, quantity, cell]."""
+        length = self.times[step + 1] - self.times[step]
+        along = ((t - self.times[step]) / jnp.where(length > 0, length, 1))[:, None, None]
+        slot = self.step_slots[step]
+        total = start = self.records[slot, 0]
+        for index in (1, 2, 3):
+            others = np.delete(_INSTANTS, index)
+            basis = (along - others[0]) * (along - others[1]) * (along - others[2])
+            total += basis / np.prod(_INSTANTS[index] - others) * (self.records[slot, index] - start)
+        return total
+
+    def inside(self, slab: Slab, values: Number, cell: Number, across: Number) -> tuple[Number, Number]:
+        """Temperature and flux [t, x] from `cells_at`, at a fraction of the way across each of some cells."""
+        mean, drop, front, back = jnp.moveaxis(values[:, :, self.cell_slots[cell]], 1, 0)
+        layer, width, mean = self.mesh.layer[cell], self.mesh.width[cell], mean + self.reference
+        bow, k = cell_shape(slab, layer, width, mean, drop, front - back)
+        middle, rest = mean + bow, 1 - across
+        steeper_front = front * width / conductivity(slab, layer, middle + drop / 2) - drop
+        steeper_back = back * width / conductivity(slab, layer, middle - drop / 2) - drop
+        bulge = across * rest * (across * steeper_back - rest * steeper_front)
+        flux = rest * front + across * back + 6 * across * rest * (k * drop / width - (front + back) / 2)
+        return middle + drop * (0.5 - across) + bulge, flux
+
+
+class StoredField(Node):
+    """A `Field`. With `times` or `depths`, it holds only those."""
+
+    slab: Slab
+    history: History
+    times: Number | None
+    depths: Number | None
+
+    def temperature(self, x: Number, t: Number) -> Number:
+        return self._evaluate(x, t, flux=False)
+
+    def flux(self, x: Number, t: Number) -> Number:
+        return self._evaluate(x, t, flux=True)
+
+    def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
+        stored_x, has_x = _match("x", x, "depths", self.depths)
+        stored_t, has_t = _match("t", t, "times", self.times)
+        values = _interpolate(self.slab, self.history, x, t, stored_x, stored_t, flux)
+        if is_traced(has_x, has_t):
+            return jnp.where(has_x & jnp.reshape(has_t, (-1, 1)), values, jnp.nan)
+        return values
+
+
+def _match(name: str, asked: Number, axis: str, stored: Number | None) -> tuple[Number | None, Number]:
+    """The stored values that the asked ones stand for, if they differ at all, and whether each has one."""
+    if stored is None or asked is stored:
+        return None, True
+    xp = jnp if is_traced(asked, stored) else np
+    asked, ordered = xp.asarray(asked), xp.sort(xp.asarray(stored))
+    nearest = ordered[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, asked)]
+    found = abs(nearest - asked) <= SLACK * abs(asked)
+    enforce([Rule(name, asked, found, f"one of the {axis} that were passed to solve")])
+    return nearest, found
+
+
+@partial(jax.jit, static_argnames="flux")
+def _interpolate(
+    slab: Slab, history: History, x: Number, t: Number, stored_x: Number, stored_t: Number, flux: bool
+) -> Number:
+    x, t, nodes = jnp.asarray(x, float), jnp.asarray(t, float), history.mesh.nodes
+    cell = cell_of(nodes, x if stored_x is None else stored_x)
+    values = history.cells_at(t, step_of(history.times, t if stored_t is None else stored_t))
+    width = nodes[cell + 1] - nodes[cell]
+    temperatures, fluxes = history.inside(
+        slab, values, cell, (x - nodes[cell]) / jnp.where(width > 0, width, 1)
+    )
+    temperatures += jnp.where(x <= 0, history.mesh.contact[0], 0) * fluxes
+    start, at_start = slab.initial_temperature, t[:, None] <= slab.begin
+    if not isinstance(start, Profile):
+        return fluxes if flux else temperatures
+    if not flux:
+        return jnp.where(at_start, start(x), temperatures)
+    slope = (jnp.diff(start.temperatures) / jnp.diff(start.depths))[cell_of(start.depths, x)]
+    return jnp.where(at_start, -conductivity(slab, history.mesh.layer[cell], start(x)) * slope, fluxes)

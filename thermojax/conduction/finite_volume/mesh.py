@@ -1,0 +1,117 @@
+"""Cells through the wall, fine where heat enters or is made, and coarse where it never arrives."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.finite_volume.boundary import signals_in
+from thermojax.conduction.finite_volume.grading import crowding, subdivide
+from thermojax.conduction.finite_volume.scales import Scales, start_temperature, weight
+from thermojax.conduction.forcing import bounds
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Profile, Slab
+
+# Cells end on this many of an initial profile's sharpest corners.
+MOST_CORNERS = 256
+
+_HALF = np.geomspace(1e-7, 0.5, 40)
+_FRACTIONS = np.concatenate([[0], _HALF, 1 - _HALF[-2::-1], [1]])
+
+
+class Mesh(NamedTuple):
+    """Cells from front to back."""
+
+    nodes: Number  # depths of the cells' edges, m
+    width: Number  # m
+    layer: Number  # index among the slab's solids
+    contact: Number  # resistance at each edge, m²K/W
+
+
+def corner_count(slab: Slab) -> int:
+    """How many cuts an initial profile adds to those between layers."""
+    start = slab.initial_temperature
+    return min(np.shape(start.depths)[-1] - 2, MOST_CORNERS) if isinstance(start, Profile) else 0
+
+
+def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
+    """Depths of the edges of an even number of cells. Every other one is on each interface too."""
+    edges = jnp.asarray(slab.edges, float)
+    breaks, corner = _breaks(slab, edges)
+    layer = slab.locate((breaks[1:] + breaks[:-1]) / 2)
+    temperature = start_temperature(slab, breaks[:-1])
+    capacity = heat_capacity(slab, layer)
+    root_diffusivity = jnp.sqrt(abs(conductivity(slab, layer, temperature)) / capacity)
+
+    # Distances are in √s, the root of the time that heat takes to cross them.
+    lengths = (jnp.diff(breaks) / root_diffusivity)[:, None]
+    ahead, behind = lengths * _FRACTIONS, lengths * (1 - _FRACTIONS)
+    before = jnp.cumsum(lengths, 0) - lengths
+    beyond = jnp.cumsum(lengths[::-1], 0)[::-1] - lengths
+    reach = 3 * jnp.sqrt(scales.memory)
+
+    def near(distance: Number, time: Number) -> Number:
+        return crowding(distance / (1 + distance / reach), jnp.sqrt(time), 2)
+
+    def from_face(side: int, distance: Number) -> Number:
+        driven = 1.0 if signals_in((slab.front, slab.back)[side]) else 0.25
+        return driven * near(distance, scales.forcing) + scales.jumps[side] * near(distance, 4 * scales.first)
+
+    need = from_face(0, before + ahead) - from_face(-1, beyond + behind)
+    made = jnp.asarray([jnp.abs(jnp.asarray(bounds(solid.source))).max() for solid in slab.solids])
+    heating = weight((made[layer] / capacity).max() * scales.forcing).clip(max=1.5)
+    need += heating * (near(ahead, scales.forcing / 16) - near(behind, scales.forcing / 16))
+    if isinstance(slab.initial_temperature, Profile):
+        bend = weight(corner[:, None] * root_diffusivity.min() * jnp.sqrt(100 * scales.first))
+        need += bend[:-1] * near(ahead, scales.first) - bend[1:] * near(behind, scales.first)
+    varying = np.array([not solid.material.is_linear for solid in slab.solids])
+    if varying.any():
+        need += 0.5 * jnp.asarray(varying)[layer, None] * _FRACTIONS
+    return subdivide(breaks, _FRACTIONS, need, cells)
+
+
+def _breaks(slab: Slab, edges: Number) -> tuple[Number, Number]:
+    """Depths on which cells must end, and how sharply the start bends at each, in K/m."""
+    start = slab.initial_temperature
+    if not isinstance(start, Profile):
+        return edges, jnp.zeros_like(edges)
+    slopes = jnp.diff(start.temperatures) / jnp.diff(start.depths)
+    bends, sharpest = jax.lax.top_k(abs(jnp.diff(slopes)), corner_count(slab))
+    corners = start.depths[1:-1][sharpest].clip(0, edges[-1])
+    # A corner within rounding of an interface is on it.
+    nearest = edges[abs(corners[:, None] - edges).argmin(1)]
+    corners = jnp.where(abs(corners - nearest) < 1e-6 * nearest, nearest, corners)
+    breaks = jnp.concatenate([edges, corners])
+    bends = jnp.concatenate([jnp.full_like(edges, abs(slopes).max()), bends])
+    return jnp.sort(breaks), (bends * (breaks[:, None] == breaks)).max(1)[jnp.argsort(breaks)]
+
+
+def mesh_on(slab: Slab, nodes: Number) -> Mesh:
+    edges = jnp.asarray(slab.edges, float)
+    layer = (nodes[:-1, None] >= edges[1:-1]).sum(1)
+    # Depths are rounded more coarsely than a thin layer's own thickness, deep in a wall in float32.
+    stretch = jnp.asarray([solid.thickness for solid in slab.solids]) / jnp.diff(edges)
+    width = jnp.maximum(jnp.diff(nodes) * stretch[layer], 1e-12)
+    sides = jnp.concatenate([jnp.array([-1]), layer, jnp.array([len(slab.solids)])])
+    contact = jnp.where(sides[1:] > sides[:-1], jnp.asarray(slab.contacts, float)[sides[1:]], 0)
+    return Mesh(nodes, width, layer, contact)
+
+
+def heat_capacity(slab: Slab, layer: Number) -> Number:
+    """ρc of each cell, in J/m³K."""
+    return jnp.asarray([solid.material.heat_capacity for solid in slab.solids], float)[layer]
+
+
+def conductivity(slab: Slab, layer: Number, temperature: Number) -> Number:
+    """k of each cell, in W/mK. Cells are along the last axis of `temperature`."""
+    constants = [solid.conductivity() if solid.material.is_linear else 1.0 for solid in slab.solids]
+    values = jnp.asarray(constants, float)[layer]
+    for index, solid in enumerate(slab.solids):
+        if not solid.material.is_linear:
+            # A law may be undefined at the temperatures of other layers, which would spoil gradients.
+            inside = layer == index
+            own = jnp.take(temperature, inside.argmax(), axis=-1)[..., None]
+            law = jnp.vectorize(solid.conductivity)
+            values = jnp.where(inside, law(jnp.where(inside, temperature, own)), values)
+    return values

@@ -1,0 +1,84 @@
+"""One solve at a fixed resolution, checked against another with half the cells and half the steps."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.finite_volume.field import History, cell_of, step_of
+from thermojax.conduction.finite_volume.march import Tally, march
+from thermojax.conduction.finite_volume.mesh import graded_nodes, mesh_on
+from thermojax.conduction.finite_volume.scales import scales_of, start_temperature
+from thermojax.conduction.finite_volume.scheme import Scheme
+from thermojax.conduction.finite_volume.steps import graded_times
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Settled, Slab
+
+# At fourth order the two runs differ by 15 times the finer one's error. The rest is a margin.
+_DIFFERENCE_PER_ERROR = 8
+
+
+class Checks(NamedTuple):
+    error_estimate: Number  # K
+    energy_imbalance: Number
+    unconverged: Number  # K
+    least_conductance: Number  # W/m²K
+
+
+def newton_tolerance(tolerance: Number) -> Number:
+    return tolerance / 200
+
+
+def _history(
+    slab: Slab, nodes: Number, grid: Number, cells: Number | None, times: Number | None, tolerance: Number
+) -> tuple[History, Number, Tally]:
+    """March, and keep the given cells in the steps that hold `times`. None stands for all."""
+    scheme = Scheme(slab, mesh_on(slab, nodes), start_temperature(slab, 0.0))
+    steps = size = len(grid) - 1
+    step_slots, cell_slots = jnp.arange(steps), jnp.arange(len(nodes) - 1)
+    if times is not None and len(times) < steps:
+        size = len(times)
+        step_slots = jnp.full(steps, size).at[step_of(grid, times)].min(jnp.arange(size))
+    if cells is not None:
+        cell_slots = cell_slots.at[cells].set(jnp.arange(len(cells)))
+    records, imbalance, tally = march(
+        scheme, grid, step_slots, size, slice(None) if cells is None else cells, newton_tolerance(tolerance)
+    )
+    return History(scheme.mesh, grid, scheme.reference, records, step_slots, cell_slots), imbalance, tally
+
+
+@partial(jax.jit, static_argnames=("cells", "steps"))
+def run(
+    slab: Slab, times: Number | None, depths: Number | None, tolerance: Number, cells: int, steps: int
+) -> tuple[History, jax.Array]:
+    """The history of the finer run, and its `Checks` as one array."""
+    scales = scales_of(slab, times)
+    nodes, grid = graded_nodes(slab, scales, cells), graded_times(slab, scales, steps)
+    few = depths is not None and len(depths) < cells // 2
+    pairs = cell_of(nodes, depths) // 2 if few else jnp.arange(cells // 2)
+    halves = jnp.concatenate([2 * pairs, 2 * pairs + 1])
+    history, imbalance, tally = _history(slab, nodes, grid, halves if few else None, times, tolerance)
+
+    slab, nodes, grid, times, fine = jax.lax.stop_gradient((slab, nodes, grid, times, history))
+    coarse, _, _ = _history(slab, nodes[::2], grid[::2], pairs if few else None, times, tolerance)
+    if times is None:
+        step = jnp.arange(steps)
+        t = grid[:-1] + jnp.diff(grid) * np.resize([0.5, 1], steps)
+        judged = (t >= slab.begin + scales.first) & (grid[1:] >= 0)
+    else:
+        t, step, judged = times, step_of(grid, times), True
+    # Each coarse cell is compared at its two edges and where its halves meet.
+    zeros, ones = jnp.zeros(len(pairs)), jnp.ones(len(pairs))
+    meet = fine.mesh.width[2 * pairs] / coarse.mesh.width[pairs]
+    ours, _ = fine.inside(
+        slab, fine.cells_at(t, step), jnp.append(2 * pairs, halves), jnp.concatenate([zeros, ones, ones])
+    )
+    theirs, _ = coarse.inside(
+        slab, coarse.cells_at(t, step // 2), jnp.tile(pairs, 3), jnp.concatenate([zeros, meet, ones])
+    )
+    if not isinstance(slab.initial_temperature, Settled):
+        judged &= t > slab.begin
+    estimate = jnp.where(judged, abs(ours - theirs).max(1), 0).max() / _DIFFERENCE_PER_ERROR
+    return history, jnp.stack(Checks(estimate, imbalance, tally.unconverged, tally.least_conductance))

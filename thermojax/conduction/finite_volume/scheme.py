@@ -1,0 +1,147 @@
+"""The heat equation on a mesh, and the solution of its linearisation.
+
+A cell of width h holds its mean temperature T and the drop Δ across it, and each edge a flux q:
+
+    ρc h dT/dt    = q_front - q_back + source h      the heat balance
+    ρc h dΔ/dt/12 = (q_front + q_back)/2 - k Δ/h     its first moment
+
+These make the temperature a cubic in each cell, and the fluxes are those that join the cubics at the edges.
+That is of fourth order on any mesh.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from thermojax.conduction.finite_volume.boundary import knowing, linearised, mismatch, signals_in
+from thermojax.conduction.finite_volume.mesh import Mesh, conductivity, heat_capacity
+from thermojax.conduction.forcing import evaluate
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Slab
+
+
+class State(NamedTuple):
+    """The unknowns, or the residuals of their equations."""
+
+    mean: Number  # above the reference temperature, K
+    drop: Number  # from the cell's front edge to its back edge, K
+    flux: Number  # at each edge, from front to back, W/m²
+
+
+class Moment(NamedTuple):
+    """A time, and the values then of the slab's signals."""
+
+    time: Number
+    values: Number
+
+
+def forced_parts(slab: Slab) -> tuple:
+    return slab.front, slab.back, [solid.source for solid in slab.solids]
+
+
+def moments_at(slab: Slab, times: Number) -> Moment:
+    return Moment(times, [jnp.vectorize(signal)(times) for signal in signals_in(forced_parts(slab))])
+
+
+def cell_shape(
+    slab: Slab, layer: Number, width: Number, mean: Number, drop: Number, net_inflow: Number
+) -> tuple[Number, Number]:
+    """How far the average of a cell's edges lies above its `mean` in °C, and its conductivity."""
+    k = conductivity(slab, layer, mean)
+    if all(solid.material.is_linear for solid in slab.solids):
+        return net_inflow * (width / (12 * k)), k
+    front, back = conductivity(slab, layer, jnp.stack([mean + drop / 2, mean - drop / 2]))
+    bow = (width * net_inflow - (front - back) * drop) / (12 * k)
+    front, middle, back = conductivity(slab, layer, mean + bow + jnp.stack([drop / 2, 0 * drop, -drop / 2]))
+    return bow, (front + 4 * middle + back) / 6
+
+
+class Scheme(NamedTuple):
+    """Temperatures are rises above `reference`, which float32 holds more closely."""
+
+    slab: Slab
+    mesh: Mesh
+    reference: Number
+
+    @property
+    def capacity(self) -> Number:
+        """Of each cell, in J/m²K."""
+        return heat_capacity(self.slab, self.mesh.layer) * self.mesh.width
+
+    def heating(self, moment: Moment) -> Number:
+        """The heat made in each cell, in W/m²."""
+        sources = knowing(forced_parts(self.slab), *moment)[2]
+        made = jnp.stack([evaluate(source, moment.time) for source in sources])
+        return made[self.mesh.layer] * self.mesh.width
+
+    def _edges(self, state: State) -> tuple[Number, Number, Number]:
+        """The rise at each cell's front and back edge, and its conductivity."""
+        mean, drop, flux = state
+        bow, k = cell_shape(
+            self.slab, self.mesh.layer, self.mesh.width, mean + self.reference, drop, -jnp.diff(flux)
+        )
+        return mean + (bow + drop / 2), mean + (bow - drop / 2), k
+
+    def _faces(self, state: State, moment: Moment) -> list[tuple]:
+        """Each face with its temperature, its inflow and the time."""
+        front, back, _ = self._edges(state)
+        faces, contact = knowing(forced_parts(self.slab), *moment), self.mesh.contact
+        return [
+            (faces[0], self.reference + front[0] + contact[0] * state.flux[0], state.flux[0], moment.time),
+            (
+                faces[1],
+                self.reference + back[-1] - contact[-1] * state.flux[-1],
+                -state.flux[-1],
+                moment.time,
+            ),
+        ]
+
+    def residual(self, state: State, rate: State, moment: Moment) -> State:
+        """Of the heat balances, their first moments, and the conditions at the edges."""
+        front, back, k = self._edges(state)
+        flux = state.flux
+        balance = self.capacity * rate.mean + jnp.diff(flux) - self.heating(moment)
+        tilt = self.capacity / 12 * rate.drop + k / self.mesh.width * state.drop - (flux[1:] + flux[:-1]) / 2
+        gaps = front[1:] - back[:-1] + self.mesh.contact[1:-1] * flux[1:-1]
+        first, last = (mismatch(*face) for face in self._faces(state, moment))
+        return State(balance, tilt, jnp.concatenate([first[None], gaps, -last[None]]))
+
+    def slopes(self, state: State, moment: Moment) -> tuple[Number, Number, Number]:
+        """Each cell's conductance, and the slopes of the faces' conditions in temperature and in inflow."""
+        _, on_temperature, on_flux = zip(
+            *(linearised(*face) for face in self._faces(state, moment)), strict=True
+        )
+        return self._edges(state)[2] / self.mesh.width, jnp.stack(on_temperature), jnp.asarray(on_flux)
+
+    def correction(self, slopes: tuple[Number, Number, Number], shift: Number, residual: State) -> State:
+        """The change of state that makes `residual`, if its rate is `shift` times itself.
+
+        Each cell is then a T of two resistances and a shunt, and the wall a ladder of them. Solving for its
+        fluxes and temperatures together only ever adds these, so a foil beside insulation loses no digits.
+        """
+        conductance, on_temperature, on_flux = slopes
+        storage = shift * self.capacity
+        arm = 1 / (storage / 6 + 2 * conductance)
+        stem = 1 / (12 * conductance) - arm / 2
+        gain = 1 / (1 + storage * stem)
+        scale = jnp.concatenate([on_temperature[:1], jnp.ones(len(arm) - 1), on_temperature[1:]])
+
+        def at_edges(cells: Number) -> Number:
+            return scale * (jnp.pad(cells, (0, 1)) + jnp.pad(cells, (1, 0)))
+
+        def ladder(edges: Number, cells: Number) -> Number:
+            return jnp.stack([edges, jnp.pad(cells, (0, 1))], 1).ravel()[:-1].astype(storage.dtype)
+
+        ends = jnp.concatenate([on_flux[:1], jnp.zeros(len(arm) - 1), on_flux[1:]])
+        series = at_edges(arm) + scale * self.mesh.contact + ends
+        ones = jnp.ones(len(arm))
+        solved = jax.lax.linalg.tridiagonal_solve(
+            ladder(-scale.at[0].set(0), -ones),
+            ladder(series, storage * gain),
+            ladder(scale.at[-1].set(0), ones),
+            ladder(residual.flux - at_edges(arm * residual.drop), gain * residual.mean)[:, None],
+        )[:, 0]
+        flux, junction = solved[::2], solved[1::2]
+        mean = gain * (junction + stem * residual.mean)
+        return State(mean, arm * (2 * residual.drop + flux[1:] + flux[:-1]), flux)

@@ -1,0 +1,145 @@
+"""Choosing a resolution, and refining it until the error estimate meets the tolerance."""
+
+import dataclasses
+import math
+from numbers import Integral, Real
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.finite_volume.field import StoredField
+from thermojax.conduction.finite_volume.mesh import corner_count
+from thermojax.conduction.finite_volume.resolution import first_counts, refusal
+from thermojax.conduction.finite_volume.run import Checks, newton_tolerance, run
+from thermojax.conduction.finite_volume.steps import kink_count
+from thermojax.conduction.pytree import Number, check, is_traced
+from thermojax.conduction.slab import Slab
+from thermojax.conduction.solution import Solution, Status, as_axis
+from thermojax.errors import ComputationError, InputError
+
+_MOST_RUNS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class FiniteVolume:
+    """Conservative finite volumes on a graded mesh, to a `tolerance` in K.
+
+    `cells` and `steps` are even numbers that fix the resolution, which is otherwise refined until the
+    tolerance is met. With `tolerance=math.inf`, any resolution is accepted.
+    """
+
+    tolerance: float = 1e-3
+    cells: int | None = None
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, Real) and self.tolerance > 0):
+            raise InputError(f"tolerance must be a positive number of kelvin, not {self.tolerance!r}")
+        for name, count in (("cells", self.cells), ("steps", self.steps)):
+            if count is not None and not (isinstance(count, Integral) and count >= 4 and count % 2 == 0):
+                raise InputError(f"{name} must be an even whole number, at least 4, not {count!r}")
+
+    def solve(self, slab: Slab, times: Number | None = None, depths: Number | None = None) -> Solution:
+        traced = is_traced(slab, times, depths) or _staging()
+        cells, steps = self._first_counts(slab, traced)
+        if reason := refusal(slab, cells, steps, times, depths):
+            raise InputError(reason)
+        tolerance = min(float(self.tolerance), 1e-3)
+        for _ in range(_MOST_RUNS):
+            history, packed = run(slab, times, depths, tolerance, cells, steps)
+            checks = Checks(*(packed if is_traced(packed) else np.asarray(packed).tolist()))
+            converged = (checks.unconverged <= 10 * newton_tolerance(tolerance)) & (
+                checks.least_conductance > 0
+            )
+            converged &= checks.energy_imbalance < math.inf
+            accurate = (checks.error_estimate <= self.tolerance) | (self.tolerance == math.inf)
+            if is_traced(packed):
+                status = jnp.where(accurate, int(Status.OK), int(Status.INACCURATE))
+                status = jnp.where(converged, status, int(Status.NOT_CONVERGED))
+            elif converged and accurate:
+                status = Status.OK
+            else:
+                finer = self._finer(cells, steps, checks.error_estimate if converged else math.nan)
+                if (
+                    finer == (cells, steps)
+                    or refusal(slab, *finer, times, depths)
+                    or (not converged and _ >= 1)
+                ):
+                    break
+                cells, steps = finer
+                continue
+            statistics = {
+                "error_estimate": checks.error_estimate,
+                "energy_imbalance": checks.energy_imbalance,
+                "cells": cells,
+                "steps": steps,
+            }
+            field = StoredField(slab, history, times, depths)
+            return Solution(slab, field, "fv", status, statistics, times, depths)
+        raise ComputationError(self._failure(checks, converged, cells, steps))
+
+    def resolved(
+        self, slab: Slab, times: Number | None = None, depths: Number | None = None
+    ) -> "FiniteVolume":
+        """This solver with counts fixed that meet half its tolerance on a concrete slab.
+
+        The margin is for the slabs around it, in a sweep or fit under `jit` or `vmap`.
+        """
+        if is_traced(slab, times, depths) or _staging():
+            raise InputError("resolved needs a concrete slab: call it outside jit, vmap and grad")
+        check(slab)
+        times = None if times is None else as_axis(times, "times")
+        depths = None if depths is None else as_axis(depths, "depths")
+        counts = dataclasses.replace(self, tolerance=self.tolerance / 2).solve(slab, times, depths).statistics
+        return dataclasses.replace(self, cells=counts["cells"], steps=counts["steps"])
+
+    def refined(self) -> "FiniteVolume":
+        """A solver 16 times as accurate: twice the fixed counts, or else a sixteenth of the tolerance."""
+        if self.cells is None and self.steps is None:
+            return dataclasses.replace(self, tolerance=self.tolerance / 16)
+        return dataclasses.replace(
+            self, cells=self.cells and 2 * self.cells, steps=self.steps and 2 * self.steps
+        )
+
+    def _first_counts(self, slab: Slab, traced: bool) -> tuple[int, int]:
+        if self.cells is not None and self.cells < (least := 2 * (len(slab.solids) + corner_count(slab))):
+            raise InputError(
+                f"cells must be at least {least} for these layers and this start, not {self.cells}"
+            )
+        if self.steps is not None and not traced and self.steps < (least := 2 * (kink_count(slab) + 1)):
+            raise InputError(f"steps must be at least {least}, two between samples, not {self.steps}")
+        cells, steps = first_counts(slab, self.tolerance, traced)
+        return int(self.cells or cells), int(self.steps or steps)
+
+    def _finer(self, cells: int, steps: int, estimate: float) -> tuple[int, int]:
+        factor = 4 if estimate > 16 * self.tolerance else 2
+        return self.cells or factor * cells, self.steps or factor * steps
+
+    def _failure(self, checks: Checks, converged: bool, cells: int, steps: int) -> str:
+        if checks.least_conductance <= 0:
+            return "a conductivity is zero or negative at temperatures that the wall reaches: check its k(T)"
+        if not converged:
+            return (
+                f"finite volumes did not converge with {cells} cells and {steps} steps: check that each face's "
+                "heat flux and each conductivity is finite and smooth, and that the wall does not run away"
+            )
+        advice = "raise the tolerance, or pass the times= and depths= that matter"
+        if self.cells or self.steps:
+            advice = "raise the tolerance, or the fixed cells and steps"
+        elif not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+            advice += ", or turn on float64"
+        return (
+            f"finite volumes reached {checks.error_estimate:.2g} K with {cells} cells and {steps} steps, "
+            f"not the tolerance of {self.tolerance:.2g} K: {advice}"
+        )
+
+
+def _staging() -> bool:
+    """Whether this is inside `jit` or a loop, where even a concrete slab gives a traced result."""
+    return is_traced(_probe())
+
+
+@jax.jit
+def _probe() -> Number:
+    return jnp.zeros(())
