@@ -1,0 +1,71 @@
+"""Stand a face in a site's weather."""
+
+from datetime import datetime
+
+import numpy as np
+
+from thermojax.conduction.forcing import Sampled
+from thermojax.conduction.pytree import Number, as_float, between, enforce, is_traced, positive
+from thermojax.conduction.weather import longwave, sun
+from thermojax.conduction.weather.convection import WATMUFF, Convection
+from thermojax.conduction.weather.face import WeatherFace
+from thermojax.conduction.weather.record import DAY, HOUR, Weather
+from thermojax.conduction.weather.sampling import sample
+from thermojax.errors import InputError
+
+LONGEST_RUN = 100 * 366 * DAY
+
+
+def weather_face(
+    weather: Weather,
+    *,
+    start: datetime,
+    duration: float,
+    tilt: float,
+    azimuth: float,
+    absorptance: Number,
+    emissivity: Number,
+    spin_up: float = 0.0,
+    albedo: float = 0.2,
+    convection: Convection = WATMUFF,
+    max_gap: float = 6 * HOUR,
+) -> WeatherFace:
+    """A face for a slab with the same `duration` and `spin_up` in s, whose t = 0 is at `start`.
+
+    A naive `start` is on the site's clock. `tilt` is in degrees from level (90 is a wall), and `azimuth`
+    is where the face looks, in degrees clockwise from north. `albedo` is the ground's. Gaps of up to
+    `max_gap` seconds between values are bridged, and longer ones refused.
+    """
+    if not isinstance(weather, Weather):
+        raise InputError(f"weather must come from read_weather, not be {weather!r}")
+    duration = _fixed("duration", duration, 0, LONGEST_RUN)
+    enforce([positive("duration", duration)])
+    spin_up, max_gap = _fixed("spin_up", spin_up, 0, LONGEST_RUN), _fixed("max_gap", max_gap, 0, 31 * DAY)
+    tilt, azimuth = _fixed("tilt", tilt, 0, 180), _fixed("azimuth", azimuth, -360, 360)
+    albedo = _fixed("albedo", albedo, 0, 1)
+    instant = weather.instant(start)
+    enforce([between("the year of start", instant.year, 1800, 2150)])
+    zero = instant.timestamp()
+
+    at = sample(weather, zero - spin_up, zero + duration, max_gap)
+    times = at.knots - zero
+    return WeatherFace(
+        temp_air=Sampled(times, at.temp_air),
+        wind_speed=Sampled(times, at.wind_speed),
+        sun=Sampled(times, sun.on_tilted_face(at.sun, at.ghi, at.dni, at.dhi, tilt, azimuth, albedo)),
+        longwave=Sampled(times, longwave.on_tilted_face(at.sky, at.temp_air, tilt)),
+        absorptance=absorptance,
+        emissivity=emissivity,
+        convection=convection,
+    )
+
+
+def _fixed(name: str, value: Number, low: float, high: float) -> float:
+    """A number that shapes the sampled weather, and so must be known on the host."""
+    if is_traced(value) or np.ndim(value):
+        raise InputError(
+            f"{name} must be one plain number: build a face for each value, outside jit and vmap"
+        )
+    number = as_float(value, name)
+    enforce([between(name, number, low, high)])
+    return number
