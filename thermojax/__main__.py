@@ -1,0 +1,3 @@
+from thermojax.cli import main
+
+main()

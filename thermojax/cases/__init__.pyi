@@ -1,0 +1,14 @@
+from .case import Case as Case
+from .case import read_case as read_case
+from .members import combinations as combinations
+from .members import parse_values as parse_values
+from .members import read_members as read_members
+from .names import numbers as numbers
+from .names import with_numbers as with_numbers
+from .solution_file import StoredSolution as StoredSolution
+from .solution_file import read_solution as read_solution
+from .solving import solve_case as solve_case
+from .sweep import Sweep as Sweep
+from .sweep import sweep_slab as sweep_slab
+from .sweep_file import read_sweep as read_sweep
+from .sweeping import sweep_case as sweep_case

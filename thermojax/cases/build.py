@@ -1,0 +1,107 @@
+"""From the tables of a case file to a `Slab`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from thermojax.cases import schema
+from thermojax.cases.series import read_forcing, read_profile
+from thermojax.conduction.faces import Dirichlet, Face, Flux, Robin
+from thermojax.conduction.forcing import Decay, Sampled, Sinusoid
+from thermojax.conduction.materials import MATERIALS, LinearConductivity, Material
+from thermojax.conduction.slab import Contact, Layer, Profile, Slab
+from thermojax.conduction.weather.convection import Convection
+from thermojax.errors import InputError
+
+# Calls a reader, or recalls what it gave for the same arguments.
+Load = Callable[..., Any]
+
+# These tables have the fields of the node that they describe.
+_NODES: dict[type[schema.Table], Callable[..., Any]] = {
+    schema.SinusoidTable: Sinusoid,
+    schema.DecayTable: Decay,
+    schema.SamplesTable: Sampled,
+    schema.ConductivityTable: LinearConductivity,
+    schema.ConvectionTable: Convection,
+    schema.ProfileTable: Profile,
+    schema.DirichletTable: Dirichlet,
+    schema.FluxTable: Flux,
+    schema.RobinTable: Robin,
+}
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put a file or a field in front of any complaint about input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def build_slab(case: schema.CaseTable, load: Load) -> Slab:
+    start = case.initial_temperature
+    with naming("initial_temperature"):
+        start = load(read_profile, start) if isinstance(start, Path) else _node(start, load)
+    layers = []
+    for index, layer in enumerate(case.layers):
+        with naming(f"layers.{index}"):
+            layers.append(_layer(layer, load))
+    faces = []
+    for side, face in (("front", case.front), ("back", case.back)):
+        with naming(side):
+            is_weather = isinstance(face, schema.WeatherTable)
+            faces.append(_weather_face(face, case, load) if is_weather else _node(face, load))
+    return Slab(layers, faces[0], faces[1], start, case.duration, case.spin_up)
+
+
+def _node(value: Any, load: Load) -> Any:
+    if isinstance(value, list):
+        return [_node(term, load) for term in value]
+    if isinstance(value, Path):
+        return load(read_forcing, value)
+    if isinstance(value, schema.Table):
+        return _NODES[type(value)](**_fields(dict(value), load))
+    return value
+
+
+def _fields(table: dict[str, Any], load: Load) -> dict[str, Any]:
+    nodes = {}
+    for key, value in table.items():
+        with naming(key):
+            nodes[key] = _node(value, load)
+    return nodes
+
+
+def _layer(layer: schema.LayerTable, load: Load) -> Layer | Contact:
+    if layer.resistance is not None:
+        return Contact(layer.resistance)
+    own = _fields(layer.given(*schema.SOLID_KEYS, *schema.CAVITY_KEYS), load)
+    material = Material(**own) if layer.material is None else MATERIALS[layer.material].replace(**own)
+    return Layer(layer.thickness, material, **_fields(layer.given("source"), load))
+
+
+def _weather_face(face: schema.WeatherTable, case: schema.CaseTable, load: Load) -> Face:
+    # Imported here, since pandas and pvlib take longer to load than most cases take to solve.
+    from thermojax.conduction.weather import weather_face
+
+    if case.start is None:
+        raise InputError(
+            "weather needs start, the site's clock at t = 0, such as start = 2023-07-15T07:00:00"
+        )
+    reading = face.given("latitude", "longitude", "timezone", "stamps", "day_first")
+    weather = load(_read_weather, face.weather, tuple((face.columns or {}).items()), **reading)
+    surface = face.given("tilt", "azimuth", "absorptance", "emissivity", "convection", "max_gap")
+    run = {"start": case.start, "duration": case.duration, "spin_up": case.spin_up}
+    return weather_face(weather, albedo=face.albedo, **run, **_fields(surface, load))
+
+
+def _read_weather(path: Path | str, columns: tuple[tuple[str, str], ...], **options: Any) -> Any:
+    import pvlib
+
+    from thermojax.conduction.weather import read_weather
+
+    if isinstance(path, str):
+        path = Path(pvlib.__file__).parent / "data" / path.removeprefix(schema.PVLIB)
+    return read_weather(path, columns=dict(columns), **options)

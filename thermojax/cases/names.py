@@ -1,0 +1,65 @@
+"""The numbers of a slab by their names in a case file, such as `layers.0.thickness` or `front.h`."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from thermojax.cases.schema import suggestion
+from thermojax.conduction.pytree import Number, as_float
+from thermojax.conduction.slab import Slab
+from thermojax.errors import InputError
+
+# Levels of the pytree that a case file does without.
+_UNNAMED = ("material", "terms")
+
+
+def canonical(name: str) -> str:
+    """`layers[0].material.density`, as Python spells it, is `layers.0.density`."""
+    return ".".join(part for part in re.findall(r"[^.\[\]\s]+", name.lower()) if part not in _UNNAMED)
+
+
+def known_name(name: str, known: Collection[str]) -> str:
+    """The canonical name, which must be among the known ones."""
+    key = canonical(name)
+    if key in known:
+        return key
+    if inside := [other for other in known if other.startswith(f"{key}.") or other.endswith(f".{key}")]:
+        raise InputError(f"'{name}' is not the name of one number; choose from {', '.join(inside)}")
+    index = re.match(r"layers\.\d+\.", key)
+    if index and not any(other.startswith(index[0]) for other in known):
+        raise InputError(f"'{name}': there is no such layer; they are counted from 0")
+    raise InputError(f"no number is called '{name}'; {suggestion(key, known)}")
+
+
+def numbers(slab: Slab) -> dict[str, Number]:
+    """Every single number of a slab. Tables, such as sampled forcing, have no name."""
+    return {name: leaf for name, leaf in _named_leaves(slab) if np.ndim(leaf) == 0}
+
+
+def with_numbers(slab: Slab, values: Mapping[str, Number]) -> Slab:
+    """The slab with some numbers changed. They may be traced; `solve` checks them."""
+    known = numbers(slab)
+    changes = {known_name(name, known): as_float(value, name) for name, value in values.items()}
+    return jax.tree.structure(slab).unflatten(changes.get(name, leaf) for name, leaf in _named_leaves(slab))
+
+
+def _named_leaves(slab: Slab) -> list[tuple[str, Any]]:
+    return [(canonical(jax.tree_util.keystr(path)), leaf) for path, leaf in jax.tree.leaves_with_path(slab)]
+
+
+def set_in_document(document: Any, changes: Mapping[str, float], current: Mapping[str, float]) -> None:
+    """Set numbers in a parsed case file. A key or table that was left to its default is written out."""
+    for name, value in changes.items():
+        *parents, last = (int(part) if part.isdigit() else part for part in name.split("."))
+        table = document
+        for parent in parents:
+            if isinstance(table, dict) and parent not in table:
+                prefix = name.removesuffix(str(last))
+                table[parent] = {
+                    key.removeprefix(prefix): current[key] for key in current if key.startswith(prefix)
+                }
+            table = table[parent]
+        table[last] = value

@@ -1,0 +1,327 @@
+"""The keys of a case file and their types. The ranges of their values are the physics' own rules."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+
+from thermojax.conduction.materials import MATERIALS, AirGap
+from thermojax.conduction.weather.convection import ISO_6946, WATMUFF
+from thermojax.errors import InputError
+
+Real = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Reals = Annotated[list[Real], Field(min_length=1)]
+Step = Annotated[Real, Field(gt=0)]
+_REAL: TypeAdapter[float] = TypeAdapter(Real)
+
+PVLIB = "pvlib:"
+CONVECTIONS = {"watmuff": WATMUFF, "iso_6946": ISO_6946}
+SOLID_KEYS = ("conductivity", "density", "specific_heat")
+CAVITY_KEYS = ("mean_temperature", "tilt", "emissivity_front", "emissivity_back")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the closest known one, or else all of them."""
+    known = list(known)
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+
+
+def _refuse_unknown(table: dict[str, Any], known: Iterable[str]) -> None:
+    for key in table:
+        if key in known:
+            continue
+        # In TOML a key belongs to the last header above it, which surprises people.
+        if key in CaseTable.model_fields:
+            raise ValueError(f"'{key}' belongs at the top of the file, above the first [table]")
+        raise ValueError(f"unknown key '{key}'; {suggestion(key, known)}")
+
+
+class Table(pydantic.BaseModel, frozen=True, defer_build=True):
+    """A TOML table with no keys but its fields."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            raise ValueError(f"must be a table with keys such as {next(iter(cls.model_fields))}")
+        _refuse_unknown(table, cls.model_fields)
+        return table
+
+    def given(self, *keys: str) -> dict[str, Any]:
+        """Those of the keys, by default all, that the file sets."""
+        keys = keys or tuple(type(self).model_fields)
+        return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
+
+
+class SinusoidTable(Table, frozen=True):
+    mean: Real = 0.0
+    amplitude: Real
+    period: Real
+    phase: Real = 0.0
+
+
+class DecayTable(Table, frozen=True):
+    amplitude: Real
+    time_constant: Real
+
+
+class ConductivityTable(Table, frozen=True):
+    value: Real
+    slope: Real
+    reference: Real = 20.0
+
+
+class ConvectionTable(Table, frozen=True):
+    still: Real
+    per_wind: Real
+
+
+class ProfileTable(Table, frozen=True):
+    depths: Reals
+    temperatures: Reals
+
+
+class SamplesTable(Table, frozen=True):
+    times: Reals
+    values: Reals
+
+
+def _one_of(table: dict[str, Any], kinds: list[type[Table]], info: ValidationInfo) -> Table:
+    """The table as the kind with which it shares most keys."""
+    _refuse_unknown(table, {key: None for kind in kinds for key in kind.model_fields})
+    kind = max(kinds, key=lambda kind: len(table.keys() & kind.model_fields.keys()))
+    return kind.model_validate(table, context=info.context)
+
+
+def _file(name: Any, info: ValidationInfo) -> Path:
+    if not isinstance(name, str):
+        raise ValueError(f"must be the path of a file, not {name!r}")
+    path = Path(os.path.realpath(info.context / Path(os.path.expanduser(name))))  # noqa: PTH111
+    if not path.is_file():
+        is_number = name.replace(",", "").replace(".", "").lstrip("+- ").isdigit()
+        raise ValueError(
+            f"write the number {name} without quotes, with a decimal point"
+            if is_number
+            else f"there is no file {path}"
+        )
+    return path
+
+
+def _term(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict):
+        return _one_of(value, [SinusoidTable, DecayTable, SamplesTable], info)
+    return _file(value, info) if isinstance(value, str) else _REAL.validate_python(value)
+
+
+_TERMS: TypeAdapter[list[Any]] = TypeAdapter(
+    Annotated[list[Annotated[Any, PlainValidator(_term)]], Field(min_length=1)]
+)
+
+
+def _forcing(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list):
+        return _TERMS.validate_python(value, context=info.context)
+    return _term(value, info)
+
+
+def _conductivity(value: Any) -> Any:
+    return (
+        ConductivityTable.model_validate(value) if isinstance(value, dict) else _REAL.validate_python(value)
+    )
+
+
+def _initial(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict):
+        return ProfileTable.model_validate(value)
+    if not isinstance(value, str):
+        return _REAL.validate_python(value)
+    if value.lower() in ("periodic", "steady"):
+        return value.lower()
+    if value.isalpha() and not (info.context / Path(value)).is_file():
+        raise ValueError(f"'{value}' is no known start; {suggestion(value, ('periodic', 'steady'))}")
+    return _file(value, info)
+
+
+def _spelling(name: str) -> str:
+    return name.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+def _material(name: str) -> str:
+    if (key := _spelling(name)) not in MATERIALS:
+        raise ValueError(f"no material is called '{name}'; {suggestion(key, MATERIALS)}")
+    return key
+
+
+def _weather(name: Any, info: ValidationInfo) -> Path | str:
+    return name if isinstance(name, str) and name.startswith(PVLIB) else _file(name, info)
+
+
+def _convection(value: Any) -> ConvectionTable:
+    if isinstance(value, str):
+        if (key := _spelling(value)) not in CONVECTIONS:
+            raise ValueError(f"no correlation is called '{value}'; {suggestion(key, CONVECTIONS)}")
+        value = vars(CONVECTIONS[key])
+    return ConvectionTable.model_validate(value)
+
+
+def _timezone(value: Any) -> str | float:
+    return value if isinstance(value, str) else _REAL.validate_python(value)
+
+
+def _clock(value: Any) -> datetime:
+    if isinstance(value, date):
+        return value if isinstance(value, datetime) else datetime.combine(value, time())
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"must be a date and time such as 2023-07-15T07:00:00, not {value}") from None
+
+
+Forcing = Annotated[Any, PlainValidator(_forcing)]
+
+
+class LayerTable(Table, frozen=True):
+    thickness: Real | None = None
+    material: Annotated[str, AfterValidator(_material)] | None = None
+    conductivity: Annotated[Any, PlainValidator(_conductivity)] = None
+    density: Real | None = None
+    specific_heat: Real | None = None
+    source: Forcing = 0.0
+    resistance: Real | None = None
+    mean_temperature: Real | None = None
+    tilt: Real | None = None
+    emissivity_front: Real | None = None
+    emissivity_back: Real | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_layer(self) -> Self:
+        if self.resistance is not None:
+            if others := [key for key in self.given() if key != "resistance"]:
+                raise ValueError(f"a contact has only a resistance: remove {', '.join(others)}")
+        elif self.thickness is None:
+            raise ValueError("thickness is missing")
+        elif isinstance(MATERIALS.get(self.material or ""), AirGap):
+            if solid := self.given(*SOLID_KEYS):
+                raise ValueError(
+                    f"an air_gap has no {', '.join(solid)}: its keys are {', '.join(CAVITY_KEYS)}"
+                )
+        elif cavity := self.given(*CAVITY_KEYS):
+            raise ValueError(f'{", ".join(cavity)} goes only with material = "air_gap"')
+        elif self.material is None and (missing := [key for key in SOLID_KEYS if key not in self.given()]):
+            raise ValueError(f"give {', '.join(missing)}, or name a material")
+        return self
+
+
+class DirichletTable(Table, frozen=True):
+    temperature: Forcing
+
+
+class FluxTable(Table, frozen=True):
+    flux: Forcing
+
+
+class RobinTable(Table, frozen=True):
+    h: Forcing
+    ambient: Forcing
+    absorbed_flux: Forcing = 0.0
+
+
+class WeatherTable(Table, frozen=True):
+    weather: Annotated[Any, PlainValidator(_weather)]
+    tilt: Real
+    azimuth: Real
+    absorptance: Real
+    emissivity: Real
+    albedo: Real = 0.2
+    convection: Annotated[Any, PlainValidator(_convection)] = None
+    max_gap: Real | None = None
+    latitude: Real | None = None
+    longitude: Real | None = None
+    timezone: Annotated[Any, PlainValidator(_timezone)] = None
+    columns: dict[str, str] | None = None
+    stamps: str | None = None
+    day_first: bool | None = None
+
+
+FACES: list[type[Table]] = [DirichletTable, FluxTable, RobinTable, WeatherTable]
+
+
+def _face(table: Any, info: ValidationInfo) -> Table:
+    conditions = "one of temperature, flux, h with ambient, or weather"
+    if not isinstance(table, dict) or not table:
+        raise ValueError(f"must be a table with {conditions}")
+    keys = [
+        next(key for key in kind.model_fields if key in table)
+        for kind in FACES
+        if table.keys() & kind.model_fields.keys()
+    ]
+    if len(keys) > 1:
+        raise ValueError(f"{' and '.join(keys)} are different conditions, and a face takes {conditions}")
+    return _one_of(table, FACES, info)
+
+
+class OutputTable(Table, frozen=True):
+    depths: Reals | None = None
+    times: Reals | None = None
+    depth_step: Step | None = None
+    time_step: Step | None = None
+
+    @model_validator(mode="after")
+    def _one_way_each(self) -> Self:
+        for axis in ("depth", "time"):
+            if len(self.given(f"{axis}s", f"{axis}_step")) > 1:
+                raise ValueError(f"give {axis}s or {axis}_step, not both")
+        return self
+
+
+class CaseTable(Table, frozen=True):
+    title: str | None = None
+    duration: Real
+    initial_temperature: Annotated[Any, PlainValidator(_initial)]
+    spin_up: Real = 0.0
+    start: Annotated[Any, PlainValidator(_clock)] = None
+    layers: Annotated[list[LayerTable], Field(min_length=1)]
+    front: Annotated[Any, PlainValidator(_face)]
+    back: Annotated[Any, PlainValidator(_face)]
+    output: OutputTable | None = None
+
+
+_CAUSES: dict[str, str] = {
+    "missing": "{field} is missing",
+    "float_type": "{field} must be a number, not {input!r:.60}",
+    "finite_number": "{field} must be a finite number, not {input}",
+    "greater_than": "{field} must be positive, not {input}",
+    "list_type": "{field} must be a list, in [ ] or under [[ ]] headers",
+    "too_short": "{field} is empty",
+}
+
+
+def validate(document: dict[str, Any], folder: Path) -> CaseTable:
+    """Check a parsed case file, whose paths are relative to `folder`."""
+    try:
+        return CaseTable.model_validate(document, context=folder)
+    except pydantic.ValidationError as failure:
+        error = failure.errors()[0]
+    field = ".".join(map(str, error["loc"]))
+    if error["type"] in _CAUSES:
+        raise InputError(_CAUSES[error["type"]].format(field=field, input=error["input"]))
+    cause = error["msg"].removeprefix("Value error, ")
+    raise InputError(f"{field}: {cause}" if field else cause)
+
+
+def as_document(value: Any, folder: Path | None = None) -> Any:
+    """The inverse of `validate`. Paths are relative to `folder` if they can be, and otherwise absolute."""
+    if isinstance(value, Table):
+        return {key: as_document(item, folder) for key, item in value.given().items()}
+    if isinstance(value, list):
+        return [as_document(item, folder) for item in value]
+    if isinstance(value, Path):
+        same_drive = folder is not None and value.drive == folder.drive
+        return Path(os.path.relpath(value, folder) if same_drive else value).as_posix()
+    return value

@@ -1,0 +1,158 @@
+"""What `thermojax solve` does."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from thermojax.cases import grid
+from thermojax.cases.build import naming
+from thermojax.cases.case import Case, as_case
+from thermojax.cases.methods import Progress, choose_solver, silent
+from thermojax.cases.solution_file import StoredSolution, write_solution
+from thermojax.conduction.exact import Exact
+from thermojax.conduction.solution import Solution, Solver
+from thermojax.conduction.solve import solve
+from thermojax.errors import ComputationError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.tables import write_table
+
+# Up to this many values, the default grid is solved beside the chosen one, for the report's sake.
+_AFFORDABLE = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """Error against a reference solver: relative L2 of the rise, the worst in K, and `field[t, x]` in K."""
+
+    reference: str
+    relative_l2: float
+    max_k: float
+    field: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedCase:
+    """`stored` is on the output grid. `overview`, for pictures, spans the slab and the run."""
+
+    case: Case
+    solution: Solution
+    stored: StoredSolution
+    surface: np.ndarray
+    overview: StoredSolution
+    accuracy: Accuracy | None
+    seconds: float
+
+    def results(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        times, surface = self.overview.t, self.overview.temperature[:, 0]
+        error = self.accuracy and {key: value for key, value in vars(self.accuracy).items() if key != "field"}
+        return {
+            "case": self.case.source,
+            "title": self.case.title,
+            "method": self.solution.method,
+            "seconds": self.seconds,
+            "start": self.case.start,
+            "duration_s": self.case.slab.duration,
+            "thickness_m": self.case.slab.thickness,
+            "grid": {"depths": len(self.stored.x), "times": len(self.stored.t)},
+            "surface": {
+                "max_c": float(surface.max()),
+                "time_of_max_s": float(times[surface.argmax()]),
+                "min_c": float(surface.min()),
+                "time_of_min_s": float(times[surface.argmin()]),
+                "final_c": float(surface[-1]),
+            },
+            "error": error,
+            "statistics": self.solution.statistics,
+        }
+
+
+def solve_case(
+    case: Case | PathLike | None = None,
+    method: str | Solver = "auto",
+    *,
+    out: PathLike | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> SolvedCase:
+    """Solve a case or case file in float64. `method` is "auto", "exact", "fv", "pinn" or a solver.
+
+    With `out`, that folder gets all of solution.h5, surface.csv, results.json and report.html, or none.
+    """
+    with jax.enable_x64(True):
+        case = as_case(case)
+        solver = choose_solver(method, case.slab, seed, progress)
+        if out is None:
+            return _solve(case, solver, progress)
+        # Entered first, so that a folder that cannot be written is refused before a long solve.
+        with atomic_folder(out) as folder:
+            solved = _solve(case, solver, progress)
+            progress("Writing the report", None)
+            _write(solved, folder)
+    return solved
+
+
+def _solve(case: Case, solver: Solver, progress: Progress) -> SolvedCase:
+    slab = case.slab
+    wide_x, wide_t = grid.default_depths(slab), grid.default_times(slab)
+    x = wide_x if case.depths is None else case.depths
+    t = wide_t if case.times is None else case.times
+    all_x, all_t = np.union1d(x, wide_x), np.union1d(t, wide_t)
+    if len(all_x) * len(all_t) > _AFFORDABLE:
+        all_x = np.union1d(x, [0.0, slab.thickness])
+        all_t = all_t if len(all_x) * len(all_t) <= _AFFORDABLE else t
+    progress("Solving", None)
+    with naming(case.source):
+        grid.check_size("ask for fewer under [output]", times=len(t), depths=len(x))
+        began = time.perf_counter()
+        solution = solve(slab, solver, times=all_t, depths=all_x)
+        field = np.asarray(solution.temperature())
+        seconds = time.perf_counter() - began
+    if not np.isfinite(field).all():
+        raise ComputationError(f"{case.source}: the temperatures are not finite; check the values' units")
+
+    overview = StoredSolution(all_x, all_t, field, solution.method, case.start)
+    rows, columns = np.searchsorted(all_t, t), np.searchsorted(all_x, x)
+    chosen = field if field.shape == (len(t), len(x)) else field[np.ix_(rows, columns)]
+    stored = StoredSolution(x, t, chosen, solution.method, case.start)
+    progress("Checking", None)
+    return SolvedCase(
+        case, solution, stored, field[rows, 0], overview, _accuracy(solution, overview), seconds
+    )
+
+
+def _accuracy(solution: Solution, overview: StoredSolution) -> Accuracy | None:
+    slab, statistics = solution.slab, solution.statistics
+    if "reference" in statistics:  # a PINN has been judged already
+        from thermojax.pinn.judge import reference_solution
+
+        truth = np.asarray(reference_solution(slab, overview.t, overview.x).temperature())
+        relative, worst = float(statistics["relative_error"]), float(statistics["max_error"])
+        return Accuracy(statistics["reference"], relative, worst, overview.temperature - truth)
+    if solution.method == "exact" or not Exact.applies(slab):
+        return None
+    exact = solve(slab, Exact())
+    truth = np.asarray(exact.temperature(overview.x, overview.t))
+    initial = truth[0] if overview.t[0] == 0 else np.asarray(exact.temperature(overview.x, 0.0))
+    error, rise = overview.temperature - truth, np.linalg.norm(truth - initial)
+    # A wall that stays as it is has no rise to compare with.
+    relative = np.linalg.norm(error) / rise if rise > 1e-6 * np.sqrt(error.size) else np.nan
+    return Accuracy("exact", float(relative), float(np.abs(error).max()), error)
+
+
+def _write(solved: SolvedCase, folder: Path) -> None:
+    from thermojax.cases.solve_report import solve_page
+
+    times, start = solved.stored.t, solved.case.start
+    columns: dict[str, Any] = {"time_s": times, "temperature_c": solved.surface}
+    if start is not None:
+        columns["clock"] = [(start + timedelta(seconds=seconds)).isoformat() for seconds in times]
+    write_solution(folder / "solution.h5", solved.stored)
+    write_table(folder / "surface.csv", columns)
+    write_json(folder / "results.json", solved.results())
+    solve_page(solved).write(folder / "report.html")

@@ -1,0 +1,184 @@
+"""Many variants of one slab, solved in one `vmap`, a chunk at a time."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.cases import grid, names
+from thermojax.cases.members import Columns, zipped
+from thermojax.cases.methods import Progress, silent
+from thermojax.conduction.exact import Exact
+from thermojax.conduction.finite_volume import FiniteVolume
+from thermojax.conduction.forcing import Sampled
+from thermojax.conduction.pytree import check, enforce
+from thermojax.conduction.slab import Slab
+from thermojax.conduction.solution import Solver, Status, as_axis, within
+from thermojax.conduction.solve import best_solver, solve
+from thermojax.errors import ComputationError, InputError
+
+# A chunk holds about this many temperatures; a solver's working arrays are some hundred times that.
+_CHUNK_VALUES = 2**17
+_REFINEMENTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """`temperature[member, t, x]` in °C for `values[name][member]`. It is NaN where `status` is not OK."""
+
+    values: Columns
+    x: np.ndarray
+    t: np.ndarray
+    temperature: np.ndarray
+    status: np.ndarray
+    method: str
+
+    @property
+    def ok(self) -> np.ndarray:
+        return self.status == Status.OK
+
+
+def sweep_slab(
+    slab: Slab,
+    values: Mapping[str, Any],
+    solver: Solver | None = None,
+    *,
+    times: Any = None,
+    depths: Any = 0.0,
+    progress: Progress = silent,
+) -> Sweep:
+    """Solve a slab once for each row of `values`, which maps names to lists of one length.
+
+    `combinations` makes such lists for a full grid. Any invalid member raises `InputError` before
+    the first is solved.
+    """
+    columns = named_columns(values, names.numbers(slab))
+    check_members(slab, columns)
+    solver = solver or best_solver(slab)
+    sweep = blank_sweep(slab, columns, solver, times, depths)
+    rows = np.arange(len(sweep.status))
+    for done in fill(sweep, rows, slab, columns, fixed_solver(sweep, rows, slab, columns, solver)):
+        progress("Sweeping", done / len(rows))
+    return sweep
+
+
+def named_columns(values: Mapping[str, Any], known: Collection[str]) -> Columns:
+    columns = {}
+    for name, column in zipped(values).items():
+        if (key := names.known_name(name, known)) in columns:
+            raise InputError(f"{key} is varied twice")
+        columns[key] = column
+    return columns
+
+
+def check_members(slab: Slab, columns: Columns) -> None:
+    """The slab's rules, applied to whole columns at once."""
+    check(names.with_numbers(slab, columns))
+
+
+def blank_sweep(slab: Slab, columns: Columns, solver: Solver, times: Any, depths: Any) -> Sweep:
+    """Room for the results, on axes that lie within every member."""
+    if not isinstance(solver, Exact | FiniteVolume):
+        raise InputError("a sweep needs a classical solver: Exact or FiniteVolume")
+    traceable = {name: columns[name] for name in columns.keys() & names.numbers(slab).keys()}
+    members = names.with_numbers(slab, traceable)
+    if times is None:
+        quickest = {
+            name: column.min() for name, column in traceable.items() if name.endswith(("duration", "period"))
+        }
+        times = grid.default_times(names.with_numbers(slab, quickest))
+    t, x = as_axis(times, "times"), as_axis(depths, "depths")
+    enforce(
+        [
+            within("times", t, np.min(members.duration), "s"),
+            within("depths", x, np.min(members.thickness), "m"),
+        ]
+    )
+    count = len(next(iter(columns.values())))
+    grid.check_size("vary fewer values, or ask for fewer times", members=count, times=len(t), depths=len(x))
+    method = "exact" if isinstance(solver, Exact) else "fv"
+    return Sweep(
+        columns,
+        x,
+        t,
+        np.empty((count, len(t), len(x))),
+        np.full(count, Status.NOT_CONVERGED, np.int8),
+        method,
+    )
+
+
+def fixed_solver(
+    sweep: Sweep, rows: np.ndarray, slab: Slab, varied: Collection[str], solver: Solver
+) -> Solver:
+    """The solver with any counts fixed, as `vmap` needs, to suit a typical one of some members."""
+    if not isinstance(solver, FiniteVolume) or (solver.cells and solver.steps):
+        return solver
+    for row in dict.fromkeys(rows[[len(rows) // 2, 0, -1]]):
+        member = names.with_numbers(slab, {name: sweep.values[name][row] for name in varied})
+        with suppress(ComputationError):
+            return solver.resolved(member, sweep.t, sweep.x)
+    return solver.resolved(slab, sweep.t, sweep.x)
+
+
+def fill(
+    sweep: Sweep, rows: np.ndarray, slab: Slab, varied: Collection[str], solver: Solver
+) -> Iterator[int]:
+    """Solve some members in place, taking the `varied` numbers from their rows. Yields how many are done."""
+    # Known while compiling, these let the solvers take their short cuts.
+    fixed = tuple((name, getattr(slab, name)) for name in ("duration", "spin_up") if name not in varied)
+    done = 0
+    for attempt in range(1 + _REFINEMENTS):
+        batch = _compiled(solver, fixed, sweep.t.tobytes(), sweep.x.tobytes())
+        for chunk, padded in _chunks(rows, _chunk_size(sweep, slab, solver)):
+            temperature, status = batch(slab, {name: sweep.values[name][padded] for name in varied})
+            sweep.temperature[chunk] = np.asarray(temperature)[: len(chunk)]
+            sweep.status[chunk] = np.asarray(status)[: len(chunk)]
+            done += int((sweep.status[chunk] == Status.OK).sum())
+            yield done
+        # One mesh serves a whole batch, so the members that it is too coarse for go round again.
+        curable = (Status.INACCURATE,) if attempt else (Status.INACCURATE, Status.NOT_CONVERGED)
+        rows = rows[np.isin(sweep.status[rows], curable)]
+        if not rows.size or not isinstance(solver, FiniteVolume):
+            return
+        solver = solver.refined()
+
+
+def _chunk_size(sweep: Sweep, slab: Slab, solver: Solver) -> int:
+    samples = sum(len(signal.times) for signal in slab.signals(Sampled))
+    load = len(sweep.t) * len(sweep.x) + samples + len(slab.layers) * len(sweep.x)
+    most = 2048 if isinstance(solver, Exact) else 64
+    return min(most, 2 ** max(0, (_CHUNK_VALUES // load).bit_length() - 1))
+
+
+def _chunks(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows in chunks, each also padded to one power of two, so that one compilation serves many sweeps."""
+    size = min(size, 2 ** (len(rows) - 1).bit_length())
+    for first in range(0, len(rows), size):
+        chunk = rows[first : first + size]
+        yield chunk, np.resize(chunk, size)
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled(
+    solver: Solver, fixed: tuple[tuple[str, float], ...], times: bytes, depths: bytes
+) -> Callable[..., Any]:
+    def member(slab: Slab, values: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        slab = names.with_numbers(slab, dict(fixed) | values)
+        solution = solve(slab, solver, times=np.frombuffer(times), depths=np.frombuffer(depths))
+        temperature = solution.temperature()
+        broken = solution.ok & ~jnp.isfinite(temperature).all()
+        return jnp.where(broken, jnp.nan, temperature), jnp.where(
+            broken, int(Status.NOT_CONVERGED), solution.status
+        )
+
+    def batch(slab: Slab, columns: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        if not columns:  # only host numbers vary, so the rows are all alike
+            return jax.tree.map(lambda result: result[None], member(slab, {}))
+        return jax.vmap(member, in_axes=(None, 0))(slab, columns)
+
+    return jax.jit(batch)

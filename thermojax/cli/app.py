@@ -1,0 +1,58 @@
+"""The list of commands, and the one place where failures become exit statuses."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from thermojax.cli.cache import keep_compilations
+from thermojax.cli.solve import solve
+from thermojax.cli.sweep import sweep
+from thermojax.cli.terminal import complain
+from thermojax.errors import ComputationError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(solve)
+app.command()(sweep)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"thermojax {version('thermojax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _thermojax(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Heat conduction and infrared inspection."""
+    keep_compilations()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0 on success, 2 for bad input and 1 for a failed computation."""
+    try:
+        app(arguments, prog_name="thermojax")
+    except InputError as error:
+        _fail(str(error), 2)
+    except (ComputationError, OSError) as error:
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("there is not enough memory for this job", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    complain(message)
+    sys.exit(status)

@@ -1,0 +1,34 @@
+"""`thermojax solve`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from thermojax.cli import terminal
+from thermojax.cli.options import DEFAULT_OUT, CaseFile, Out
+
+Method = StrEnum("Method", "auto exact fv pinn")
+
+
+def solve(
+    case: CaseFile = None,
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="auto is exact where that applies, and else fv.")
+    ] = Method.auto,
+    out: Out = DEFAULT_OUT,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the PINN's weights.")
+    ] = 0,
+) -> None:
+    """Solve heat conduction through a layered wall.
+
+    Writes solution.h5, surface.csv, results.json and report.html.
+    """
+    with terminal.progress() as progress:
+        from thermojax.cases import solve_case
+
+        solved = solve_case(case, method.value, out=out, seed=seed, progress=progress)
+    from thermojax.cases.solve_report import headlines
+
+    terminal.summarise(solved.case.title, headlines(solved), out)

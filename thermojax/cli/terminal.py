@@ -1,0 +1,59 @@
+"""What commands show: progress and errors on standard error, summaries on standard output."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+
+_LOG_INTERVAL = 10.0  # s
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float | None], None]]:
+    """A function that shows what is being done and its finished share: as a bar, or in a log as lines."""
+    if not sys.stderr.isatty():
+        yield _log_lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(doing: str, share: float | None) -> None:
+            bar.tasks[0].total = None if share is None else 1.0
+            bar.update(task, description=doing, completed=min(share or 0.0, 0.999))
+
+        yield show
+
+
+def _log_lines() -> Callable[[str, float | None], None]:
+    last = monotonic()
+
+    def show(doing: str, share: float | None) -> None:
+        nonlocal last
+        if monotonic() - last > _LOG_INTERVAL:
+            last = monotonic()
+            print(doing if share is None else f"{doing} ({share:.0%})", file=sys.stderr)
+
+    return show
+
+
+def summarise(title: str, figures: Mapping[str, str], out: Path) -> None:
+    """The title, a line for each figure, and where the report is."""
+    width = max(map(len, figures))
+    lines = [title, *(f"  {label:<{width}}  {value}" for label, value in figures.items())]
+    for line in (*lines, f"Report: {out / 'report.html'}"):
+        print(_printable(line, sys.stdout.encoding))
+
+
+def complain(message: str) -> None:
+    print(_printable(f"Error: {message}", sys.stderr.encoding), file=sys.stderr)
+
+
+def _printable(text: str, encoding: str | None) -> str:
+    """Users' text stays text: no control codes, and nothing that the stream cannot encode."""
+    plain = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+    return plain.encode(encoding or "utf-8", "replace").decode(encoding or "utf-8")

@@ -1,0 +1,96 @@
+"""One printable HTML file made of headings, key figures, text, notes, tables and pictures."""
+
+import base64
+import io
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import jinja2
+
+from thermojax.files.atomic import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Tone = Literal["info", "good", "warning", "bad"]
+
+
+@dataclass
+class Page:
+    """Blocks appear in the order they are added. All text is escaped, so users' text stays text.
+
+    >>> page = Page("Wall 7", "Inspected at noon")
+    >>> page.key_figures({"Hottest": "41.2 °C"})
+    >>> "41.2 °C" in page.html()
+    True
+    """
+
+    title: str
+    subtitle: str = ""
+    blocks: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False)
+
+    def heading(self, text: str) -> None:
+        self._add("heading", text=text)
+
+    def paragraph(self, text: str) -> None:
+        self._add("paragraph", text=text)
+
+    def preformatted(self, text: str) -> None:
+        """Text whose lines and spaces matter, such as an input file."""
+        self._add("preformatted", text=text)
+
+    def note(self, text: str, tone: Tone = "info") -> None:
+        """A boxed remark that the reader should not miss."""
+        self._add("note", text=text, tone=tone)
+
+    def key_figures(self, figures: Mapping[str, Any]) -> None:
+        """A row of large values, each under its label."""
+        self._add("key_figures", figures=[(label, as_text(value)) for label, value in figures.items()])
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "") -> None:
+        """Columns that hold a number are aligned to the right."""
+        rows = list(rows)
+        numeric = [any(isinstance(row[i], numbers.Real) for row in rows) for i in range(len(header))]
+        cells = [[as_text(cell) for cell in row] for row in rows]
+        self._add("table", header=header, rows=cells, numeric=numeric, caption=caption)
+
+    def figure(self, figure: "Figure", caption: str) -> None:
+        """A matplotlib figure. It is drawn now and not kept, so long reports stay small in memory."""
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", pil_kwargs={"compress_level": 3})
+        self.picture(picture.getvalue(), caption)
+
+    def picture(self, content: bytes, caption: str, media_type: str = "image/png") -> None:
+        """An image that is already encoded."""
+        source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+        self._add("picture", source=source, caption=caption)
+
+    def html(self) -> str:
+        environment = jinja2.Environment(
+            autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        )
+        template = (files("thermojax.report") / "page.html").read_text("utf-8")
+        return environment.from_string(template).render(page=self)
+
+    def write(self, path: str | Path) -> None:
+        with atomic_write(path) as temporary:
+            temporary.write_text(self.html(), "utf-8", errors="replace")
+
+    def _add(self, kind: str, **content: Any) -> None:
+        self.blocks.append({"kind": kind, **content})
+
+
+def as_text(value: Any) -> str:
+    """Numbers to five significant digits, and a dash for what is missing."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, numbers.Real):
+        return "–" if math.isnan(value) else f"{float(f'{float(value):.5g}'):.10g}"
+    return "–" if value is None else str(value)
