@@ -69,10 +69,7 @@ def _step(scheme: Scheme, state: State, length: Number, moments: Moment, toleran
         )
 
     still = jax.tree.map(lambda part: jnp.zeros((3, len(part))), state)
-    if scheme.slab.is_linear:
-        increments, left = jax.tree.map(jnp.negative, inverse_at(still)(residual(still))), jnp.zeros(())
-    else:
-        increments, left = find_root(residual, inverse_at, still, tolerance)
+    increments, left = find_root(residual, inverse_at, still, tolerance, scheme.slab.is_linear)
     return reached(increments), left, slopes_at(increments)[0]
 
 

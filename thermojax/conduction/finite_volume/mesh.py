@@ -49,14 +49,14 @@ def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
     ahead, behind = lengths * _FRACTIONS, lengths * (1 - _FRACTIONS)
     before = jnp.cumsum(lengths, 0) - lengths
     beyond = jnp.cumsum(lengths[::-1], 0)[::-1] - lengths
-    reach = 3 * jnp.sqrt(scales.memory)
+    reach = 10 * jnp.sqrt(scales.memory)
 
     def near(distance: Number, time: Number) -> Number:
-        return crowding(distance / (1 + distance / reach), jnp.sqrt(time), 2)
+        return crowding(jnp.minimum(distance, reach), jnp.sqrt(time), 2)
 
     def from_face(side: int, distance: Number) -> Number:
         driven = 1.0 if signals_in((slab.front, slab.back)[side]) else 0.25
-        return driven * near(distance, scales.forcing) + scales.jumps[side] * near(distance, 4 * scales.first)
+        return driven * near(distance, scales.forcing) + scales.jumps[side] * near(distance, scales.first)
 
     need = from_face(0, before + ahead) - from_face(-1, beyond + behind)
     made = jnp.asarray([jnp.abs(jnp.asarray(bounds(solid.source))).max() for solid in slab.solids])

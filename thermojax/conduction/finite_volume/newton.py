@@ -42,9 +42,14 @@ def _largest(tree: State) -> Number:
 
 
 def find_root(
-    residual: Map, inverse_at: Callable[[State], Map], guess: State, tolerance: Number
+    residual: Map, inverse_at: Callable[[State], Map], guess: State, tolerance: Number, exact: bool
 ) -> tuple[State, Number]:
-    """The root, and the error left in it in K. `inverse_at` gives an approximate inverse Jacobian."""
+    """The root, and the error left in it in K. `inverse_at` gives an approximate inverse Jacobian.
+
+    Where that is `exact`, the residual being linear, one step is the answer.
+    """
+    if exact:
+        return jax.tree.map(jnp.subtract, guess, inverse_at(guess)(residual(guess))), jnp.zeros(())
 
     def solve(function: Map, start: State) -> tuple[State, Number]:
         return _iterate(lambda value: inverse_at(value)(function(value)), start, _kelvin, tolerance)

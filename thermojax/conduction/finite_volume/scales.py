@@ -43,11 +43,12 @@ def scales_of(slab: Slab, times: Number | None) -> Scales:
         first = jnp.where(times > 0, times, span).min().clip(1e-7 * span, 1e-2 * span)
     first = jnp.maximum(first, 1e-2 * slab.spin_up)
     periods = [wave.period for wave in slab.signals(Sinusoid)]
-    quick = [span, *(period / 4 for period in periods), *(one.time_constant for one in slab.signals(Decay))]
+    start = slab.initial_temperature
+    memory = jnp.asarray([span, *periods]).max() if isinstance(start, Settled) and start.periodic else span
+    quick = [memory, *(period / 4 for period in periods), *(one.time_constant for one in slab.signals(Decay))]
     for table in slab.signals(Sampled):
         quick.append(_quickest_change(table, slab))
     jumps = jnp.stack([_jump(slab, side, 100 * first) for side in (0, -1)])
-    memory = jnp.asarray([span, *periods]).max() if isinstance(slab.initial_temperature, Settled) else span
     return jax.lax.stop_gradient(Scales(first, jnp.asarray(quick).min(), memory, weight(jumps)))
 
 

@@ -1,16 +1,19 @@
 """The state from which a run starts."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.finite_volume.boundary import signals_in
 from thermojax.conduction.finite_volume.mesh import conductivity
-from thermojax.conduction.finite_volume.newton import find_root
+from thermojax.conduction.finite_volume.newton import Map, find_root
 from thermojax.conduction.finite_volume.scheme import Moment, Scheme, State, forced_parts
-from thermojax.conduction.forcing import average
+from thermojax.conduction.forcing import Signal, Sinusoid, average, terms
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Profile, Settled
+from thermojax.errors import InputError
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
@@ -19,36 +22,61 @@ def initial_state(scheme: Scheme, tolerance: Number) -> tuple[State, Number]:
     """The state at the slab's `begin`, and the error in K that iterating for it left."""
     slab, mesh = scheme.slab, scheme.mesh
     start = slab.initial_temperature
-    uniform = State(jnp.zeros_like(mesh.width), jnp.zeros_like(mesh.width), jnp.zeros_like(mesh.nodes))
-    if isinstance(start, Settled) and not start.periodic:
-        return _steady(scheme, uniform, tolerance)
-    if not isinstance(start, Profile | Settled):
-        return uniform, jnp.zeros(())
-    x = mesh.nodes[:-1, None] + jnp.diff(mesh.nodes)[:, None] * (1 + _POINTS) / 2
-    if isinstance(start, Profile):
-        mean, drop = _moments(start(x) - scheme.reference)
-        flux = jnp.pad(conductivity(slab, mesh.layer, mean + scheme.reference) * drop / mesh.width, 1, "edge")
-        return State(mean, drop, (flux[1:] + flux[:-1]) / 2), jnp.zeros(())
-    from thermojax.conduction.exact import Exact
+    zero = State(jnp.zeros_like(mesh.width), jnp.zeros_like(mesh.width), jnp.zeros_like(mesh.nodes))
+    if not isinstance(start, Settled):
+        return _projected(scheme, start) if isinstance(start, Profile) else zero, jnp.zeros(())
+    signals = signals_in(forced_parts(slab))
+    values = [jnp.asarray(average(signal, slab.begin, slab.duration), float) for signal in signals]
+    moment = Moment(jnp.asarray(slab.begin, float), values)
 
-    field, begin = Exact().solve(slab, None, None).field, jnp.asarray([slab.begin], float)
-    mean, drop = _moments(field.temperature(x.ravel(), begin).reshape(x.shape) - scheme.reference)
-    return State(mean, drop, field.flux(mesh.nodes, begin)[0]), jnp.zeros(())
+    def residual(state: State) -> State:
+        return scheme.residual(state, zero, moment)
 
-
-def _moments(samples: Number) -> tuple[Number, Number]:
-    """The mean and drop of each cell, from temperatures at its Gauss points."""
-    mean = (samples * _WEIGHTS).sum(1) / 2
-    return mean, -3 * ((samples - mean[:, None]) * _POINTS * _WEIGHTS).sum(1)
-
-
-def _steady(scheme: Scheme, zero: State, tolerance: Number) -> tuple[State, Number]:
-    slab = scheme.slab
-    values = [average(signal, slab.begin, slab.duration) for signal in signals_in(forced_parts(slab))]
-    moment = Moment(jnp.asarray(slab.begin, float), [jnp.asarray(value, float) for value in values])
-
-    def inverse_at(state: State) -> jax.tree_util.Partial:
+    def inverse_at(state: State) -> Map:
         # A trace of storage keeps every pivot of the ladder from zero.
-        return jax.tree_util.Partial(scheme.correction, scheme.slopes(state, moment), 1e-18)
+        return partial(scheme.correction, scheme.slopes(state, moment), 1e-18)
 
-    return find_root(lambda state: scheme.residual(state, zero, moment), inverse_at, zero, tolerance)
+    steady, left = find_root(residual, inverse_at, zero, tolerance, slab.is_linear)
+    if start.periodic and signals:
+        return jax.tree.map(jnp.add, steady, _waves(scheme, signals, zero, moment)), left
+    return steady, left
+
+
+def _projected(scheme: Scheme, profile: Profile) -> State:
+    """The state with the profile's heat, and its first moment, in every cell."""
+    mesh = scheme.mesh
+    x = mesh.nodes[:-1, None] + jnp.diff(mesh.nodes)[:, None] * (1 + _POINTS) / 2
+    rise = profile(x) - scheme.reference
+    mean = (rise * _WEIGHTS).sum(1) / 2
+    drop = -3 * ((rise - mean[:, None]) * _POINTS * _WEIGHTS).sum(1)
+    flux = conductivity(scheme.slab, mesh.layer, mean + scheme.reference) * drop / mesh.width
+    # Of an edge's two cells the wider is followed, since a wrong flux would bend that one more.
+    flux, width = jnp.pad(flux, 1), jnp.pad(mesh.width, 1)
+    return State(mean, drop, jnp.where(width[1:] > width[:-1], flux[1:], flux[:-1]))
+
+
+def _waves(scheme: Scheme, signals: list[Signal], zero: State, moment: Moment) -> State:
+    """What the sinusoids add to the steady state, each having run for ever."""
+    parts = [(index, term) for index, signal in enumerate(signals) for term in terms(signal)]
+    if any(isinstance(term, Signal) and not isinstance(term, Sinusoid) for _, term in parts):
+        raise InputError("initial_temperature 'periodic' needs forcing that is constant or sinusoidal")
+    waves = [(index, term) for index, term in parts if isinstance(term, Sinusoid)]
+    slopes = scheme.slopes(zero, moment)
+
+    def response(drive: Number, period: Number, angle: Number) -> State:
+        _, load = jax.jvp(
+            lambda values: scheme.residual(zero, zero, Moment(moment.time, values)),
+            (moment.values,),
+            (list(drive),),
+        )
+        phasor = scheme.correction(slopes, 2j * jnp.pi / period, load)
+        return jax.tree.map(lambda part: -(part * jnp.exp(1j * angle)).imag, phasor)
+
+    responses = jax.vmap(response)(
+        jnp.asarray([wave.amplitude * jnp.eye(len(signals))[index] for index, wave in waves]).reshape(
+            -1, len(signals)
+        ),
+        jnp.asarray([wave.period for _, wave in waves], float),
+        jnp.asarray([wave.angle(moment.time) for _, wave in waves], float),
+    )
+    return jax.tree.map(lambda part: part.sum(0), responses)

@@ -47,7 +47,7 @@ def graded_times(slab: Slab, scales: Scales, steps: int) -> jax.Array:
     since_kink = lengths * _FRACTIONS
     elapsed = breaks[:-1, None] - slab.begin + since_kink
     need = 0.7 * crowding(elapsed, scales.forcing / 4, _POWER)
-    need += scales.jumps.max() * crowding(elapsed, scales.first, _POWER)
+    need += scales.jumps.max() * crowding(elapsed, scales.first / 4, _POWER)
     if waves := slab.signals(Sinusoid):
         need += 2 * np.pi * since_kink / jnp.asarray([wave.period for wave in waves]).min()
     if tables := slab.signals(Sampled):
