@@ -8,6 +8,8 @@ from thermojax.conduction.slab import Contact
 from thermojax.report.page import Page, as_text
 from thermojax.report.plots import time_axis
 
+METHODS = {"fv": "finite volumes", "pinn": "MS-PINN"}
+
 _MOST_CHARACTERS = 5000
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thermojax.cases.case_report import describe, moment, open_page, span
+from thermojax.cases.case_report import METHODS, describe, moment, open_page, span
 from thermojax.conduction.forcing import evaluate
 from thermojax.report import plots
 from thermojax.report.page import Page, as_text
@@ -19,7 +19,7 @@ TEMPERATURE = "Temperature (°C)"
 def headlines(solved: "SolvedCase") -> dict[str, str]:
     """The figures that open the report, and that the command prints."""
     surface = solved.results()["surface"]
-    figures = {"Method": solved.solution.method}
+    figures = {"Method": METHODS.get(solved.solution.method, solved.solution.method)}
     for word, key in (("Warmest", "max"), ("Coolest", "min")):
         when = moment(solved.case, surface[f"time_of_{key}_s"])
         figures[f"{word} surface, at {when}"] = f"{surface[f'{key}_c']:.2f} °C"
@@ -61,8 +61,9 @@ def _surface(page: Page, solved: "SolvedCase") -> None:
         nearest = np.abs(view.x - depth).argmin()
         series[f"{as_text(view.x[nearest])} m deep"] = view.temperature[:, nearest]
     series["Back face"] = view.temperature[:, -1]
-    if (ambient := getattr(slab.front, "ambient", None)) is not None:
-        series["Ambient, front"] = np.asarray(evaluate(ambient, view.t))
+    for label, key in (("Ambient", "ambient"), ("Air", "temp_air")):
+        if hasattr(slab.front, key):
+            series[f"{label} in front"] = np.asarray(evaluate(getattr(slab.front, key), view.t))
     page.heading("Surface")
     page.figure(
         plots.curves(plots.time_axis(view.t), TEMPERATURE, series),
@@ -74,6 +75,10 @@ def _field(page: Page, solved: "SolvedCase") -> None:
     view, depth = solved.overview, Axis("Depth (m)", solved.overview.x)
     page.heading("Inside the wall")
     _map(page, solved, Axis(TEMPERATURE, view.temperature), "The temperature field.")
+    edges = solved.case.slab.edges
+    # Thin layers at the front of a thick wall would be lost in the first picture.
+    if (near := np.count_nonzero(view.x <= 2 * edges[-2])) > 4 and edges[-2] < edges[-1] / 5:
+        _map(page, solved, Axis(TEMPERATURE, view.temperature[:, :near]), "The layers near the front.")
     # Six moments, since quarters of a run of whole days might all show the same hour.
     profiles = {span(view.t[row]): view.temperature[row] for row in plots.spread(len(view.t), 6)}
     page.figure(plots.curves(depth, TEMPERATURE, profiles, legend_title="Time"), "Profiles through the wall.")
@@ -81,7 +86,7 @@ def _field(page: Page, solved: "SolvedCase") -> None:
 
 def _map(page: Page, solved: "SolvedCase", field: Axis, caption: str, signed: bool = False) -> None:
     view, interfaces = solved.overview, solved.case.slab.edges[1:-1][:20]
-    time, depth = plots.time_axis(view.t), Axis("Depth (m)", view.x)
+    time, depth = plots.time_axis(view.t), Axis("Depth (m)", view.x[: field.values.shape[1]])
     figure = plots.field_map(time, depth, field, interfaces=interfaces, signed=signed)
     page.figure(figure, f"{caption} Dashed lines are interfaces." if interfaces else caption)
 

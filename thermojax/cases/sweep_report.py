@@ -3,7 +3,7 @@
 import numpy as np
 
 from thermojax.cases.case import Case
-from thermojax.cases.case_report import describe, open_page
+from thermojax.cases.case_report import METHODS, describe, open_page
 from thermojax.cases.sweep import Sweep
 from thermojax.cases.sweeping import failures, outcomes
 from thermojax.report import plots
@@ -16,10 +16,14 @@ _MOST_NAMED, _MOST_DRAWN, _MOST_DOTS, _MOST_ROWS = 10, 120, 4000, 40
 def headlines(sweep: Sweep) -> dict[str, str]:
     """The figures that open the report, and that the command prints."""
     outcome = outcomes(sweep)
-    figures = {"Method": sweep.method, "Members solved": f"{sweep.ok.sum():,} of {len(sweep.ok):,}"}
+    figures = {
+        "Method": METHODS.get(sweep.method, sweep.method),
+        "Members solved": f"{sweep.ok.sum():,} of {len(sweep.ok):,}",
+    }
     for word, key in (("Warmest", "max_c"), ("Coolest", "min_c")):
         low, high = np.nanmin(outcome[key]), np.nanmax(outcome[key])
-        figures[f"{word} {_place(sweep)}"] = f"{low:.2f} to {high:.2f} °C"
+        ends = dict.fromkeys([f"{low:.2f}", f"{high:.2f}"])
+        figures[f"{word} {_place(sweep)} (°C)"] = " to ".join(ends)
     return figures
 
 

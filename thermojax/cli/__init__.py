@@ -1,5 +1,5 @@
 """The command line. A command imports its workflow when it runs, so that `--help` loads nothing heavy."""
 
-from thermojax.cli.app import main
+from thermojax.cli.commands import main
 
 __all__ = ["main"]

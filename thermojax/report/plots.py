@@ -35,7 +35,7 @@ def canvas(x_label: str, y_label: str, height: float = 3.4) -> tuple[Figure, Axe
     """An empty, labelled plot as wide as a page, with room on its right for a legend or colour bar."""
     figure = Figure(figsize=(9, height), dpi=150)
     # Fixed margins: a layout engine would draw everything twice.
-    axes = figure.add_axes((0.085, 0.55 / height, 0.73, 1 - 0.75 / height))
+    axes = figure.add_axes((0.1, 0.55 / height, 0.75, 1 - 0.75 / height))
     axes.set_xlabel(x_label, parse_math=False)
     axes.set_ylabel(y_label, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
@@ -113,10 +113,9 @@ def field_map(
         vmin=-limit if signed else None,
         vmax=limit if signed else None,
     )
-    top, bottom = axes.get_ylim()
     for interface in interfaces:
         axes.axhline(interface, color="#333333" if signed else "white", linewidth=0.7, linestyle="dashed")
-    axes.set_ylim(bottom, top)
+    axes.set_ylim(depth.values[-1], depth.values[0])
     colour_bar(figure, axes, mesh, field.label)
     return figure
 

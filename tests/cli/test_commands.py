@@ -1,0 +1,119 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import thermojax.cases
+from thermojax.cases import read_solution, read_sweep
+from thermojax.cli import main, terminal
+from thermojax.errors import ComputationError
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("thermojax.cli.commands.keep_compilations", lambda: None)
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def in_new_process(*arguments, **environment):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("JAX_")}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=inherited | environment, check=True)
+
+
+def test_help_imports_nothing_heavy(tmp_path):
+    done = in_new_process(
+        "-X", "importtime", "-m", "thermojax", "sweep", "--help", XDG_CACHE_HOME=str(tmp_path)
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"jax", "numpy", "pandas", "matplotlib", "pydantic"}
+    assert "--vary" in done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache's folder is chosen by XDG_CACHE_HOME")
+def test_compilations_are_cached_and_an_unusable_cache_is_harmless(tmp_path):
+    program = "from thermojax.cli.cache import *; keep_compilations(); import jax; print(jax.jit(abs)(-3))"
+    (tmp_path / "file").touch()
+    for home in ("folder", "file"):
+        done = in_new_process("-c", program, XDG_CACHE_HOME=str(tmp_path / home))
+        assert done.stdout == "3\n"
+        assert "cache" not in done.stderr
+    assert list((tmp_path / "folder" / "thermojax" / "jax").iterdir())
+
+
+def test_solve_the_built_in_case(run):
+    status, out, _ = run("solve")
+    assert status == 0
+    assert "51.02 °C" in out
+    assert read_solution("thermojax-out/solution.h5").temperature.shape == (49, 121)
+
+
+def test_solve_under_real_weather(run):
+    assert run("solve", EXAMPLES / "dam_weather.toml", "--out", "out")[0] == 0
+    stored = read_solution("out/solution.h5")
+    surface = stored.temperature[:-1, 0].reshape(3, -1)
+    hottest_hours = surface.argmax(axis=1) * 24 / surface.shape[1]
+    assert ((hottest_hours > 12) & (hottest_hours < 17)).all()
+    assert Path("out/surface.csv").read_text().splitlines()[-1].endswith("2023-07-18T00:00:00")
+
+
+def test_sweep_a_table_against_a_list(run):
+    status, out, _ = run("sweep", "--table", EXAMPLES / "dam_voids.csv", "--vary", "front.h=10,20")
+    assert (status, "12 of 12" in out) == (0, True)
+    sweep = read_sweep("thermojax-out/sweep.h5")
+    assert sweep.values["front.h"].tolist() == [10, 20] * 6
+    assert sweep.temperature[0, 1, 0] == pytest.approx(20.2355698674)
+    assert json.loads(Path("thermojax-out/results.json").read_text())["members"] == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["solve", "[bold]absent[/red].toml"], "[bold]absent[/red].toml: cannot be read"),
+        (["solve", "--method", "magic"], "magic"),
+        (["solve", "--out", "thermojax-out/results.json"], "it is a file"),
+        (["sweep"], "layers.0.thickness"),
+        (["sweep", "--vary", "front.h"], "NAME=VALUES"),
+        (["sweep", "--vary", "front.h=-1,1"], "front.h must be finite and not negative, not -1"),
+        (["sweep", "--zip", "--vary", "front.h=1,2", "--vary", "duration=1,2,3"], "must pair up"),
+        (["sweep", "--vary", "front.h=1:2:9999", "--vary", "duration=1:2:9999"], "too large"),
+    ],
+)
+def test_bad_input_exits_with_2_and_keeps_earlier_results(run, arguments, message):
+    Path("thermojax-out").mkdir()
+    Path("thermojax-out/results.json").write_text("earlier")
+    status, out, errors = run(*arguments)
+    assert (status, out) == (2, "")
+    assert message in errors
+    assert [path.read_text() for path in Path("thermojax-out").iterdir()] == ["earlier"]
+
+
+def test_a_failed_computation_exits_with_1(run, monkeypatch):
+    def diverge(*arguments, **options):
+        raise ComputationError("it diverged")
+
+    monkeypatch.setattr(thermojax.cases, "solve_case", diverge, raising=False)
+    assert run("solve") == (1, "", "Error: it diverged\n")
+
+
+def test_progress_in_a_terminal_shows_text_as_it_is(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with terminal.progress() as show:
+        show("Waiting", None)
+        show("[/bold] half", 0.5)
+    assert "[/bold] half" in capsys.readouterr().err
