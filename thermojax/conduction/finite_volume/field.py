@@ -50,9 +50,9 @@ class History(NamedTuple):
 
     def inside(self, slab: Slab, values: Number, cell: Number, across: Number) -> tuple[Number, Number]:
         """Temperature and flux [t, x] from `cells_at`, at a fraction of the way across each of some cells."""
-        mean, drop, front, back = jnp.moveaxis(values[:, :, self.cell_slots[cell]], 1, 0)
+        mean, tilt, front, back = jnp.moveaxis(values[:, :, self.cell_slots[cell]], 1, 0)
         layer, width, mean = self.mesh.layer[cell], self.mesh.width[cell], mean + self.reference
-        bow, k = cell_shape(slab, layer, width, mean, drop, front - back)
+        bow, drop, k = cell_shape(slab, layer, width, mean, tilt, front, back)
         middle, rest = mean + bow, 1 - across
         steeper_front = front * width / conductivity(slab, layer, middle + drop / 2) - drop
         steeper_back = back * width / conductivity(slab, layer, middle - drop / 2) - drop

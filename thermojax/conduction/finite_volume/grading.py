@@ -13,7 +13,7 @@ def crowding(distance: Number, scale: Number, power: float) -> Number:
     order of convergence where the solution is not smooth.
     """
     ratio = (distance / scale) ** (1 / power)
-    return power / 2 * jnp.log1p(ratio * (2 + ratio))
+    return power * jnp.log1p(ratio)
 
 
 def share(need: Number, least: Number, count: int) -> jax.Array:

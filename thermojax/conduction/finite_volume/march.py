@@ -78,12 +78,12 @@ def march(
 ) -> tuple[Number, Number, Tally]:
     """Step through `times`, and record `cells` in the slot of each step. Slots from `size` on are dropped.
 
-    Gives the records [slot, start and stages, (mean, drop, front flux, back flux), cell], the relative
+    Gives the records [slot, start and stages, (mean, tilt, front flux, back flux), cell], the relative
     imbalance of energy, and the tally.
     """
 
     def record(state: State) -> Number:
-        parts = state.mean, state.drop, state.flux[..., :-1], state.flux[..., 1:]
+        parts = state.mean, state.tilt, state.flux[..., :-1], state.flux[..., 1:]
         return jnp.stack([part[..., cells] for part in parts], -2)
 
     def advance(carry: tuple, inputs: tuple) -> tuple[tuple, None]:

@@ -51,12 +51,12 @@ def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
     beyond = jnp.cumsum(lengths[::-1], 0)[::-1] - lengths
     reach = 10 * jnp.sqrt(scales.memory)
 
-    def near(distance: Number, time: Number) -> Number:
-        return crowding(jnp.minimum(distance, reach), jnp.sqrt(time), 2)
+    def near(distance: Number, time: Number, power: float = 1) -> Number:
+        return crowding(jnp.minimum(distance, reach), jnp.sqrt(time), power)
 
     def from_face(side: int, distance: Number) -> Number:
         driven = 1.0 if signals_in((slab.front, slab.back)[side]) else 0.25
-        return driven * near(distance, scales.forcing) + scales.jumps[side] * near(distance, scales.first)
+        return driven * near(distance, scales.forcing, 2) + scales.jumps[side] * near(distance, scales.first)
 
     need = from_face(0, before + ahead) - from_face(-1, beyond + behind)
     made = jnp.asarray([jnp.abs(jnp.asarray(bounds(solid.source))).max() for solid in slab.solids])

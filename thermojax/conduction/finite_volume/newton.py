@@ -34,7 +34,7 @@ def _iterate(change: Map, guess: State, size: Callable[[State], Number], enough:
 
 
 def _kelvin(change: State) -> Number:
-    return (abs(change.mean) + abs(change.drop)).max()
+    return (abs(change.mean) + abs(change.tilt)).max()
 
 
 def _largest(tree: State) -> Number:

@@ -30,7 +30,7 @@ def first_counts(slab: Slab, tolerance: float, traced: bool) -> tuple[int, int]:
     cells = 20 + 4 * max(len(slab.solids), 3) + 16 * min(corners, 8) + 2 * corners
     steps = 16 + 16 * cycles + 12 * min(kinks, 8) + 4 * kinks
     factor = max(1e-3 / tolerance, 1) ** 0.25
-    return _rung(cells * factor * (3 if traced else 1)), _rung(steps * factor * (2 if traced else 1))
+    return _rung(cells * factor * (3 if traced else 1)), _rung(steps * factor * (3 if traced else 1))
 
 
 def refusal(slab: Slab, cells: int, steps: int, times: Number | None, depths: Number | None) -> str | None:

@@ -1,12 +1,12 @@
 """The heat equation on a mesh, and the solution of its linearisation.
 
-A cell of width h holds its mean temperature T and the drop Δ across it, and each edge a flux q:
+A cell of width h holds its mean temperature T and the tilt θ of the line that fits it best, and each edge
+a flux q. Those four make the temperature a cubic in the cell, which drops by Δ across it:
 
     ρc h dT/dt    = q_front - q_back + source h      the heat balance
-    ρc h dΔ/dt/12 = (q_front + q_back)/2 - k Δ/h     its first moment
+    ρc h dθ/dt/12 = (q_front + q_back)/2 - k Δ/h     its first moment
 
-These make the temperature a cubic in each cell, and the fluxes are those that join the cubics at the edges.
-That is of fourth order on any mesh.
+The fluxes are those that join the cubics at the edges. That is of fourth order on any mesh.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class State(NamedTuple):
     """The unknowns, or the residuals of their equations."""
 
     mean: Number  # above the reference temperature, K
-    drop: Number  # from the cell's front edge to its back edge, K
+    tilt: Number  # how far the best line through the cell falls from front to back, K
     flux: Number  # at each edge, from front to back, W/m²
 
 
@@ -45,16 +45,22 @@ def moments_at(slab: Slab, times: Number) -> Moment:
 
 
 def cell_shape(
-    slab: Slab, layer: Number, width: Number, mean: Number, drop: Number, net_inflow: Number
-) -> tuple[Number, Number]:
-    """How far the average of a cell's edges lies above its `mean` in °C, and its conductivity."""
+    slab: Slab, layer: Number, width: Number, mean: Number, tilt: Number, front: Number, back: Number
+) -> tuple[Number, Number, Number]:
+    """How far the average of a cell's edges lies above its mean, the drop between them, and its conductivity.
+
+    `mean` is in °C, and `front` and `back` are the fluxes at the edges.
+    """
     k = conductivity(slab, layer, mean)
-    if all(solid.material.is_linear for solid in slab.solids):
-        return net_inflow * (width / (12 * k)), k
-    front, back = conductivity(slab, layer, jnp.stack([mean + drop / 2, mean - drop / 2]))
-    bow = (width * net_inflow - (front - back) * drop) / (12 * k)
-    front, middle, back = conductivity(slab, layer, mean + bow + jnp.stack([drop / 2, 0 * drop, -drop / 2]))
-    return bow, (front + 4 * middle + back) / 6
+    bow = (front - back) * (width / (12 * k))
+    if not all(solid.material.is_linear for solid in slab.solids):
+        # It is the integral of k over temperature whose curvature and slope the fluxes give.
+        offsets = jnp.stack([tilt / 2, jnp.zeros_like(tilt), -tilt / 2])
+        ahead, behind = conductivity(slab, layer, mean + offsets[::2])
+        bow -= (ahead - behind) * tilt / (12 * k)
+        ahead, middle, behind = conductivity(slab, layer, mean + bow + offsets)
+        k = (ahead + 4 * middle + behind) / 6
+    return bow, 5 / 6 * tilt + (front + back) * (width / (12 * k)), k
 
 
 class Scheme(NamedTuple):
@@ -77,9 +83,9 @@ class Scheme(NamedTuple):
 
     def _edges(self, state: State) -> tuple[Number, Number, Number]:
         """The rise at each cell's front and back edge, and its conductivity."""
-        mean, drop, flux = state
-        bow, k = cell_shape(
-            self.slab, self.mesh.layer, self.mesh.width, mean + self.reference, drop, -jnp.diff(flux)
+        (mean, tilt, flux), mesh = state, self.mesh
+        bow, drop, k = cell_shape(
+            self.slab, mesh.layer, mesh.width, mean + self.reference, tilt, flux[:-1], flux[1:]
         )
         return mean + (bow + drop / 2), mean + (bow - drop / 2), k
 
@@ -102,7 +108,8 @@ class Scheme(NamedTuple):
         front, back, k = self._edges(state)
         flux = state.flux
         balance = self.capacity * rate.mean + jnp.diff(flux) - self.heating(moment)
-        tilt = self.capacity / 12 * rate.drop + k / self.mesh.width * state.drop - (flux[1:] + flux[:-1]) / 2
+        conducted = k / self.mesh.width * state.tilt - (flux[1:] + flux[:-1]) / 2
+        tilt = self.capacity / 12 * rate.tilt + 5 / 6 * conducted
         gaps = front[1:] - back[:-1] + self.mesh.contact[1:-1] * flux[1:-1]
         first, last = (mismatch(*face) for face in self._faces(state, moment))
         return State(balance, tilt, jnp.concatenate([first[None], gaps, -last[None]]))
@@ -122,7 +129,8 @@ class Scheme(NamedTuple):
         """
         conductance, on_temperature, on_flux = slopes
         storage = shift * self.capacity
-        arm = 1 / (storage / 6 + 2 * conductance)
+        give = 5 / (storage + 10 * conductance)
+        arm = 5 / 6 * give + 1 / (12 * conductance)
         stem = 1 / (12 * conductance) - arm / 2
         gain = 1 / (1 + storage * stem)
         scale = jnp.concatenate([on_temperature[:1], jnp.ones(len(arm) - 1), on_temperature[1:]])
@@ -140,8 +148,8 @@ class Scheme(NamedTuple):
             ladder(-scale.at[0].set(0), -ones),
             ladder(series, storage * gain),
             ladder(scale.at[-1].set(0), ones),
-            ladder(residual.flux - at_edges(arm * residual.drop), gain * residual.mean)[:, None],
+            ladder(residual.flux - at_edges(give * residual.tilt), gain * residual.mean)[:, None],
         )[:, 0]
         flux, junction = solved[::2], solved[1::2]
         mean = gain * (junction + stem * residual.mean)
-        return State(mean, arm * (2 * residual.drop + flux[1:] + flux[:-1]), flux)
+        return State(mean, give * (12 / 5 * residual.tilt + flux[1:] + flux[:-1]), flux)

@@ -48,11 +48,11 @@ def _projected(scheme: Scheme, profile: Profile) -> State:
     x = mesh.nodes[:-1, None] + jnp.diff(mesh.nodes)[:, None] * (1 + _POINTS) / 2
     rise = profile(x) - scheme.reference
     mean = (rise * _WEIGHTS).sum(1) / 2
-    drop = -3 * ((rise - mean[:, None]) * _POINTS * _WEIGHTS).sum(1)
-    flux = conductivity(scheme.slab, mesh.layer, mean + scheme.reference) * drop / mesh.width
+    tilt = -3 * ((rise - mean[:, None]) * _POINTS * _WEIGHTS).sum(1)
+    flux = conductivity(scheme.slab, mesh.layer, mean + scheme.reference) * tilt / mesh.width
     # Of an edge's two cells the wider is followed, since a wrong flux would bend that one more.
     flux, width = jnp.pad(flux, 1), jnp.pad(mesh.width, 1)
-    return State(mean, drop, jnp.where(width[1:] > width[:-1], flux[1:], flux[:-1]))
+    return State(mean, tilt, jnp.where(width[1:] > width[:-1], flux[1:], flux[:-1]))
 
 
 def _waves(scheme: Scheme, signals: list[Signal], zero: State, moment: Moment) -> State:
