@@ -6,7 +6,7 @@ from collections.abc import Iterable
 MISSING = frozenset(["", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"])
 
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
-_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[., '])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d*)?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -25,10 +25,14 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
+def is_number(cell: str) -> bool:
+    cell = cell.translate(_TYPOGRAPHY)
+    return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a date or a time of day."""
-    cell = cell.translate(_TYPOGRAPHY)
-    return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell) or _STAMP.fullmatch(cell))
+    return is_number(cell) or bool(_STAMP.fullmatch(cell.translate(_TYPOGRAPHY)))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

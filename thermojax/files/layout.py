@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
 
-from thermojax.files.cells import is_missing, is_value
+from thermojax.files.cells import is_missing, is_number, is_value
 
 # In order of preference. NUL stands for a single column, and a space for any run of spaces.
 SEPARATORS = ("\t", ";", "|", ",", "\0", " ")
@@ -131,8 +131,11 @@ def _header_index(rows: list[Row], valued: list[int], width: int) -> int | None:
 
 
 def _starts_table(row: Row, valued: list[int], width: int) -> bool:
-    values, texts = _count(row, valued)
-    return not _is_comment(row) and 2 * len(row.cells) > width and (values > texts or not valued)
+    """A first row with a bad or empty cell must be reported, not passed over as a title."""
+    values, _ = _count(row, valued)
+    if _is_comment(row) or (valued and not values):
+        return False
+    return 2 * len(row.cells) > width or all(map(is_number, row.cells))
 
 
 def _is_comment(row: Row) -> bool:

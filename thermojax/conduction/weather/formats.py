@@ -52,7 +52,10 @@ def read_tmy3(path: PathLike, text: str) -> Rows:
     days = pd.DatetimeIndex(pd.to_datetime(frame["Date (MM/DD/YYYY)"], format="%m/%d/%Y"))
     clock = frame["Time (HH:MM)"].str.split(":", expand=True).astype(int)
     # A depth gathered over several hours would otherwise count as that of one.
-    frame["Lprecip depth (mm)"] = frame["Lprecip depth (mm)"].where(frame["Lprecip quantity (hr)"] == 1)
+    rain = frame["Lprecip depth (mm)"].where(frame["Lprecip quantity (hr)"] == 1)
+    # Some files hold tenths of a mm, whatever the header says: a gauge's step of 0.01 in shows as 3.
+    in_tenths = (rain == 3).sum() > 10 * (1 + rain.isin([1, 2]).sum())
+    frame["Lprecip depth (mm)"] = rain / 10 if in_tenths else rain
     return _from_pvlib(path, frame, _TMY3, site, days, (60 * clock[0] + clock[1]).to_numpy(), first_line=3)
 
 
@@ -151,4 +154,4 @@ def _is_typical(stamps: pd.DatetimeIndex) -> bool:
     if stamps.year.nunique() < 4:
         return False
     moved = in_typical_year(stamps.tz_convert("UTC").tz_localize(None)).dropna()
-    return moved.is_unique and moved.dayofyear.nunique() == 365
+    return moved.is_unique and moved.day_of_year.nunique() == 365

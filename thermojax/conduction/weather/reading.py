@@ -10,7 +10,7 @@ from pvlib import atmosphere
 
 from thermojax.conduction.weather import formats
 from thermojax.conduction.weather.quantities import REQUIRED, SUNSHINE
-from thermojax.conduction.weather.record import HOUR, Weather, in_typical_year, usual_step
+from thermojax.conduction.weather.record import DAY, HOUR, Weather, in_typical_year, usual_step
 from thermojax.conduction.weather.timing import DIM, fit_sun_offset, sun_height
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -142,7 +142,8 @@ def _csv_offset(path: PathLike, data: pd.DataFrame, site: tuple[float, float], s
     error = abs(fit.offset - usual)
     # One dull day can mislead the fit, but cannot put sunshine into the night.
     dark = sun_height(data.index, *site, usual + np.array([-step / 2, step / 2])).max(axis=0) == 0
-    if error > SUSPECT_CLOCK and (fit.exact or (data["ghi"][dark] > 3 * DIM).any()):
+    trusted = fit.exact or data["ghi"].count() * step >= 3 * DAY or (data["ghi"][dark] > 3 * DIM).any()
+    if trusted and error > SUSPECT_CLOCK:
         complaint = (
             f"{path}: the sunshine is stamped {abs(fit.offset) / HOUR:.1f} h too "
             f"{'early' if fit.offset > 0 else 'late'} for longitude {site[1]:g}; check timezone and "

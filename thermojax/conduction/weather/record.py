@@ -71,7 +71,7 @@ class Weather:
         shift = date(year, 1, 1) - date(TYPICAL_YEAR, 1, 1)
         if not calendar.isleap(year):
             return self.data.set_axis(stamps + shift)
-        before, after = self.data[stamps.dayofyear <= 59], self.data[stamps.dayofyear >= 59]
+        before, after = self.data[stamps.day_of_year <= 59], self.data[stamps.day_of_year >= 59]
         later = shift + pd.Timedelta(days=1)
         return pd.concat([before.set_axis(before.index + shift), after.set_axis(after.index + later)])
 
@@ -90,6 +90,6 @@ def usual_step(times: pd.DatetimeIndex) -> float:
 def in_typical_year(clock: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Naive stamps of any years moved into `TYPICAL_YEAR`. A leap day, after its first instant, is NaT."""
     time_of_day = clock - clock.normalize()
-    days = clock.dayofyear - 1 - (clock.is_leap_year & (clock.month > 2))
+    days = clock.day_of_year - 1 - (clock.is_leap_year & (clock.month > 2))
     moved = pd.Timestamp(TYPICAL_YEAR, 1, 1).as_unit("us") + pd.to_timedelta(days, unit="D") + time_of_day
     return moved.where(~((clock.month == 2) & (clock.day == 29) & (time_of_day > pd.Timedelta(0))))

@@ -38,7 +38,7 @@ def locate_sun(times: np.ndarray, latitude: float, longitude: float, interval: f
     return Sun(
         zenith=sun["apparent_zenith"].to_numpy(),
         azimuth=sun["azimuth"].to_numpy(),
-        day_of_year=sun.index.dayofyear.to_numpy(),
+        day_of_year=sun.index.day_of_year.to_numpy(),
         dni_extra=np.asarray(irradiance.get_extra_radiation(sun.index)),
         clear_ghi=sunlit * clearsky.haurwitz(sun["apparent_zenith"])["ghi"].to_numpy(),
     )

@@ -24,7 +24,7 @@ class Fit(NamedTuple):
 def sun_height(times: pd.DatetimeIndex, latitude: float, longitude: float, offsets: np.ndarray) -> np.ndarray:
     """cos(zenith) as an array [offset, time], and 0 at night."""
     utc = times.tz_convert("UTC")
-    day, hours = utc.dayofyear.to_numpy(), (seconds(utc) % (24 * HOUR) + offsets[:, None]) / HOUR
+    day, hours = utc.day_of_year.to_numpy(), (seconds(utc) % (24 * HOUR) + offsets[:, None]) / HOUR
     hour_angle = 15 * (hours - 12) + longitude + solarposition.equation_of_time_spencer71(day) / 4
     zenith = solarposition.solar_zenith_analytical(
         np.radians(latitude), np.radians(hour_angle), solarposition.declination_spencer71(day)
