@@ -55,7 +55,8 @@ def find_layout(text: str, header: bool | None) -> Layout:
         first = next((index for index, row in enumerate(rows) if _starts_table(row, valued, width)), 0)
         if header or (header is None and not valued):
             names = first
-    head, units = None, []
+    head = None
+    units: list[str] = []
     if names is not None:
         head = Row(rows[names].line, _uncommented(rows[names].cells, separator))
         first = names + 1

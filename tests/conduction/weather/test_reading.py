@@ -74,6 +74,12 @@ def test_a_wrong_clock_or_hemisphere_is_caught(july, as_csv):
         as_csv(july.shift(1, freq="h"))
 
 
+@pytest.mark.filterwarnings("ignore:.*the sunshine is stamped")
+def test_a_valleys_shadow_is_no_wrong_clock(july, as_csv):
+    shaded = july.assign(ghi=july["ghi"].where(july.index.hour > 9, 0))
+    np.testing.assert_array_equal(as_csv(shaded).data["ghi"], shaded["ghi"])
+
+
 @pytest.mark.parametrize(
     ("change", "options"),
     [

@@ -11,7 +11,7 @@ from pvlib import atmosphere
 from thermojax.conduction.weather import formats
 from thermojax.conduction.weather.quantities import REQUIRED, SUNSHINE
 from thermojax.conduction.weather.record import DAY, HOUR, Weather, in_typical_year, usual_step
-from thermojax.conduction.weather.timing import DIM, fit_sun_offset, sun_height
+from thermojax.conduction.weather.timing import fit_sun_offset, sun_height
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.stamps import Zone, as_timezone
@@ -140,16 +140,16 @@ def _csv_offset(path: PathLike, data: pd.DataFrame, site: tuple[float, float], s
         return 0.0
     usual = min((share * step for share in STAMPS.values()), key=lambda offset: abs(offset - fit.offset))
     error = abs(fit.offset - usual)
-    # One dull day can mislead the fit, but cannot put sunshine into the night.
+    # A dull day or a hill's shadow can mislead the fit, but cannot put sunshine into the night.
     dark = sun_height(data.index, *site, usual + np.array([-step / 2, step / 2])).max(axis=0) == 0
-    trusted = fit.exact or data["ghi"].count() * step >= 3 * DAY or (data["ghi"][dark] > 3 * DIM).any()
-    if trusted and error > SUSPECT_CLOCK:
+    certain = fit.exact or data["ghi"][dark].sum() > 0.05 * data["ghi"].sum()
+    if error > SUSPECT_CLOCK and (certain or data["ghi"].count() * step >= 3 * DAY):
         complaint = (
             f"{path}: the sunshine is stamped {abs(fit.offset) / HOUR:.1f} h too "
             f"{'early' if fit.offset > 0 else 'late'} for longitude {site[1]:g}; check timezone and "
             "longitude (west is negative), or set stamps to take the file as it is"
         )
-        if error > WRONG_CLOCK:
+        if certain and error > WRONG_CLOCK:
             raise InputError(complaint)
         warnings.warn(complaint, stacklevel=3)
     return fit.offset if fit.exact and error > PRECISION else usual
