@@ -133,6 +133,7 @@ def test_bad_input_names_file_field_and_cause(edited, old, new, message):
     "text",
     [
         "time,air\n0,20\n21600,25.5\n43200,30\n",
+        "time,air,Remarks\n0,20,dawn\n21600,25.5,\n43200,30,2 clouds\n",
         "0 20\n21600 25.5\n43200 30\n",
         "Site 4\n\nZeit (h);Luft (°C)\n0;20\n6;25,5\n12;30\n",
         "air,time_min\n30,720\n25.5,360\n25.5,360\n20,0\n",

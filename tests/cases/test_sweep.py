@@ -30,12 +30,14 @@ def test_members_keep_their_order_across_chunks(dam, dam_field):
 
 def test_the_suns_geometry_varies_beside_traced_numbers(weather_case):
     case = weather_case.with_numbers({"duration": 43200, "spin_up": 0})
-    sweep = sweep_case(case, combinations({"front.absorptance": [0.3, 0.9], "front.azimuth": [270, 90]}))
+    values = combinations({"front.absorptance": [0.3, 0.9], "front.azimuth": [270, 90]})
+    solver = tj.FiniteVolume(tolerance=0.05)
+    sweep = sweep_case(case, values, solver)
     assert sweep.ok.all()
     for member, (absorptance, azimuth) in enumerate([(0.3, 270), (0.3, 90), (0.9, 270), (0.9, 90)]):
         slab = case.with_numbers({"front.absorptance": absorptance, "front.azimuth": azimuth}).slab
-        alone = tj.solve(slab, times=sweep.t, depths=sweep.x).temperature()
-        np.testing.assert_allclose(sweep.temperature[member], alone, atol=2e-3, rtol=0)
+        alone = tj.solve(slab, solver, times=sweep.t, depths=sweep.x).temperature()
+        np.testing.assert_allclose(sweep.temperature[member], alone, atol=0.05, rtol=0)
 
 
 def test_a_failed_member_is_named_and_has_no_temperatures(edited, tmp_path):

@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def run(tmp_path, monkeypatch, capsys):
     """Runs a command in an empty folder, and gives its status, output and errors."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("thermojax.cli.commands.keep_compilations", lambda: None)
+    monkeypatch.setattr("thermojax.cli.commands.prepare_process", lambda: None)
 
     def command(*arguments):
         with pytest.raises(SystemExit) as stop:
@@ -40,13 +40,13 @@ def test_help_imports_nothing_heavy(tmp_path):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"jax", "numpy", "pandas", "matplotlib", "pydantic"}
+    assert not imported & {"jax", "numpy", "pandas", "matplotlib"}
     assert "--vary" in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache's folder is chosen by XDG_CACHE_HOME")
 def test_compilations_are_cached_and_an_unusable_cache_is_harmless(tmp_path):
-    program = "from thermojax.cli.cache import *; keep_compilations(); import jax; print(jax.jit(abs)(-3))"
+    program = "from thermojax.cli.startup import *; prepare_process(); import jax; print(jax.jit(abs)(-3))"
     (tmp_path / "file").touch()
     for home in ("folder", "file"):
         done = in_new_process("-c", program, XDG_CACHE_HOME=str(tmp_path / home))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thermojax.cases.series import without_notes
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import read_table
@@ -56,10 +57,10 @@ def parse_assignments(assignments: Iterable[str]) -> Columns:
 
 def read_members(path: PathLike) -> Columns:
     """A table with the names as its header and one member a row."""
-    table = read_table(path)
+    table = without_notes(read_table(path))
     if not table.has_header:
         raise InputError(f"{path}: the first row must name the numbers, such as layers.0.thickness")
-    return {name: table.numbers(name) for name in table.columns}
+    return {name.removesuffix(" (-)"): table.numbers(name) for name in table.columns}
 
 
 def zipped(values: Mapping[str, Any]) -> Columns:

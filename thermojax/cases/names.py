@@ -43,7 +43,8 @@ def with_numbers(slab: Slab, values: Mapping[str, Number]) -> Slab:
     """The slab with some numbers changed. They may be traced; `solve` checks them."""
     known = numbers(slab)
     changes = {known_name(name, known): as_float(value, name) for name, value in values.items()}
-    return jax.tree.structure(slab).unflatten(changes.get(name, leaf) for name, leaf in _named_leaves(slab))
+    leaves = [changes.get(name, leaf) for name, leaf in _named_leaves(slab)]
+    return jax.tree.unflatten(jax.tree.structure(slab), leaves)
 
 
 def _named_leaves(slab: Slab) -> list[tuple[str, Any]]:

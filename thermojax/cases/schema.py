@@ -99,10 +99,14 @@ def _one_of(table: dict[str, Any], kinds: list[type[Table]], info: ValidationInf
     return kind.model_validate(table, context=info.context)
 
 
+def _located(name: str, info: ValidationInfo) -> Path:
+    return Path(os.path.realpath(Path(info.context or ".") / name))
+
+
 def _file(name: Any, info: ValidationInfo) -> Path:
     if not isinstance(name, str):
         raise ValueError(f"must be the path of a file, not {name!r}")
-    path = Path(os.path.realpath(info.context / Path(os.path.expanduser(name))))  # noqa: PTH111
+    path = _located(name, info)
     if not path.is_file():
         is_number = name.replace(",", "").replace(".", "").lstrip("+- ").isdigit()
         raise ValueError(
@@ -143,7 +147,7 @@ def _initial(value: Any, info: ValidationInfo) -> Any:
         return _REAL.validate_python(value)
     if value.lower() in ("periodic", "steady"):
         return value.lower()
-    if value.isalpha() and not (info.context / Path(value)).is_file():
+    if value.isalpha() and not _located(value, info).is_file():
         raise ValueError(f"'{value}' is no known start; {suggestion(value, ('periodic', 'steady'))}")
     return _file(value, info)
 
@@ -290,6 +294,12 @@ class CaseTable(Table, frozen=True):
     front: Annotated[Any, PlainValidator(_face)]
     back: Annotated[Any, PlainValidator(_face)]
     output: OutputTable | None = None
+
+    @model_validator(mode="after")
+    def _clock_lasts(self) -> Self:
+        if self.start and self.duration > (datetime.max - self.start.replace(tzinfo=None)).total_seconds():
+            raise ValueError("duration runs past the year 9999; it is in seconds")
+        return self
 
 
 _CAUSES: dict[str, str] = {

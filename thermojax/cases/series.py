@@ -1,5 +1,6 @@
 """The two-column tables that a case file names: forcing over time, and temperature over depth."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -14,6 +15,8 @@ SECONDS = {"s": 1, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, 
 SECONDS |= {"d": 86400, "day": 86400, "days": 86400}
 METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
 
+_NOTES = re.compile(r"(note|comment|remark|label|name|description)s?", re.IGNORECASE)
+
 
 def read_forcing(path: Path) -> Sampled:
     return Sampled(*_read(path, "time", SECONDS))
@@ -23,15 +26,24 @@ def read_profile(path: Path) -> Profile:
     return Profile(*_read(path, "depth", METRES))
 
 
+def without_notes(table: Table) -> Table:
+    """The table less the columns whose headings say that they are for people."""
+    kept = [index for index, name in enumerate(table.columns) if not _NOTES.fullmatch(name)]
+    if len(kept) == len(table.columns):
+        return table
+    rows = [[row[index] for index in kept] for row in table.rows]
+    return dataclasses.replace(table, columns=tuple(table.columns[index] for index in kept), rows=rows)
+
+
 def _read(path: Path, axis: str, units: dict[str, int] | dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    table = read_table(path)
+    table = without_notes(read_table(path))
     if len(table.columns) != 2:
         found = f"{len(table.columns)}: {', '.join(table.columns[:8])}"
         raise InputError(f"{path}: needs two columns, {axis} and value, but has {found}")
     named = [name.lower().startswith(axis) for name in table.columns]
     first = int(named == [False, True])
-    unit = table.unit(first).lower() or _suffix(table.columns[first])
-    if table.unit(first) and unit not in units:
+    unit = table.unit(first).lower().strip("-") or _suffix(table.columns[first])
+    if table.unit(first).strip("-") and unit not in units:
         raise InputError(f"{path}: {axis} is in {unit!r}; give it in {next(iter(units))}")
     if re.fullmatch(r"(°|º|\ufffd|deg\.? ?)?(f|k)|fahrenheit|kelvin|kw.*", table.unit(1 - first).lower()):
         raise InputError(f"{path}: {table.columns[1 - first]} must be converted to °C or W")

@@ -141,8 +141,8 @@ def _accuracy(solution: Solution, overview: StoredSolution) -> Accuracy | None:
     initial = truth[0] if overview.t[0] == 0 else np.asarray(exact.temperature(overview.x, 0.0))
     error, rise = overview.temperature - truth, np.linalg.norm(truth - initial)
     # A wall that stays as it is has no rise to compare with.
-    relative = np.linalg.norm(error) / rise if rise > 1e-6 * np.sqrt(error.size) else np.nan
-    return Accuracy("exact", float(relative), float(np.abs(error).max()), error)
+    relative = float(np.linalg.norm(error) / rise) if rise > 1e-6 * np.sqrt(error.size) else np.nan
+    return Accuracy("exact", relative, float(np.abs(error).max()), error)
 
 
 def _write(solved: SolvedCase, folder: Path) -> None:

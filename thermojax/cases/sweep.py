@@ -165,7 +165,7 @@ def _chunks(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarra
 
 @functools.lru_cache(maxsize=16)
 def _compiled(
-    solver: Solver, fixed: tuple[tuple[str, float], ...], times: bytes, depths: bytes
+    solver: Any, fixed: tuple[tuple[str, float], ...], times: bytes, depths: bytes
 ) -> Callable[..., Any]:
     def member(slab: Slab, values: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
         slab = names.with_numbers(slab, dict(fixed) | values)

@@ -6,8 +6,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from thermojax.cli.cache import keep_compilations
 from thermojax.cli.solve import solve
+from thermojax.cli.startup import prepare_process
 from thermojax.cli.sweep import sweep
 from thermojax.cli.terminal import complain
 from thermojax.errors import ComputationError, InputError
@@ -38,7 +38,7 @@ def _thermojax(
     ] = False,
 ) -> None:
     """Heat conduction and infrared inspection."""
-    keep_compilations()
+    prepare_process()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

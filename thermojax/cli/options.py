@@ -10,7 +10,7 @@ DEFAULT_OUT = Path("thermojax-out")
 CaseFile = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[CASE]", help="A TOML case file. Without one, the dam paper's case.", show_default=False
+        metavar="CASE", help="A TOML case file. Without one, the dam paper's case.", show_default=False
     ),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]

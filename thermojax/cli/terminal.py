@@ -34,7 +34,8 @@ def _log_lines() -> Callable[[str, float | None], None]:
 
     def show(doing: str, share: float | None) -> None:
         nonlocal last
-        if monotonic() - last > _LOG_INTERVAL:
+        # A log gets only news of the long stage: its share, or its figures after a colon.
+        if monotonic() - last > _LOG_INTERVAL and (share is not None or ":" in doing):
             last = monotonic()
             print(doing if share is None else f"{doing} ({share:.0%})", file=sys.stderr)
 

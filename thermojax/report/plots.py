@@ -75,7 +75,7 @@ def family(x: Axis, y_label: str, rows: Any, colour: Axis) -> Figure:
     lines = LineCollection(list(points), array=np.asarray(colour.values), cmap="viridis", linewidths=1.0)
     axes.add_collection(lines)
     if np.size(x.values) == 1:
-        axes.scatter(*points[:, 0].T, c=colour.values, cmap="viridis", s=8)
+        axes.scatter(points[:, 0, 0], points[:, 0, 1], c=colour.values, cmap="viridis", s=8)
     axes.autoscale_view()
     axes.grid(alpha=0.25)
     colour_bar(figure, axes, lines, colour.label)

@@ -1,13 +1,23 @@
-"""JAX's compilations, kept from one command to the next."""
+"""Settings of the process that make commands start sooner."""
 
+import atexit
+import gc
 import os
 import warnings
 
 import platformdirs
 
 
-def keep_compilations() -> None:
-    """Settings go through the environment, so that this imports no JAX and the user's own come first."""
+def prepare_process() -> None:
+    # Importing and tracing make many objects that all live on. Searching them for cycles, as they are
+    # made and again at exit, would take a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    _keep_compilations()
+
+
+def _keep_compilations() -> None:
+    """Through the environment, so that this imports no JAX and the user's own settings come first."""
     folder = platformdirs.user_cache_path("thermojax", appauthor=False) / "jax"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
