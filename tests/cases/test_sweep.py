@@ -31,26 +31,34 @@ def test_members_keep_their_order_across_chunks(dam, dam_field):
 def test_the_suns_geometry_varies_beside_traced_numbers(weather_case):
     case = weather_case.with_numbers({"duration": 43200, "spin_up": 0})
     values = combinations({"front.absorptance": [0.3, 0.9], "front.azimuth": [270, 90]})
-    solver = tj.FiniteVolume(tolerance=0.05)
+    solver = tj.FiniteVolume(tolerance=0.05, cells=16, steps=128)
     sweep = sweep_case(case, values, solver)
     assert sweep.ok.all()
     for member, (absorptance, azimuth) in enumerate([(0.3, 270), (0.3, 90), (0.9, 270), (0.9, 90)]):
         slab = case.with_numbers({"front.absorptance": absorptance, "front.azimuth": azimuth}).slab
         alone = tj.solve(slab, solver, times=sweep.t, depths=sweep.x).temperature()
-        np.testing.assert_allclose(sweep.temperature[member], alone, atol=0.05, rtol=0)
+        np.testing.assert_allclose(sweep.temperature[member], alone, atol=1e-5, rtol=0)
 
 
-def test_a_failed_member_is_named_and_has_no_temperatures(edited, tmp_path):
-    case = edited("conductivity = 2.5", "conductivity = { value = 2.5, slope = 0 }")
-    solver = tj.FiniteVolume(tolerance=0.5, cells=16, steps=32)
-    sweep = sweep_case(case, {"layers.0.conductivity.slope": [0, -1]}, solver, out=tmp_path)
+def test_members_that_miss_the_tolerance_get_a_finer_mesh(dam, dam_field):
+    _, t, truth = dam_field
+    coarse = tj.FiniteVolume(tolerance=0.005, cells=8, steps=16)
+    sweep = sweep_slab(dam, {"front.ambient.amplitude": [0, 40]}, coarse, times=t)
+    np.testing.assert_allclose(sweep.temperature[1, :, 0], truth[:, 0], atol=0.005, rtol=0)
+
+
+def test_a_failed_member_is_named_and_has_no_temperatures(tmp_path):
+    wall = {"duration": 100, "initial_temperature": 3, "front": {"h": 1, "ambient": 5}}
+    wall |= {"layers": [{"thickness": 1, "material": "brick"}], "back": {"flux": 1}}
+    # The second member overflows.
+    sweep = sweep_case(cases.Case.from_dict(wall), {"front.h": [1, 1e308]}, out=tmp_path)
     assert sweep.ok.tolist() == [True, False]
     stored = cases.read_sweep(tmp_path / "sweep.h5")
     assert np.isfinite(stored.temperature[0]).all()
     assert np.isnan(stored.temperature[1]).all()
     rows = list(csv.DictReader((tmp_path / "sweep.csv").read_text("utf-8").splitlines()))
     assert (rows[0]["status"], rows[1]["max_c"], rows[1]["time_of_max_s"]) == ("ok", "", "")
-    assert "slope=-1" in json.loads((tmp_path / "results.json").read_text("utf-8"))["failures"][0]
+    assert "front.h=1e+308" in json.loads((tmp_path / "results.json").read_text("utf-8"))["failures"][0]
     assert "were not solved" in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -131,10 +131,13 @@ def fill(
     """Solve some members in place, taking the `varied` numbers from their rows. Yields how many are done."""
     # Known while compiling, these let the solvers take their short cuts.
     fixed = tuple((name, getattr(slab, name)) for name in ("duration", "spin_up") if name not in varied)
-    done = 0
+    done, size = 0, _chunk_size(sweep, slab, solver)
     for attempt in range(1 + _REFINEMENTS):
         batch = _compiled(solver, fixed, sweep.t.tobytes(), sweep.x.tobytes())
-        for chunk, padded in _chunks(rows, _chunk_size(sweep, slab, solver)):
+        # Few distinct sizes, all powers of two, let one compilation serve many sweeps and retries.
+        size = min(size, max(2 ** (len(rows) - 1).bit_length(), 8 if attempt else 1))
+        for chunk in np.split(rows, range(size, len(rows), size)):
+            padded = np.resize(chunk, size)
             temperature, status = batch(slab, {name: sweep.values[name][padded] for name in varied})
             sweep.temperature[chunk] = np.asarray(temperature)[: len(chunk)]
             sweep.status[chunk] = np.asarray(status)[: len(chunk)]
@@ -153,14 +156,6 @@ def _chunk_size(sweep: Sweep, slab: Slab, solver: Solver) -> int:
     load = len(sweep.t) * len(sweep.x) + samples + len(slab.layers) * len(sweep.x)
     most = 2048 if isinstance(solver, Exact) else 64
     return min(most, 2 ** max(0, (_CHUNK_VALUES // load).bit_length() - 1))
-
-
-def _chunks(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows in chunks, each also padded to one power of two, so that one compilation serves many sweeps."""
-    size = min(size, 2 ** (len(rows) - 1).bit_length())
-    for first in range(0, len(rows), size):
-        chunk = rows[first : first + size]
-        yield chunk, np.resize(chunk, size)
 
 
 @functools.lru_cache(maxsize=16)

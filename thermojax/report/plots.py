@@ -46,7 +46,7 @@ def canvas(x_label: str, y_label: str, height: float = 3.4) -> tuple[Figure, Axe
 def curves(
     x: Axis, y_label: str, series: Mapping[str, Any], *, log: bool = False, legend_title: str = ""
 ) -> Figure:
-    """Named curves over one axis. NaN values are skipped."""
+    """Named curves over one axis, the first on top. NaN values are skipped."""
     figure, axes = canvas(x.label, y_label)
     for index, values in enumerate(map(np.asarray, series.values())):
         known = np.isfinite(values)
@@ -57,6 +57,7 @@ def curves(
             color=COLOURS[colour],
             linestyle=DASHES[style % len(DASHES)],
             linewidth=1.6 if known.sum() < 2000 else 0.6,
+            zorder=3 - index / len(series),
             marker="." if known.sum() < 20 else "",
         )
     if log:
