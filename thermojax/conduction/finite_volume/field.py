@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.finite_volume.march import STAGES
 from thermojax.conduction.finite_volume.mesh import Mesh, conductivity
+from thermojax.conduction.finite_volume.radau import STAGES
 from thermojax.conduction.finite_volume.scheme import cell_shape
 from thermojax.conduction.pytree import Node, Number, Rule, enforce, is_traced
 from thermojax.conduction.slab import SLACK, Profile, Slab
 
-_INSTANTS = np.append(0, STAGES)
+_INSTANTS = (0.0, *STAGES)
 
 
 def step_of(times: Number, t: Number) -> jax.Array:

@@ -16,9 +16,6 @@ from thermojax.conduction.slab import Profile, Slab
 # Cells end on this many of an initial profile's sharpest corners.
 MOST_CORNERS = 256
 
-_HALF = np.geomspace(1e-7, 0.5, 40)
-_FRACTIONS = np.concatenate([[0], _HALF, 1 - _HALF[-2::-1], [1]])
-
 
 class Mesh(NamedTuple):
     """Cells from front to back."""
@@ -45,8 +42,10 @@ def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
     root_diffusivity = jnp.sqrt(abs(conductivity(slab, layer, temperature)) / capacity)
 
     # Distances are in √s, the root of the time that heat takes to cross them.
+    half = np.append(0, np.geomspace(1e-7, 0.5, 40))
+    fractions = np.append(half, 1 - half[-2::-1])
     lengths = (jnp.diff(breaks) / root_diffusivity)[:, None]
-    ahead, behind = lengths * _FRACTIONS, lengths * (1 - _FRACTIONS)
+    ahead, behind = lengths * fractions, lengths * (1 - fractions)
     before = jnp.cumsum(lengths, 0) - lengths
     beyond = jnp.cumsum(lengths[::-1], 0)[::-1] - lengths
     reach = 10 * jnp.sqrt(scales.memory)
@@ -67,8 +66,8 @@ def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
         need += bend[:-1] * near(ahead, scales.first) - bend[1:] * near(behind, scales.first)
     varying = np.array([not solid.material.is_linear for solid in slab.solids])
     if varying.any():
-        need += 0.5 * jnp.asarray(varying)[layer, None] * _FRACTIONS
-    return subdivide(breaks, _FRACTIONS, need, cells)
+        need += 0.5 * jnp.asarray(varying)[layer, None] * fractions
+    return subdivide(breaks, fractions, need, cells)
 
 
 def _breaks(slab: Slab, edges: Number) -> tuple[Number, Number]:

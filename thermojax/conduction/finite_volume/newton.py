@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,13 @@ from thermojax.conduction.pytree import Number
 
 MOST_ITERATIONS = 60
 
+T = TypeVar("T")
 Map = Callable[[State], State]
 
 
-def _iterate(change: Map, guess: State, size: Callable[[State], Number], enough: Number) -> tuple[State, Any]:
+def iterate(
+    change: Callable[[T], T], guess: T, size: Callable[[T], Number], enough: Number
+) -> tuple[T, Number]:
     """Subtract changes until what is left of them is small enough. Also gives the size of that."""
 
     def go_on(carry: tuple) -> Number:
@@ -52,14 +55,14 @@ def find_root(
         return jax.tree.map(jnp.subtract, guess, inverse_at(guess)(residual(guess))), jnp.zeros(())
 
     def solve(function: Map, start: State) -> tuple[State, Number]:
-        return _iterate(lambda value: inverse_at(value)(function(value)), start, _kelvin, tolerance)
+        return iterate(lambda value: inverse_at(value)(function(value)), start, _kelvin, tolerance)
 
     def refine(inverse: Map, linear: Map, target: State) -> State:
         def change(value: State) -> State:
             return inverse(jax.tree.map(jnp.subtract, linear(value), target))
 
         start = inverse(target)
-        return _iterate(change, start, _largest, jnp.finfo(float).eps ** 0.6 * _largest(start))[0]
+        return iterate(change, start, _largest, jnp.finfo(float).eps ** 0.6 * _largest(start))[0]
 
     root, left = jax.lax.stop_gradient(solve(residual, guess))
 

@@ -4,33 +4,42 @@ import math
 
 import jax.numpy as jnp
 
+from thermojax.conduction.faces import Dirichlet
+from thermojax.conduction.finite_volume.boundary import signals_in
 from thermojax.conduction.finite_volume.mesh import corner_count
 from thermojax.conduction.finite_volume.steps import cycle_count, kink_count
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
 
 MOST_BYTES = 4e9
-MOST_CELL_STEPS = 4e9
+MOST_CELL_STEPS = 5e8
 
 # The periods that a run is given steps for, where its duration or a period is traced.
-_UNKNOWN_CYCLES = 8
+_UNKNOWN_CYCLES = 12
 
 
 def _rung(count: float) -> int:
-    """The next of 8, 12, 16, 24, 32, ...: so few counts that a change of values seldom compiles anew."""
-    power = 2 ** math.ceil(math.log2(max(count, 8)))
-    return power * 3 // 4 if count <= power * 3 // 4 and power > 8 else power
+    """The next on a ladder so coarse that a change of values seldom compiles anew: 32, 48, 64, 96, ...
+
+    Its rungs are closer for long runs, where marching costs more than compiling.
+    """
+    spacing = 2 ** (math.floor(math.log2(count)) - (1 if count < 4096 else 2))
+    return math.ceil(count / spacing) * spacing
 
 
 def first_counts(slab: Slab, tolerance: float, traced: bool) -> tuple[int, int]:
     """Cells and steps. A traced solve cannot try again, so it starts with more."""
-    kinks, cycles = kink_count(slab), cycle_count(slab)
+    kinks, cycles, corners = kink_count(slab), cycle_count(slab), corner_count(slab)
     cycles = _UNKNOWN_CYCLES if cycles is None else max(cycles, 1)
-    corners = corner_count(slab)
-    cells = 20 + 4 * max(len(slab.solids), 3) + 16 * min(corners, 8) + 2 * corners
-    steps = 16 + 16 * cycles + 12 * min(kinks, 8) + 4 * kinks
+    # A held face passes a kink on to the wall unsoftened.
+    held = any(isinstance(face, Dirichlet) and signals_in(face) for face in (slab.front, slab.back))
+    per_kink = (12 if held else 3) * (2 if traced else 1)
+    cells = 20 + 4 * max(len(slab.solids), 3) + 32 * held + 16 * min(corners, 8) + 2 * corners
+    steps = 16 + 16 * cycles + 32 * held + 12 * min(kinks, 8)
+    if traced:
+        cells, steps = 2 * cells + 32, 2 * steps + 96
     factor = max(1e-3 / tolerance, 1) ** 0.25
-    return _rung(cells * factor * (3 if traced else 1)), _rung(steps * factor * (3 if traced else 1))
+    return _rung(cells * factor), _rung((steps + per_kink * kinks) * factor)
 
 
 def refusal(slab: Slab, cells: int, steps: int, times: Number | None, depths: Number | None) -> str | None:

@@ -1,6 +1,9 @@
 """One solve at a fixed resolution, checked against another with half the cells and half the steps."""
 
-from functools import partial
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -8,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.finite_volume.field import History, cell_of, step_of
-from thermojax.conduction.finite_volume.march import Tally, march
+from thermojax.conduction.finite_volume.march import Plan, Progress, Tally, march, record
 from thermojax.conduction.finite_volume.mesh import graded_nodes, mesh_on
+from thermojax.conduction.finite_volume.modal import march_in_modes, pays
 from thermojax.conduction.finite_volume.scales import scales_of, start_temperature
 from thermojax.conduction.finite_volume.scheme import Scheme
+from thermojax.conduction.finite_volume.start import initial_state
 from thermojax.conduction.finite_volume.steps import graded_times
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Settled, Slab
@@ -24,7 +29,11 @@ class Checks(NamedTuple):
     error_estimate: Number  # K
     energy_imbalance: Number
     unconverged: Number  # K
-    least_conductance: Number  # W/m²K
+    least_conductivity: Number  # W/mK
+
+    def converged(self, tolerance: float) -> Number:
+        settled = self.unconverged <= 10 * newton_tolerance(tolerance)
+        return settled & (self.least_conductivity > 0) & (self.energy_imbalance < math.inf)
 
 
 def newton_tolerance(tolerance: Number) -> Number:
@@ -32,9 +41,15 @@ def newton_tolerance(tolerance: Number) -> Number:
 
 
 def _history(
-    slab: Slab, nodes: Number, grid: Number, cells: Number | None, times: Number | None, tolerance: Number
+    marcher: Callable[..., Progress],
+    slab: Slab,
+    nodes: Number,
+    grid: Number,
+    cells: Number | None,
+    times: Number | None,
+    tolerance: Number,
 ) -> tuple[History, Number, Tally]:
-    """March, and keep the given cells in the steps that hold `times`. None stands for all."""
+    """March, keeping `cells` in the steps that hold `times`; None is all. Also gives the energy imbalance."""
     scheme = Scheme(slab, mesh_on(slab, nodes), start_temperature(slab, 0.0))
     steps = size = len(grid) - 1
     step_slots, cell_slots = jnp.arange(steps), jnp.arange(len(nodes) - 1)
@@ -43,26 +58,41 @@ def _history(
         step_slots = jnp.full(steps, size).at[step_of(grid, times)].min(jnp.arange(size))
     if cells is not None:
         cell_slots = cell_slots.at[cells].set(jnp.arange(len(cells)))
-    records, imbalance, tally = march(
-        scheme, grid, step_slots, size, slice(None) if cells is None else cells, newton_tolerance(tolerance)
-    )
+    kept, tolerance = slice(None) if cells is None else cells, newton_tolerance(tolerance)
+    first, left = initial_state(scheme, tolerance)
+    # The last slot takes the steps that are not kept.
+    records = jnp.zeros((size + 1, 4, *record(first, kept).shape))
+    tally = Tally(jnp.zeros(()), jnp.zeros(()), left, scheme.least_conductivity(first))
+    plan = Plan.through(scheme, grid, step_slots)
+    last, records, tally = marcher(scheme, Progress(first, records, tally), plan, kept, tolerance)
+    stored = jax.lax.stop_gradient(scheme.capacity * (last.mean - first.mean))
+    moved = jnp.maximum(tally.exchanged + abs(stored).sum(), 1e-6 * scheme.capacity.sum())
+    imbalance = abs(stored.sum() - tally.supplied) / moved
     return History(scheme.mesh, grid, scheme.reference, records, step_slots, cell_slots), imbalance, tally
 
 
-@partial(jax.jit, static_argnames=("cells", "steps"))
-def run(
-    slab: Slab, times: Number | None, depths: Number | None, tolerance: Number, cells: int, steps: int
+def _run(
+    traced: bool,
+    slab: Slab,
+    times: Number | None,
+    depths: Number | None,
+    tolerance: Number,
+    cells: int,
+    steps: int,
 ) -> tuple[History, jax.Array]:
     """The history of the finer run, and its `Checks` as one array."""
     scales = scales_of(slab, times)
     nodes, grid = graded_nodes(slab, scales, cells), graded_times(slab, scales, steps)
+    marcher = march_in_modes if not traced and pays(slab, cells, steps) else march
     few = depths is not None and len(depths) < cells // 2
     pairs = cell_of(nodes, depths) // 2 if few else jnp.arange(cells // 2)
     halves = jnp.concatenate([2 * pairs, 2 * pairs + 1])
-    history, imbalance, tally = _history(slab, nodes, grid, halves if few else None, times, tolerance)
+    history, imbalance, tally = _history(
+        marcher, slab, nodes, grid, halves if few else None, times, tolerance
+    )
 
     slab, nodes, grid, times, fine = jax.lax.stop_gradient((slab, nodes, grid, times, history))
-    coarse, _, _ = _history(slab, nodes[::2], grid[::2], pairs if few else None, times, tolerance)
+    coarse, _, _ = _history(marcher, slab, nodes[::2], grid[::2], pairs if few else None, times, tolerance)
     if times is None:
         step = jnp.arange(steps)
         t = grid[:-1] + jnp.diff(grid) * np.resize([0.5, 1], steps)
@@ -81,4 +111,18 @@ def run(
     if not isinstance(slab.initial_temperature, Settled):
         judged &= t > slab.begin
     estimate = jnp.where(judged, abs(ours - theirs).max(1), 0).max() / _DIFFERENCE_PER_ERROR
-    return history, jnp.stack(Checks(estimate, imbalance, tally.unconverged, tally.least_conductance))
+    estimate += 2 * jnp.finfo(float).eps * abs(ours).max()
+    checks = Checks(estimate, imbalance, tally.unconverged, tally.least_conductivity)
+    return history, jax.lax.stop_gradient(jnp.stack(checks))
+
+
+@cache
+def compiled_run(traced: bool) -> Callable[..., tuple[History, jax.Array]]:
+    """`_run` under `jit`. Only an outermost `jit` can take options, such as this that halves compile time."""
+    jit = partial(jax.jit, partial(_run, traced), static_argnames=("cells", "steps"))
+    options = {"xla_cpu_use_fusion_emitters": False}
+    if not traced:
+        with suppress(jax.errors.JaxRuntimeError):  # XLA may drop the option
+            jax.jit(lambda: 0, compiler_options=options).lower().compile()
+            return jit(compiler_options=options)
+    return jit()

@@ -44,6 +44,10 @@ def moments_at(slab: Slab, times: Number) -> Moment:
     return Moment(times, [jnp.vectorize(signal)(times) for signal in signals_in(forced_parts(slab))])
 
 
+def has_constant_conductivity(slab: Slab) -> bool:
+    return all(solid.material.is_linear for solid in slab.solids)
+
+
 def cell_shape(
     slab: Slab, layer: Number, width: Number, mean: Number, tilt: Number, front: Number, back: Number
 ) -> tuple[Number, Number, Number]:
@@ -53,7 +57,7 @@ def cell_shape(
     """
     k = conductivity(slab, layer, mean)
     bow = (front - back) * (width / (12 * k))
-    if not all(solid.material.is_linear for solid in slab.solids):
+    if not has_constant_conductivity(slab):
         # It is the integral of k over temperature whose curvature and slope the fluxes give.
         offsets = jnp.stack([tilt / 2, jnp.zeros_like(tilt), -tilt / 2])
         ahead, behind = conductivity(slab, layer, mean + offsets[::2])
@@ -89,19 +93,23 @@ class Scheme(NamedTuple):
         )
         return mean + (bow + drop / 2), mean + (bow - drop / 2), k
 
+    def least_conductivity(self, state: State) -> Number:
+        """At any edge, in W/mK. Infinite where every k is a constant, and so was checked beforehand."""
+        if has_constant_conductivity(self.slab):
+            return jnp.full((), jnp.inf)
+        edges = self.reference + jnp.stack(self._edges(state)[:2])
+        return conductivity(self.slab, self.mesh.layer, edges).min()
+
+    def surface_rises(self, state: State) -> tuple[Number, Number]:
+        """At the front and the back face, outside any contact there."""
+        (front, back, _), contact = self._edges(state), self.mesh.contact
+        return front[0] + contact[0] * state.flux[0], back[-1] - contact[-1] * state.flux[-1]
+
     def _faces(self, state: State, moment: Moment) -> list[tuple]:
         """Each face with its temperature, its inflow and the time."""
-        front, back, _ = self._edges(state)
-        faces, contact = knowing(forced_parts(self.slab), *moment), self.mesh.contact
-        return [
-            (faces[0], self.reference + front[0] + contact[0] * state.flux[0], state.flux[0], moment.time),
-            (
-                faces[1],
-                self.reference + back[-1] - contact[-1] * state.flux[-1],
-                -state.flux[-1],
-                moment.time,
-            ),
-        ]
+        faces, rises = knowing(forced_parts(self.slab), *moment), self.surface_rises(state)
+        inflows = state.flux[0], -state.flux[-1]
+        return [(faces[side], self.reference + rises[side], inflows[side], moment.time) for side in (0, 1)]
 
     def residual(self, state: State, rate: State, moment: Moment) -> State:
         """Of the heat balances, their first moments, and the conditions at the edges."""

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from numbers import Integral, Real
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,12 @@ import numpy as np
 from thermojax.conduction.finite_volume.field import StoredField
 from thermojax.conduction.finite_volume.mesh import corner_count
 from thermojax.conduction.finite_volume.resolution import first_counts, refusal
-from thermojax.conduction.finite_volume.run import Checks, newton_tolerance, run
+from thermojax.conduction.finite_volume.run import Checks, compiled_run
 from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.pytree import Number, check, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status, as_axis
 from thermojax.errors import ComputationError, InputError
-
-_MOST_RUNS = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,39 +44,29 @@ class FiniteVolume:
         cells, steps = self._first_counts(slab, traced)
         if reason := refusal(slab, cells, steps, times, depths):
             raise InputError(reason)
-        tolerance = min(float(self.tolerance), 1e-3)
-        for _ in range(_MOST_RUNS):
-            history, packed = run(slab, times, depths, tolerance, cells, steps)
-            checks = Checks(*(packed if is_traced(packed) else np.asarray(packed).tolist()))
-            converged = (checks.unconverged <= 10 * newton_tolerance(tolerance)) & (
-                checks.least_conductance > 0
-            )
-            converged &= checks.energy_imbalance < math.inf
-            accurate = (checks.error_estimate <= self.tolerance) | (self.tolerance == math.inf)
-            if is_traced(packed):
-                status = jnp.where(accurate, int(Status.OK), int(Status.INACCURATE))
-                status = jnp.where(converged, status, int(Status.NOT_CONVERGED))
-            elif converged and accurate:
-                status = Status.OK
-            else:
-                finer = self._finer(cells, steps, checks.error_estimate if converged else math.nan)
-                if (
-                    finer == (cells, steps)
-                    or refusal(slab, *finer, times, depths)
-                    or (not converged and _ >= 1)
-                ):
-                    break
-                cells, steps = finer
-                continue
-            statistics = {
-                "error_estimate": checks.error_estimate,
-                "energy_imbalance": checks.energy_imbalance,
-                "cells": cells,
-                "steps": steps,
-            }
-            field = StoredField(slab, history, times, depths)
-            return Solution(slab, field, "fv", status, statistics, times, depths)
-        raise ComputationError(self._failure(checks, converged, cells, steps))
+        previous = None
+        while True:
+            history, packed = compiled_run(traced)(slab, times, depths, self._aim, cells, steps)
+            checks = Checks(*(packed if traced else np.asarray(packed).tolist()))
+            status = self._status(checks, jnp if traced else np)
+            if traced or status == Status.OK:
+                break
+            factor = 4 if checks.error_estimate > 16 * self.tolerance and status == Status.INACCURATE else 2
+            finer = self.cells or factor * cells, self.steps or factor * steps
+            # A NaN estimate counts as no gain.
+            stalled = previous is not None and not checks.error_estimate < previous.error_estimate / 1.5
+            hopeless = previous is not None and status == Status.NOT_CONVERGED
+            if finer == (cells, steps) or stalled or hopeless or refusal(slab, *finer, times, depths):
+                raise ComputationError(self._failure(checks, cells, steps))
+            (cells, steps), previous = finer, checks
+        statistics = {
+            "error_estimate": checks.error_estimate,
+            "energy_imbalance": checks.energy_imbalance,
+            "cells": cells,
+            "steps": steps,
+        }
+        field = StoredField(slab, history, times, depths)
+        return Solution(slab, field, "fv", status if traced else int(status), statistics, times, depths)
 
     def resolved(
         self, slab: Slab, times: Number | None = None, depths: Number | None = None
@@ -112,18 +101,24 @@ class FiniteVolume:
         cells, steps = first_counts(slab, self.tolerance, traced)
         return int(self.cells or cells), int(self.steps or steps)
 
-    def _finer(self, cells: int, steps: int, estimate: float) -> tuple[int, int]:
-        factor = 4 if estimate > 16 * self.tolerance else 2
-        return self.cells or factor * cells, self.steps or factor * steps
+    @property
+    def _aim(self) -> float:
+        """The tolerance that iterations within a step are scaled to."""
+        return min(float(self.tolerance), 1e-3)
 
-    def _failure(self, checks: Checks, converged: bool, cells: int, steps: int) -> str:
-        if checks.least_conductance <= 0:
-            return "a conductivity is zero or negative at temperatures that the wall reaches: check its k(T)"
-        if not converged:
-            return (
-                f"finite volumes did not converge with {cells} cells and {steps} steps: check that each face's "
-                "heat flux and each conductivity is finite and smooth, and that the wall does not run away"
-            )
+    def _status(self, checks: Checks, xp: ModuleType) -> Number:
+        accuracy = xp.where(checks.error_estimate <= self.tolerance, int(Status.OK), int(Status.INACCURATE))
+        return xp.where(checks.converged(self._aim), accuracy, int(Status.NOT_CONVERGED))
+
+    def _failure(self, checks: Checks, cells: int, steps: int) -> str:
+        if not checks.converged(self._aim):
+            cause = "check that each face's heat flux is finite and continuous"
+            if checks.least_conductivity < math.inf:
+                cause = (
+                    f"k(T) must stay positive at every temperature that the wall reaches, and the least "
+                    f"conductivity met was {checks.least_conductivity:.3g} W/mK; if that is right, {cause}"
+                )
+            return f"finite volumes did not converge with {cells} cells and {steps} steps: {cause}"
         advice = "raise the tolerance, or pass the times= and depths= that matter"
         if self.cells or self.steps:
             advice = "raise the tolerance, or the fixed cells and steps"

@@ -15,8 +15,6 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Profile, Settled
 from thermojax.errors import InputError
 
-_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-
 
 def initial_state(scheme: Scheme, tolerance: Number) -> tuple[State, Number]:
     """The state at the slab's `begin`, and the error in K that iterating for it left."""
@@ -44,11 +42,11 @@ def initial_state(scheme: Scheme, tolerance: Number) -> tuple[State, Number]:
 
 def _projected(scheme: Scheme, profile: Profile) -> State:
     """The state with the profile's heat, and its first moment, in every cell."""
-    mesh = scheme.mesh
-    x = mesh.nodes[:-1, None] + jnp.diff(mesh.nodes)[:, None] * (1 + _POINTS) / 2
+    mesh, (points, weights) = scheme.mesh, np.polynomial.legendre.leggauss(8)
+    x = mesh.nodes[:-1, None] + jnp.diff(mesh.nodes)[:, None] * (1 + points) / 2
     rise = profile(x) - scheme.reference
-    mean = (rise * _WEIGHTS).sum(1) / 2
-    tilt = -3 * ((rise - mean[:, None]) * _POINTS * _WEIGHTS).sum(1)
+    mean = (rise * weights).sum(1) / 2
+    tilt = -3 * ((rise - mean[:, None]) * points * weights).sum(1)
     flux = conductivity(scheme.slab, mesh.layer, mean + scheme.reference) * tilt / mesh.width
     # Of an edge's two cells the wider is followed, since a wrong flux would bend that one more.
     flux, width = jnp.pad(flux, 1), jnp.pad(mesh.width, 1)

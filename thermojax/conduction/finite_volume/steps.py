@@ -10,17 +10,18 @@ from thermojax.conduction.forcing import Sampled, Sinusoid
 from thermojax.conduction.pytree import Number, is_traced
 from thermojax.conduction.slab import Slab
 
-_FRACTIONS = np.concatenate([[0], np.geomspace(1e-10, 1e-2, 24)[:-1], np.geomspace(1e-2, 1, 16)])
 _POWER = 2.5
 
 
 def kink_count(slab: Slab) -> int:
-    """The number of distinct sample times inside the run; at most that, where they are traced."""
+    """The number of distinct sample times inside the run, or a guess where they are traced."""
     tables = list({id(table.times): table.times for table in slab.signals(Sampled)}.values())
     if not tables:
         return 0
     if is_traced(tables):
-        return sum(np.shape(table)[-1] for table in tables)
+        # Tables mostly share their times. If these do not, a third of the total still leaves enough steps.
+        sizes = [np.shape(table)[-1] for table in tables]
+        return max(*sizes, sum(sizes) // 3)
     if all(np.array_equal(table, tables[0]) for table in tables[1:]):
         knots = np.asarray(tables[0])
     else:
@@ -44,7 +45,8 @@ def graded_times(slab: Slab, scales: Scales, steps: int) -> jax.Array:
     """The times between an even number of steps. Every other one is on each kink too."""
     breaks = _breaks(slab, steps // 2)
     lengths = jnp.diff(breaks)[:, None]
-    since_kink = lengths * _FRACTIONS
+    fractions = np.concatenate([[0], np.geomspace(1e-10, 1e-2, 16)[:-1], np.geomspace(1e-2, 1, 12)])
+    since_kink = lengths * fractions
     elapsed = breaks[:-1, None] - slab.begin + since_kink
     need = 0.7 * crowding(elapsed, scales.forcing / 4, _POWER)
     need += scales.jumps.max() * crowding(elapsed, scales.first / 4, _POWER)
@@ -52,7 +54,7 @@ def graded_times(slab: Slab, scales: Scales, steps: int) -> jax.Array:
         need += 2 * np.pi * since_kink / jnp.asarray([wave.period for wave in waves]).min()
     if tables := slab.signals(Sampled):
         need += _after_kinks(tables, breaks, since_kink)
-    return subdivide(breaks, _FRACTIONS, need, steps)
+    return subdivide(breaks, fractions, need, steps)
 
 
 def _breaks(slab: Slab, most: int) -> Number:
@@ -77,4 +79,7 @@ def _after_kinks(tables: list[Sampled], breaks: Number, since_kink: Number) -> N
     change = jnp.diff(values) / jnp.maximum(jnp.ptp(values, axis=1, keepdims=True), 1e-12)
     bend = (abs(jnp.diff(change / lengths, prepend=0)) * shorter).max(0) ** 0.25
     move = abs(change).max(0) ** 0.25
-    return bend[:, None] * crowding(since_kink, shorter[:, None] / 4, _POWER) + move[:, None] * _FRACTIONS
+    return (
+        bend[:, None] * crowding(since_kink, shorter[:, None] / 4, _POWER)
+        + (move / lengths)[:, None] * since_kink
+    )
