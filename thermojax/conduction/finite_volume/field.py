@@ -11,7 +11,7 @@ from thermojax.conduction.finite_volume.mesh import Mesh, conductivity
 from thermojax.conduction.finite_volume.radau import STAGES
 from thermojax.conduction.finite_volume.scheme import cell_shape
 from thermojax.conduction.pytree import Node, Number, Rule, enforce, is_traced
-from thermojax.conduction.slab import SLACK, Profile, Slab
+from thermojax.conduction.slab import Profile, Slab
 
 _INSTANTS = (0.0, *STAGES)
 
@@ -91,7 +91,7 @@ def _match(name: str, asked: Number, axis: str, stored: Number | None) -> tuple[
     xp = jnp if is_traced(asked, stored) else np
     asked, ordered = xp.asarray(asked), xp.sort(xp.asarray(stored))
     nearest = ordered[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, asked)]
-    found = abs(nearest - asked) <= SLACK * abs(asked)
+    found = abs(nearest - asked) <= max(1e-12, 4 * float(jnp.finfo(float).eps)) * abs(asked)
     enforce([Rule(name, asked, found, f"one of the {axis} that were passed to solve")])
     return nearest, found
 

@@ -77,15 +77,10 @@ def _responses(inertia: Number, stiffness: Number) -> list[Number]:
     return [1 / (inertia * real + stiffness), along * scale, -across * scale]
 
 
-def _solve_three(matrix: list[list[Number]], right: list[Number]) -> Number:
-    """Cramer's rule on scalars, which fuse into one kernel."""
-
-    def cofactor(row: int, column: int) -> Number:
-        upper, lower = matrix[row - 2], matrix[row - 1]
-        return upper[column - 2] * lower[column - 1] - upper[column - 1] * lower[column - 2]
-
-    determinant = sum(matrix[0][column] * cofactor(0, column) for column in range(3))
-    return jnp.stack([sum(cofactor(i, j) * right[i] for i in range(3)) / determinant for j in range(3)])
+def _solve_three(matrix: Number, right: Number) -> Number:
+    """Cramer's rule, which is far quicker at this size than a call to a library."""
+    cofactors = jnp.cross(jnp.roll(matrix, -1, 0), jnp.roll(matrix, -2, 0))
+    return mix(right, cofactors) / mix(matrix[0], cofactors[0, :, None])
 
 
 def march_in_modes(
@@ -116,21 +111,22 @@ def march_in_modes(
         return slopes[1][side] * rise - miss, slopes[1][side] - slope
 
     def one_step(carry: tuple, step: tuple) -> tuple[tuple, tuple]:
-        (z, rises), (sight, offset, gain, decay, load, intake, moments) = carry, step
-        free = (sight * z).sum(1) + offset
-        at_stages = [jax.tree.map(lambda part, i=i: part[i], moments) for i in range(3)]
+        (z, rises), (by_mode, by_stage) = carry, step
+        sight, intake, decay, load = by_mode[:3], by_mode[3:6], by_mode[6], by_mode[7]
+        free = (sight * z).sum(1) + by_stage[:, 0]
+
+        def drives(rises: Number) -> tuple[Number, Number]:
+            return jax.vmap(drive)(rises, Moment(by_stage[:, 4], list(by_stage[:, 5:].T)))
 
         def change(rises: Number) -> Number:
-            u, du = zip(*(drive(rises[i], at_stages[i]) for i in range(3)), strict=True)
-            matrix = [[(i == j) - gain[i, j] * du[j] for j in range(3)] for i in range(3)]
-            miss = [rises[i] - free[i] - sum(gain[i, j] * u[j] for j in range(3)) for i in range(3)]
-            return _solve_three(matrix, miss)
+            (u, du), gain = drives(rises), by_stage[:, 1:4]
+            return _solve_three(np.eye(3) - gain * du, rises - free - (gain * u).sum(1))
 
         rises, left = iterate(change, rises, lambda step: abs(step).max(), tolerance)
-        u = jax.vmap(drive)(rises, moments)[0]
+        u = drives(rises)[0]
         return (decay * z + load + mix(u, intake), rises), (z, jnp.append(u, left))
 
-    def matrices(length: Number, known: Number) -> tuple:
+    def matrices(length: Number, known: Number, moments: Moment) -> tuple[Number, Number]:
         """How a step's surface and last modes follow from its first modes and the face's drive."""
         response, to_lag = _responses(modes.inertia / length, stiffness), lag_matrices(length)
         sight = shift * seen - seen * stiffness * mix(to_lag.sum(2).T, response)
@@ -139,7 +135,9 @@ def march_in_modes(
         intake = mix(_projections(0)[:, -1].T, response)
         load = sum(intake[i] * _product(known[i], modes.gains) for i in range(3))
         decay = 1 - stiffness * sum(intake)
-        return sight, (gain * known).sum((1, 2)), gain[..., side], decay, load, intake * modes.gains[side]
+        # Packed, since every array that the loop slices costs as much as its arithmetic.
+        by_stage = (gain * known).sum((1, 2)), gain[..., side], moments.time, *moments.values
+        return jnp.vstack([sight, intake * modes.gains[side], decay, load]), jnp.column_stack(by_stage)
 
     def lag_matrices(length: Number) -> Number:
         return shift * _projections(0) - _projections(1) / length
@@ -155,7 +153,7 @@ def march_in_modes(
     def one_block(carry: tuple, block: Plan) -> tuple[tuple, None]:
         marching, (state, records, tally) = carry
         known = jax.vmap(jax.vmap(known_inputs))(block.moments)
-        steps = *jax.vmap(matrices)(block.length, known), block.moments
+        steps = jax.vmap(matrices)(block.length, known, block.moments)
         marching, (z, found) = jax.lax.scan(one_step, marching, steps)
         lags = jax.vmap(lag)(block.length, z, known.at[..., side].set(found[:, :3]))
         values = _product(lags, outputs)

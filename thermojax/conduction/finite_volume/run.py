@@ -71,6 +71,20 @@ def _history(
     return History(scheme.mesh, grid, scheme.reference, records, step_slots, cell_slots), imbalance, tally
 
 
+def _errors(slab: Slab, fine: History, coarse: History, pairs: Number, t: Number, step: Number) -> Number:
+    """The finer run's error at each time, from the edges and middles of both halves of some coarse cells."""
+    half, across = np.repeat([[0, 0, 0, 1, 1], [0, 0.5, 1, 0.5, 1]], len(pairs), 1)
+    whole = jnp.tile(pairs, 5)
+    meet = fine.mesh.width[2 * whole] / coarse.mesh.width[whole]
+    across_whole = jnp.where(half > 0, meet + across * (1 - meet), across * meet)
+    ours, _ = fine.inside(slab, fine.cells_at(t, step), 2 * whole + half.astype(int), across)
+    theirs, _ = coarse.inside(slab, coarse.cells_at(t, step // 2), whole, across_whole)
+    # A step as long as all the time before it is too coarse to gain the full order.
+    haste = jnp.diff(fine.times)[step] / jnp.maximum(fine.times[step + 1] - slab.begin, 1e-12)
+    error = abs(ours - theirs).max(1) * (1 + 5 * haste) / _DIFFERENCE_PER_ERROR
+    return error + 2 * jnp.finfo(float).eps * abs(ours).max(1)
+
+
 def _run(
     traced: bool,
     slab: Slab,
@@ -94,24 +108,13 @@ def _run(
     slab, nodes, grid, times, fine = jax.lax.stop_gradient((slab, nodes, grid, times, history))
     coarse, _, _ = _history(marcher, slab, nodes[::2], grid[::2], pairs if few else None, times, tolerance)
     if times is None:
-        step = jnp.arange(steps)
-        t = grid[:-1] + jnp.diff(grid) * np.resize([0.5, 1], steps)
-        judged = (t >= slab.begin + scales.first) & (grid[1:] >= 0)
+        # A cubic through the stages strays most at these parts of a coarse step's two halves.
+        t, step = grid[:-1] + jnp.diff(grid) * np.resize([0.8, 0.7], steps), jnp.arange(steps)
+        judged = (t >= slab.begin + scales.first / 2) & (grid[1:] >= 0)
     else:
-        t, step, judged = times, step_of(grid, times), True
-    # Each coarse cell is compared at its two edges and where its halves meet.
-    zeros, ones = jnp.zeros(len(pairs)), jnp.ones(len(pairs))
-    meet = fine.mesh.width[2 * pairs] / coarse.mesh.width[pairs]
-    ours, _ = fine.inside(
-        slab, fine.cells_at(t, step), jnp.append(2 * pairs, halves), jnp.concatenate([zeros, ones, ones])
-    )
-    theirs, _ = coarse.inside(
-        slab, coarse.cells_at(t, step // 2), jnp.tile(pairs, 3), jnp.concatenate([zeros, meet, ones])
-    )
-    if not isinstance(slab.initial_temperature, Settled):
-        judged &= t > slab.begin
-    estimate = jnp.where(judged, abs(ours - theirs).max(1), 0).max() / _DIFFERENCE_PER_ERROR
-    estimate += 2 * jnp.finfo(float).eps * abs(ours).max()
+        t, step = times, step_of(grid, times)
+        judged = (t > slab.begin) | isinstance(slab.initial_temperature, Settled)
+    estimate = jnp.where(judged, _errors(slab, fine, coarse, pairs, t, step), 0).max()
     checks = Checks(estimate, imbalance, tally.unconverged, tally.least_conductivity)
     return history, jax.lax.stop_gradient(jnp.stack(checks))
 

@@ -1,0 +1,100 @@
+"""Finite volumes beside SciPy, on the dam's half day and on a year of hourly weather.
+
+SciPy is shown at its fastest setting that comes within 1e-3 K, and within our own error.
+"""
+
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import dam
+from benchmarks.measure import Row, best_of, in_fresh_process, timed
+from benchmarks.peers import scipy_finite_volume as peer
+
+TARGET = 1e-3  # K
+
+
+def _dam():
+    """The slab, depths, times, known answer, the peer's forcing and emission, and the peer's settings."""
+
+    def forcing(t):
+        return dam.H * (dam.INITIAL + dam.AMPLITUDE * np.sin(2 * np.pi * t / dam.PERIOD)), dam.H + 0 * t
+
+    settings = [("Crank-Nicolson", cells, n) for cells in (20, 30, 40, 80, 160) for n in (4, 6, 8, 16, 48)]
+    for method in ("BDF", "LSODA"):
+        settings += [(method, cells, tolerance) for cells in (30, 40, 160) for tolerance in (1e-5, 1e-7)]
+    return dam.slab(), dam.DEPTHS, dam.TIMES, dam.TEMPERATURES, (forcing, 0.0), settings
+
+
+def _weather(days):
+    """As `_dam`, for the same wall facing south in Greensboro. The answer is our own at 1e-5 K."""
+    import pvlib
+
+    import thermojax as tj
+    from thermojax.conduction.materials import STEFAN_BOLTZMANN
+    from thermojax.conduction.weather import read_weather, weather_face
+
+    weather = read_weather(Path(pvlib.__file__).parent / "data" / "723170TYA.CSV")
+    times, depths = 3600.0 * np.arange(24 * days + 1), np.array([0, 0.025, 0.05, 0.2])
+    surface = {"tilt": 90, "azimuth": 180, "absorptance": 0.65, "emissivity": 0.9}
+    face = weather_face(weather, start=datetime(2023, 1, 1), duration=times[-1], **surface)
+    slab = dam.slab().replace(front=face, duration=times[-1])
+    knots, absorbed = (
+        face.sun.times,
+        face.absorptance * face.sun.values + face.emissivity * face.longwave.values,
+    )
+    columns = absorbed, face.convection(face.wind_speed.values), face.temp_air.values
+
+    def forcing(t):
+        radiation, h, air = (np.interp(t, knots, column) for column in columns)
+        return radiation + h * air, h
+
+    truth = tj.solve(slab, tj.FiniteVolume(1e-5), times=times, depths=depths).temperature()
+    settings = [("Crank-Nicolson", cells, n) for cells, n in ((40, 60), (40, 90), (50, 120), (60, 150))]
+    settings.append(("LSODA", 50, 1e-6))
+    return slab, depths, times, np.asarray(truth), (forcing, face.emissivity * STEFAN_BOLTZMANN), settings
+
+
+def _scipy(front, depths, times, method, cells, setting):
+    mesh = peer.grid(cells)
+    if method == "Crank-Nicolson":
+        return peer.at_depths(mesh, peer.crank_nicolson(mesh, *front, times, setting), depths)
+    return peer.at_depths(mesh, peer.adaptive(mesh, *front, times, method, setting), depths)
+
+
+def compare(days: int | None) -> dict[str, dict[str, float]]:
+    """The figures of each tool, on so many days of weather or else on the dam."""
+    import thermojax as tj
+
+    slab, depths, times, truth, front, settings = _weather(days) if days else _dam()
+
+    def ours():
+        return tj.solve(slab, tj.FiniteVolume(), times=times, depths=depths).temperature()
+
+    values, cold = timed(ours)
+    error, warm = dam.score(values, truth)["error_k"], best_of(ours, 5 if days else 200)
+    figures = {"thermojax": {"cold_s": cold, "warm_s": warm, "error_k": error}}
+    trials = {}
+    for setting in settings:
+        call = partial(_scipy, front, depths, times, *setting)
+        values, seconds = timed(call)
+        seconds = min(seconds, best_of(call, 1 if days else 10)) if seconds < 10 else seconds
+        trials[setting] = {"warm_s": seconds, "error_k": dam.score(values, truth)["error_k"]}
+    for limit in (TARGET, error):
+        for method in dict.fromkeys(setting[0] for setting in trials):
+            good = [key for key, trial in trials.items() if key[0] == method and trial["error_k"] <= limit]
+            if good:
+                best = min(good, key=lambda key: trials[key]["warm_s"])
+                figures["SciPy {}, {} cells a layer, {:g}".format(*best)] = trials[best]
+    return figures
+
+
+def run(quick: bool) -> list[Row]:
+    tasks = {"dam, 12 h": None} | ({} if quick else {"a year of hourly weather": 365})
+    return [
+        Row(task, tool, figures)
+        for task, days in tasks.items()
+        for tool, figures in in_fresh_process(__name__, "compare", days).items()
+    ]
