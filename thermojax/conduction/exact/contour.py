@@ -50,3 +50,13 @@ def exponential_tail(z: jax.Array, order: int) -> jax.Array:
     for n in reversed(range(14)):
         total = total * z + 1 / math.factorial(n + order)
     return total
+
+
+@jax.custom_jvp
+def reciprocal(z: jax.Array) -> jax.Array:
+    """1/z for |z| between 1e-18 and 1e18. XLA's own guards the extremes, and is slow to compile and run."""
+    scale = 1 / (z.real**2 + z.imag**2)
+    return jax.lax.complex(z.real * scale, -z.imag * scale)
+
+
+reciprocal.defjvps(lambda tangent, inverse, z: -tangent * inverse * inverse)

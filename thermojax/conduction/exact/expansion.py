@@ -1,12 +1,13 @@
 """A slab's forcing as a sum of exponentials in time, to each of which the wall responds in closed form."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.exact.contour import Contour, exponential_tail
+from thermojax.conduction.exact.contour import Contour, exponential_tail, reciprocal
 from thermojax.conduction.exact.transfer import Load, conditions
 from thermojax.conduction.forcing import Decay, Sampled, Sinusoid, average, terms
 from thermojax.conduction.pytree import Number
@@ -16,15 +17,18 @@ STEADY = 1e-20 + 0j  # stands for s = 0, where the transfer functions are 0/0
 
 
 class _Drive(NamedTuple):
-    """One term of a forcing. `gain` routes it to its row of `Load.channels`."""
+    """One term of a forcing, and the factor with which it enters its entry of `Load.channels`."""
 
-    gain: jax.Array
+    channel: int
+    gain: Number
     term: Number
 
 
 class _Modes(NamedTuple):
-    load: Load
+    s: jax.Array
     basis: jax.Array  # [t, s]
+    channels: dict[int, Number]
+    profile: Number = 0.0
 
 
 def datum(slab: Slab, x: Number) -> Number:
@@ -35,71 +39,79 @@ def datum(slab: Slab, x: Number) -> Number:
     return jnp.zeros(jnp.shape(x)) + (0.0 if isinstance(start, Settled) else start)
 
 
-def expand(slab: Slab, t: jax.Array, contour: Contour) -> _Modes:
-    """A load and a basis such that the rise is Re(basis @ response to the load)."""
-    drives = list(_drives(slab))
-    start = slab.initial_temperature
-    front, back = conditions(slab)
-    modes = []
+def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, jax.Array]:
+    """A load and a basis [t, s] such that the rise is Re(basis @ response to the load)."""
+    faces = conditions(slab)
+    inputs = [face.drives for face in faces] + [((1.0, layer.source),) for layer in slab.solids]
+    drives = [
+        _Drive(channel, gain, term)
+        for channel, forcings in enumerate(inputs)
+        for gain, forcing in forcings
+        for term in terms(forcing)
+    ]
+    start, modes = slab.initial_temperature, []
+    held: dict[int, Number] = defaultdict(float)  # what each channel stood at before the run
     if isinstance(start, Settled):
-        held = sum(gain * average(term, slab.begin, slab.duration) for gain, term in drives)
-        modes.append(_single(STEADY, held, jnp.ones_like(t)))
+        for channel, gain, term in drives:
+            held[channel] += gain * average(term, slab.begin, slab.duration)
+        modes.append(_Modes(jnp.full(1, STEADY), jnp.ones((len(t), 1)), held))
     else:
-        faces = front.on_temperature * datum(slab, 0.0), back.on_temperature * datum(slab, slab.thickness)
-        held = jnp.array([*faces] + [0.0] * len(slab.solids))[:, None]
+        for channel, depth in enumerate((0.0, slab.thickness)):
+            held[channel] = faces[channel].on_temperature * datum(slab, depth)
     if isinstance(start, Settled) and start.periodic:
-        modes += [_harmonic(gain, term, t, 0.0) for gain, term in drives if isinstance(term, Sinusoid)]
+        modes += [_harmonic(drive, t, 0.0) for drive in drives if isinstance(drive.term, Sinusoid)]
     else:
-        started = t > slab.begin
-        modes += [
-            mode._replace(basis=mode.basis * started[:, None])
-            for mode in _transient(slab, drives, held, t, contour)
-        ]
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *modes)
+        started = t[:, None] > slab.begin
+        modes += [m._replace(basis=m.basis * started) for m in _transient(slab, drives, held, t, contour)]
+
+    def joined(parts: Iterable[Number]) -> jax.Array:
+        return jnp.concatenate([part + jnp.zeros_like(m.s) for part, m in zip(parts, modes, strict=True)])
+
+    channels = [joined(m.channels.get(channel, 0.0) for m in modes) for channel in range(len(inputs))]
+    load = Load(joined(m.s for m in modes), channels, joined(m.profile for m in modes))
+    return load, jnp.hstack([m.basis for m in modes])
 
 
-def _drives(slab: Slab) -> Iterator[_Drive]:
-    channels = [face.drives for face in conditions(slab)] + [((1.0, layer.source),) for layer in slab.solids]
-    for row, channel in zip(jnp.eye(len(channels)), channels, strict=True):
-        for gain, forcing in channel:
-            yield from (_Drive(gain * row[:, None], term) for term in terms(forcing))
-
-
-def _single(s: Number, channels: Number, basis: jax.Array) -> _Modes:
-    return _Modes(Load(jnp.full(1, s), channels + 0j, jnp.zeros(1, complex)), basis[:, None] + 0j)
-
-
-def _harmonic(gain: jax.Array, wave: Sinusoid, t: jax.Array, transient: Number) -> _Modes:
+def _harmonic(drive: _Drive, t: jax.Array, transient: Number) -> _Modes:
     """The periodic response to a sinusoid, which is Re(-i amplitude exp(i angle))."""
+    channel, gain, wave = drive
     basis = jnp.exp(1j * wave.angle(t)) - transient
-    return _single(2j * jnp.pi / wave.period, -1j * wave.amplitude * gain, basis)
+    return _Modes(
+        jnp.full(1, 2j * jnp.pi / wave.period), basis[:, None], {channel: -1j * wave.amplitude * gain}
+    )
 
 
-def _transient(slab: Slab, drives: list[_Drive], held: Number, t: jax.Array, contour: Contour) -> list[_Modes]:
+def _transient(
+    slab: Slab, drives: list[_Drive], held: dict[int, Number], t: jax.Array, contour: Contour
+) -> list[_Modes]:
     """The response to the forcing's departure from `held`, from the start of the run."""
     elapsed = t - slab.begin
     s, weights = contour.quadrature(jnp.where(elapsed.max() > 0, elapsed.max(), 1.0))
     basis = weights * jnp.exp(s * elapsed[:, None])
-    modes, step, smooth = [], -held, 0.0
-    for gain, term in drives:
+    modes = []
+    step = defaultdict(float, {channel: -level for channel, level in held.items()})
+    smooth: dict[int, Number] = defaultdict(float)
+    for drive in drives:
+        channel, gain, term = drive
         if isinstance(term, Sinusoid):
-            step += gain * term.mean
+            step[channel] += gain * term.mean
             pole, turn = 2j * jnp.pi / term.period, jnp.exp(1j * term.angle(slab.begin))
-            upper, lower = turn / (s - pole), turn.conj() / (s + pole)
-            smooth += gain * term.amplitude * (upper - lower) * -0.5j
+            upper, lower = turn * reciprocal(s - pole), turn.conj() * reciprocal(s + pole)
+            smooth[channel] += gain * (term.amplitude * (upper - lower) * -0.5j)
             # The poles ±iω may lie on either side of the contour, or beside it. Whatever share of them
             # the quadrature picks up is taken back from the periodic response.
-            share = (jnp.dot(basis, upper, precision="highest") + jnp.dot(basis, lower, precision="highest").conj()) / 2
-            modes.append(_harmonic(gain, term, t, share))
+            modes.append(_harmonic(drive, t, (basis * upper + (basis * lower).conj()).sum(1) / 2))
         elif isinstance(term, Decay):
-            smooth += gain * term.amplitude / (s + 1 / term.time_constant)
+            smooth[channel] += gain * (term.amplitude * reciprocal(s + 1 / term.time_constant))
         elif isinstance(term, Sampled):
-            step += gain * term(slab.begin)
-            filtered = weights * _filter(term, s, slab.begin, t)
-            modes.append(_Modes(Load(s, gain + 0 * s, 0 * s), filtered))
+            step[channel] += gain * term(slab.begin)
+            modes.append(_Modes(s, weights * _filter(term, s, slab.begin, t), {channel: gain}))
         else:
-            step += gain * term
-    return [_Modes(Load(s, step * (1 / s) + smooth, 1 / s), basis), *modes]
+            step[channel] += gain * term
+    channels = {
+        channel: step[channel] * reciprocal(s) + smooth[channel] for channel in sorted({*step, *smooth})
+    }
+    return [_Modes(s, basis, channels, reciprocal(s)), *modes]
 
 
 def _filter(signal: Sampled, s: jax.Array, begin: Number, t: jax.Array) -> jax.Array:
@@ -119,11 +131,11 @@ def _filter(signal: Sampled, s: jax.Array, begin: Number, t: jax.Array) -> jax.A
     def advance(state: jax.Array, segment: tuple[Number, ...], dt: Number) -> jax.Array:
         bend, level, slope = segment
         z = s * dt
-        small = abs(z) < 0.5
+        small = z.real**2 + z.imag**2 < 0.25
         large = jnp.where(small, 1.0, z)
         series = exponential_tail(jnp.where(small, z, 0.0), 2)
-        first = jnp.where(small, 1 + z * series, (jnp.exp(large) - 1) / large)
-        second = jnp.where(small, series, (first - 1) / large)
+        first = jnp.where(small, 1 + z * series, (jnp.exp(large) - 1) * reciprocal(large))
+        second = jnp.where(small, series, (first - 1) * reciprocal(large))
         state = state + bend
         change = dt * (level * first + slope * dt * second)
         return jnp.where(small, state + (state * z * first + change), state * jnp.exp(large) + change)
@@ -140,4 +152,4 @@ def _filter(signal: Sampled, s: jax.Array, begin: Number, t: jax.Array) -> jax.A
     empty = jnp.zeros((len(t) + 1, len(s)), s.dtype)
     (_, kept), _ = jax.lax.scan(march, (empty[0], empty), (rows, segments, jnp.diff(knots)))
     last = tuple(part[owner] for part in segments)
-    return jax.vmap(advance)(kept[rows[owner]], last, t - knots[owner]) / (s + b) ** 2
+    return jax.vmap(advance)(kept[rows[owner]], last, t - knots[owner]) * reciprocal(s + b) ** 2

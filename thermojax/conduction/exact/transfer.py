@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from thermojax.conduction.exact.contour import reciprocal
 from thermojax.conduction.faces import LinearCondition
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Profile, Slab
@@ -19,7 +20,7 @@ class Load(NamedTuple):
     """Transformed right-hand sides at the points s: both faces', the sources and the initial profile's."""
 
     s: jax.Array
-    channels: jax.Array  # [front, back, then each solid layer; s]
+    channels: list[jax.Array]  # front, back, then each solid layer
     profile: jax.Array  # 1/s where the initial profile acts, else 0
 
 
@@ -47,21 +48,26 @@ def conditions(slab: Slab) -> tuple[LinearCondition, LinearCondition]:
 def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
     """θ and q as arrays [x, s]. For `x` None, those of the front face, at half the work."""
     s, root = load.s, jnp.sqrt(load.s)
+    inverse_root = reciprocal(root)
     k = jnp.array([layer.conductivity() for layer in slab.solids])
     capacity = jnp.array([layer.material.heat_capacity for layer in slab.solids])
-    media = _Medium(k, jnp.sqrt(capacity / k), load.channels[2:])
+    media = _Medium(k, jnp.sqrt(capacity / k), jnp.stack(load.channels[2:]))
     thickness = jnp.array([layer.thickness for layer in slab.solids])
     edges, contacts = jnp.array(slab.edges), jnp.array(slab.contacts)
+    # Unrolling lets a sweep of surface curves fuse. Elsewhere it would only slow compilation.
+    unroll = x is None and len(k) <= 4 and not isinstance(slab.initial_temperature, Profile)
     front, back = (
         _Relation(face.on_temperature + 0 * s, face.on_flux + 0 * s, drive)
         for face, drive in zip(conditions(slab), load.channels[:2], strict=True)
     )
 
-    def cross(relation: _Relation, medium: _Medium, far: Number, near: Number, d: Number, side: int) -> _Relation:
+    def cross(
+        relation: _Relation, medium: _Medium, far: Number, near: Number, d: Number, side: int
+    ) -> _Relation:
         """Carry the relation for the back (side 1) or the front (-1) over the distance d to `near`."""
         a, b, c = relation
         admittance = medium.k * medium.slowness * root
-        impedance = 1 / (medium.k * medium.slowness) * (1 / root)
+        impedance = 1 / (medium.k * medium.slowness) * inverse_root
         m = jnp.expm1(-medium.slowness * d * root)
         cosh, sinh = 2 + m * (2 + m), -m * (2 + m)  # both times 2 exp(-γd)
         new_a, new_b = a * cosh + b * admittance * sinh, a * impedance * sinh + b * cosh
@@ -84,7 +90,7 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
             return cross(relation, *rest, side), relation  # type: ignore[call-arg]
 
         layers = (contacts[far], media, edges[far], edges[near], thickness)
-        return jax.lax.scan(step, face, layers, reverse=side == 1, unroll=len(k) <= 4)
+        return jax.lax.scan(step, face, layers, reverse=side == 1, unroll=unroll)
 
     whole, to_back = sweep(back, 1)
     surface = _meet(front, _behind(whole, contacts[0]))
@@ -113,7 +119,7 @@ def _behind(relation: _Relation, resistance: Number) -> _Relation:
 
 
 def _meet(front: _Relation, back: _Relation) -> _State:
-    inverse = 1 / (front.a * back.b + back.a * front.b)
+    inverse = reciprocal(front.a * back.b + back.a * front.b)
     return (front.c * back.b + back.c * front.b) * inverse, (front.c * back.a - back.c * front.a) * inverse
 
 
@@ -131,4 +137,4 @@ def _diffuse(profile: Profile, medium: _Medium, root: jax.Array, x: Number) -> _
 
     zero = jnp.zeros_like(gamma)
     (value, slope), _ = jax.lax.scan(add, (zero, zero), (profile.depths[1:-1], jnp.diff(slopes) / 2))
-    return value / gamma, -medium.k * (slope + (slopes[0] + slopes[-1]) / 2)
+    return value * reciprocal(gamma), -medium.k * (slope + (slopes[0] + slopes[-1]) / 2)
