@@ -1,0 +1,1 @@
+"""What every PINN shares, whatever its equation and dimension."""

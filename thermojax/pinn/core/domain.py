@@ -1,0 +1,133 @@
+"""Subdomains: boxes whose coordinates are stretched before a network sees them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.pytree import Node, Number, is_traced
+
+# Fractions of an axis, dense at both ends, on which its warp is tabulated for inverting.
+_TABLE = np.r_[0, 1 / (1 + np.exp(-np.linspace(-18, 18, 361))), 1]
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy for values on the host, where a JAX operation would have to compile first."""
+    return jnp if is_traced(values) else np
+
+
+class Axis(Node):
+    """A coordinate from `low` to `high`, scaled linearly to [-1, 1]. Subclasses override `warp`."""
+
+    low: Number
+    high: Number
+
+    def warp(self, x: Number) -> Number:
+        """Any increasing function. Where it is steep, the network resolves finer detail."""
+        return x
+
+    def fraction(self, x: Number) -> Number:
+        """The warp, normalised to run from 0 to 1."""
+        first = self.warp(self.low)
+        return (self.warp(x) - first) / (self.warp(self.high) - first)
+
+    def scale(self, x: Number) -> Number:
+        return 2 * self.fraction(x) - 1
+
+    def at(self, share: Number) -> Number:
+        """The point at a share of the axis's length."""
+        return self.low + share * (self.high - self.low)
+
+    def spread(self, share: Number) -> Number:
+        """The fraction of collocation points that lie below a share of the length."""
+        return self.fraction(self.at(share))
+
+    def place(self, unit: np.ndarray) -> np.ndarray:
+        """The inverse of `spread`, on the host."""
+        return np.interp(unit, self.spread(_TABLE), _TABLE)
+
+
+class SquareRoot(Axis):
+    """Time since `origin`, under a square root: heat's response to a sudden change is a series in √t."""
+
+    origin: Number
+
+    def warp(self, x: Number) -> Number:
+        return namespace(self, x).sqrt(abs(x - self.origin))
+
+
+class Graded(Axis):
+    """Depth, stretched at either end: evenly within `fine` of it, logarithmically out to `reach`.
+
+    `at_low` and `at_high` share the resolution between the two ends. A `span` below 1 narrows the
+    network's input, for layers across which little can vary.
+    """
+
+    fine: Number
+    reach: Number
+    at_low: Number = 1.0
+    at_high: Number = 1.0
+    span: Number = 1.0
+
+    def warp(self, x: Number) -> Number:
+        log1p = namespace(self, x).log1p
+
+        def from_end(distance: Number) -> Number:
+            return log1p(distance / self.fine) - log1p(distance / self.reach)
+
+        return self.at_low * from_end(x - self.low) - self.at_high * from_end(self.high - x)
+
+    def scale(self, x: Number) -> Number:
+        return self.span * super().scale(x)
+
+    def spread(self, share: Number) -> Number:
+        # What lies beyond `reach` shrinks to almost nothing, but must still be held by some points.
+        return 0.8 * super().spread(share) + 0.2 * share
+
+
+class Box(Node):
+    """A subdomain. Its field is offset + gain × network(scaled point).
+
+    With `pinned` at 1, the network is also multiplied by the share of the last axis, time, that has
+    passed, so that the field starts at `offset` exactly.
+    """
+
+    axes: tuple[Axis, ...]
+    offset: Number = 0.0
+    gain: Number = 1.0
+    pinned: Number = 0.0
+
+    def field(self, network: Callable[[jax.Array], jax.Array]) -> Callable[..., jax.Array]:
+        """The field as a function of physical coordinates, one argument each."""
+
+        def field(*point: Number) -> jax.Array:
+            scaled = jnp.stack([axis.scale(x) for axis, x in zip(self.axes, point, strict=True)])
+            time = self.axes[-1]
+            gate = 1 + self.pinned * (point[-1] - time.high) / (time.high - time.low)
+            return self.offset + self.gain * gate * network(scaled)
+
+        return field
+
+
+def derivative(field: Callable[..., Number], axis: int) -> Callable[..., Number]:
+    """The partial derivative of a function in one of its arguments, by forward differentiation."""
+    return lambda *point: value_and_slope(field, axis, *point)[1]
+
+
+def value_and_slope(field: Callable[..., Number], axis: int, *point: Number) -> tuple[Number, Number]:
+    """A function and its partial derivative at a point, from one pass."""
+    along = jnp.asarray(point[axis], float)
+    return jax.jvp(lambda x: field(*point[:axis], x, *point[axis + 1 :]), (along,), (jnp.ones_like(along),))
+
+
+def stack(trees: list[Any]) -> Any:
+    """Pytrees of one structure as one, with a leading axis."""
+    xp = namespace(trees)
+    return jax.tree.map(lambda *leaves: xp.stack(leaves), *trees)
+
+
+def pick(tree: Any, index: Number) -> Any:
+    """The inverse of `stack`, for one index or an array of them."""
+    return jax.tree.map(lambda leaf: namespace(leaf, index).asarray(leaf)[index], tree)

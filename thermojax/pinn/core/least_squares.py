@@ -1,0 +1,59 @@
+"""Damped least squares on a block-sparse Jacobian, by QR.
+
+The normal equations would square a condition number that is already near 1e10. Eliminating one block of
+columns at a time keeps the cost linear in the number of subdomains along a chain.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+
+class Rows(NamedTuple):
+    """The residuals `values` + Σ blocks[i] @ step[i]."""
+
+    blocks: dict[int, jax.Array]
+    values: jax.Array
+
+
+def solve_blocks(rows: list[Rows], damping: list[jax.Array]) -> tuple[list[jax.Array], jax.Array]:
+    """The steps that minimise |residuals|² + Σ |damping[i] × step[i]|², and that minimum."""
+    widths = [len(diagonal) for diagonal in damping]
+    pending = rows + [Rows({i: jnp.diag(d)}, jnp.zeros_like(d)) for i, d in enumerate(damping)]
+    pivots = []
+    for i, width in enumerate(widths):
+        involved = [part for part in pending if i in part.blocks]
+        pending = [part for part in pending if i not in part.blocks]
+        # Most rows involve this block alone, or with the last. They are reduced first, while still narrow.
+        narrow = {i, len(widths) - 1} if all(len(widths) - 1 in part.blocks for part in rows) else {i}
+        wide = [part for part in involved if part.blocks.keys() - narrow]
+        reduced = _triangulate([part for part in involved if not part.blocks.keys() - narrow], widths)
+        blocks, values = _triangulate([reduced, *wide], widths) if wide else reduced
+        pivots.append(Rows({j: block[:width] for j, block in blocks.items()}, values[:width]))
+        pending.append(Rows({j: block[width:] for j, block in blocks.items() if j != i}, values[width:]))
+
+    steps: dict[int, jax.Array] = {}
+    for i, (blocks, values) in reversed(list(enumerate(pivots))):
+        known = sum((block @ steps[j] for j, block in blocks.items() if j != i), values)
+        steps[i] = -solve_triangular(blocks[i], known)
+    return [steps[i] for i in range(len(widths))], sum(
+        ((part.values**2).sum() for part in pending), jnp.zeros(())
+    )
+
+
+def _triangulate(parts: list[Rows], widths: list[int]) -> Rows:
+    """Equivalent rows that are upper triangular."""
+    keys = sorted({key for part in parts for key in part.blocks})
+    matrix = jnp.block(
+        [
+            [*(blocks.get(key, jnp.zeros((len(values), widths[key]))) for key in keys), values[:, None]]
+            for blocks, values in parts
+        ]
+    )
+    triangle, blocks, start = jnp.linalg.qr(matrix, mode="r"), {}, 0
+    for key in keys:
+        blocks[key] = triangle[:, start : start + widths[key]]
+        start += widths[key]
+    return Rows(blocks, triangle[:, -1])

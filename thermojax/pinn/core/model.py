@@ -1,0 +1,118 @@
+"""One network per subdomain, as stacked arrays that `jit` and `vmap` can take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from thermojax.conduction.pytree import Node, Number, static
+from thermojax.errors import InputError
+from thermojax.pinn.core.domain import Box, derivative, pick, stack
+
+# Makes a module that maps a scaled point, of shape (axes,), to shape (1,).
+Network = Callable[[nnx.Rngs], nnx.Module]
+
+BLOCK = 512  # points evaluated at once, so that one compilation serves every grid
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All of a module but its arrays. `is_output` marks the weights of its last, linear layer."""
+
+    graph: Any
+    weight_tree: Any
+    buffer_tree: Any
+    is_output: tuple[bool, ...]
+
+    def module(self, weights: list[Number], buffers: list[Number]) -> Any:
+        states = self.weight_tree.unflatten(weights), self.buffer_tree.unflatten(buffers)
+        return nnx.merge(self.graph, *states, copy=True)
+
+    def function(self, weights: list[Number], buffers: list[Number]) -> Callable[[jax.Array], jax.Array]:
+        def network(point: jax.Array) -> jax.Array:
+            value = self.module(weights, buffers)(point)
+            if jnp.shape(value) != (1,):
+                raise InputError(f"a network must map shape {point.shape} to (1,), not to {jnp.shape(value)}")
+            return value[0]
+
+        return network
+
+
+class Networks(Node):
+    """Each array has a leading axis over the subdomains. `buffers` are the variables that are not trained."""
+
+    architecture: Architecture = static()
+    weights: list[Number]
+    buffers: list[Number]
+
+    @property
+    def size(self) -> int:
+        """The number of trainable weights."""
+        return sum(np.size(weight) for weight in self.weights)
+
+    def module(self, index: int) -> nnx.Module:
+        """One subdomain's network as a Flax module."""
+        return self.architecture.module(*pick((self.weights, self.buffers), index))
+
+
+def initialise(network: Network, count: int, seed: int) -> Networks:
+    """`count` independently drawn networks, in float64."""
+    rngs, members = nnx.Rngs(seed), []
+    for _ in range(count):
+        module = network(rngs)
+        if not isinstance(module, nnx.Module):
+            raise InputError(f"network(rngs) must return an nnx.Module, not {type(module).__name__}")
+        graph, weights, buffers = nnx.split(module, nnx.Param, ...)
+        members.append([[_on_host(leaf) for leaf in jax.tree.leaves(state)] for state in (weights, buffers)])
+    outputs = [
+        path
+        for path, node in nnx.iter_graph(module)
+        if isinstance(node, nnx.Linear) and node.out_features == 1
+    ]
+    is_output = tuple(path[:-1] in outputs for path, _ in nnx.to_flat_state(weights))
+    architecture = Architecture(graph, jax.tree.structure(weights), jax.tree.structure(buffers), is_output)
+    return Networks(architecture, *stack(members))
+
+
+def _on_host(leaf: Any) -> np.ndarray:
+    if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        raise InputError("a network must be deterministic: draw from rngs in __init__, and do not keep them")
+    return np.asarray(leaf, float if jnp.issubdtype(leaf.dtype, jnp.floating) else None)
+
+
+class Model(Node):
+    """Networks on their subdomains, stacked alike."""
+
+    networks: Networks
+    boxes: Box
+
+    def field(self, index: Number) -> Callable[..., jax.Array]:
+        """One subdomain's field as a JAX function of physical coordinates. It needs float64."""
+        box, weights, buffers = pick((self.boxes, self.networks.weights, self.networks.buffers), index)
+        return box.field(self.networks.architecture.function(weights, buffers))
+
+    def evaluate(self, *coordinates: np.ndarray, slope: int | None = None) -> np.ndarray:
+        """The fields, or their derivatives along an axis, where arrays [subdomain, ...] broadcast to."""
+        points = np.stack(np.broadcast_arrays(*coordinates), -1, dtype=float)
+        flat = points.reshape(len(points), -1, len(coordinates))
+        count = flat.shape[1]
+        flat = np.pad(flat, [(0, 0), (0, -count % BLOCK), (0, 0)], "edge")
+        with jax.enable_x64(), jax.core.eval_context():
+            blocks = [
+                _evaluate(self, flat[:, start : start + BLOCK], slope) for start in range(0, count, BLOCK)
+            ]
+        return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1])
+
+
+@partial(jax.jit, static_argnums=2)
+def _evaluate(model: Model, points: jax.Array, slope: int | None) -> jax.Array:
+    def subdomain(box: Box, weights: list[Number], buffers: list[Number], points: jax.Array) -> jax.Array:
+        field = box.field(model.networks.architecture.function(weights, buffers))
+        return jax.vmap(field if slope is None else derivative(field, slope))(*points.T)
+
+    return jax.vmap(subdomain)(model.boxes, model.networks.weights, model.networks.buffers, points)

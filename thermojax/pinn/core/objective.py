@@ -1,0 +1,124 @@
+"""A problem's residuals at its collocation points, their loss and their Jacobian."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.pytree import Node, Number
+from thermojax.pinn.core.domain import pick, stack
+from thermojax.pinn.core.least_squares import Rows
+from thermojax.pinn.core.model import Model, Networks
+from thermojax.pinn.core.problem import Points, Problem, Site, Term
+
+
+class Parameters(NamedTuple):
+    """What is trained: the networks' stacked weights, and the problem's unknowns."""
+
+    weights: list[Number]
+    unknowns: dict[str, Number]
+
+
+class Objective(Node):
+    """The loss is the sum over terms and members of mean(balance × residual²).
+
+    For each term with a region, `shares` holds its points [member, point, axis] as shares of the box's
+    sides, so that they move with a box whose size is unknown. A term's `balance` is a number or an array
+    [member, point].
+    """
+
+    problem: Problem
+    networks: Networks
+    shares: dict[str, Number]
+    balance: dict[str, Number]
+
+    def model(self, parameters: Parameters) -> Model:
+        boxes = stack(self.problem.given(parameters.unknowns).boxes())
+        return Model(self.networks.replace(weights=parameters.weights), boxes)
+
+    def residuals(self, parameters: Parameters) -> dict[str, jax.Array]:
+        """Each term's residuals [member, point, component], before balancing."""
+        return {term.name: self.at_sites(term, parameters, lambda f: f) for term in self.problem.terms()}
+
+    def losses(self, parameters: Parameters) -> dict[str, jax.Array]:
+        """Each term's share of the loss."""
+        return {name: (self.weigh(name, r) ** 2).sum() for name, r in self.residuals(parameters).items()}
+
+    def loss(self, parameters: Parameters) -> jax.Array:
+        return sum(self.losses(parameters).values(), jnp.zeros(()))
+
+    def weigh(self, name: str, values: jax.Array) -> jax.Array:
+        """Scale an array [member, point, ...] of a term's residuals so that its squares sum to the loss."""
+        factor = jnp.sqrt(jnp.broadcast_to(self.balance[name], values.shape[:2]) / values.shape[1])
+        return values * jnp.expand_dims(factor, range(2, values.ndim))
+
+    def at_sites(self, term: Term, parameters: Parameters, transform: Callable[[Callable], Callable]) -> Any:
+        """Map `transform(f)(local)` over a term's members and points.
+
+        `f` is the residual at one site as a function of `local`: the unknowns, and a list of the weights
+        of just the subdomains that the member involves.
+        """
+        owners = np.array(term.owners)
+        fixed = isinstance(term.where, Points)
+        coordinates, data = term.where if isinstance(term.where, Points) else (self.shares[term.name], None)
+        position = [other.name for other in self.problem.terms()].index(term.name)
+
+        def member(index: Number, owned: Number, arrays: list[Any], coordinates: Number, data: Any) -> Any:
+            def site(point: Number, datum: Any) -> Any:
+                def residual(local: Parameters) -> jax.Array:
+                    problem = self.problem.given(local.unknowns)
+                    stacked = stack(problem.boxes())
+                    boxes = [pick(stacked, owner) for owner in owned]
+                    fields = [
+                        box.field(self.networks.architecture.function(weights, buffers))
+                        for box, weights, (_, buffers) in zip(boxes, local.weights, arrays, strict=True)
+                    ]
+                    where = (
+                        point if fixed else [axis.at(x) for axis, x in zip(boxes[0].axes, point, strict=True)]
+                    )
+                    return jnp.ravel(
+                        problem.terms()[position].residual(Site(index, tuple(where), datum), *fields)
+                    )
+
+                return transform(residual)(
+                    Parameters([weights for weights, _ in arrays], parameters.unknowns)
+                )
+
+            return jax.vmap(site)(coordinates, data)
+
+        arrays = [_rows((parameters.weights, self.networks.buffers), column) for column in owners.T]
+        return jax.vmap(member)(np.arange(len(owners)), owners, arrays, coordinates, data)
+
+    def linearise(self, parameters: Parameters, free: tuple[bool, ...]) -> list[Rows]:
+        """The weighted residuals, and their Jacobian in the weights marked `free` and the unknowns.
+
+        A site depends on one or two subdomains only, so the Jacobian is kept as blocks. They are keyed by
+        subdomain, with the unknowns as one more after the last.
+        """
+
+        def differentiate(residual: Callable) -> Callable:
+            def columns(local: Parameters) -> tuple[jax.Array, list[jax.Array]]:
+                slopes, value = jax.jacrev(lambda local: (residual(local),) * 2, has_aux=True)(local)
+                groups = [[w for w, keep in zip(own, free, strict=True) if keep] for own in slopes.weights]
+                groups += [jax.tree.leaves(slopes.unknowns)] * bool(local.unknowns)
+                return value, [jnp.hstack([w.reshape(len(value), -1) for w in group]) for group in groups]
+
+            return columns
+
+        rows, shared = [], (len(parameters.weights[0]),) * bool(parameters.unknowns)
+        for term in self.problem.terms():
+            raw = self.at_sites(term, parameters, differentiate)
+            values, blocks = jax.tree.map(lambda array, name=term.name: self.weigh(name, array), raw)
+            for index, owners in enumerate(term.owners):
+                matrices = [block[index].reshape(-1, block.shape[-1]) for block in blocks]
+                rows.append(Rows(dict(zip((*owners, *shared), matrices, strict=True)), values[index].ravel()))
+        return rows
+
+
+def _rows(tree: Any, indices: np.ndarray) -> Any:
+    """`pick`, as a slice where it can be one: the gradient of a gather is a slow scatter."""
+    if (np.diff(indices) == 1).all():
+        return jax.tree.map(lambda leaf: leaf[indices[0] : indices[-1] + 1], tree)
+    return pick(tree, indices)

@@ -1,0 +1,1 @@
+"""The layered wall as a PINN problem."""

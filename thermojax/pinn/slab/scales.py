@@ -1,0 +1,81 @@
+"""Automatic scaling: the sizes that turn every residual into the temperature error it would cause.
+
+They come from the problem's data by order-of-magnitude rules, never from a solution.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.faces import Dirichlet, Face
+from thermojax.conduction.forcing import evaluate
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Slab
+
+HELD = 1e9  # W/m²K: the transfer coefficient that stands for a Dirichlet face
+SAMPLES = 64
+
+
+class Survey(NamedTuple):
+    """The slab linearised about a temperature for each layer, over a span of time."""
+
+    conductivity: Number  # [layer]
+    capacity: Number  # [layer]
+    source: Number  # [layer], the largest
+    transfer: Number  # [face], h
+    inflow: Number  # [face, time], the flux that would enter
+
+
+class Admittances(NamedTuple):
+    """The flux in W/m² that raises a plane by 1 K within a given time."""
+
+    edge: Number  # [layer + 1]
+    middle: Number  # [layer]
+
+
+def survey(slab: Slab, temperatures: np.ndarray, start: float, end: float) -> Survey:
+    """`temperatures` is [layer, 2], at each layer's front and back."""
+    return jax.device_get(_survey(slab, temperatures, np.linspace(start, end, SAMPLES)))
+
+
+@jax.jit
+def _survey(slab: Slab, temperatures: jax.Array, times: jax.Array) -> Survey:
+    def linearised(face: Face, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
+        if isinstance(face, Dirichlet):
+            return jnp.asarray(HELD), HELD * (evaluate(face.temperature, times) - temperature)
+        inflow, slope = jax.jvp(lambda surface: face.heat_flux(surface, times), (temperature,), (1.0,))
+        return abs(slope).mean(), inflow
+
+    front, back = linearised(slab.front, temperatures[0, 0]), linearised(slab.back, temperatures[-1, 1])
+    return Survey(
+        jnp.array([layer.conductivity(temperatures[i].mean()) for i, layer in enumerate(slab.solids)]),
+        jnp.array([layer.material.heat_capacity for layer in slab.solids]),
+        jnp.array([abs(evaluate(layer.source, times)).max() for layer in slab.solids]),
+        *(jnp.stack(pair) for pair in zip(front, back, strict=True)),
+    )
+
+
+def admittances(slab: Slab, linear: Survey, duration: float) -> Admittances:
+    """Add up what lies to either side of each plane, as a ladder of half layers and contacts."""
+    own = np.sqrt(linear.conductivity * linear.capacity / duration)
+    half = np.tanh(own / linear.conductivity * np.diff(slab.edges) / 2)
+    edge, middle = np.zeros(len(own) + 1), np.zeros(len(own))
+    contacts = slab.contacts
+    for outer, direction in zip(linear.transfer, (1, -1), strict=True):
+        behind = outer
+        for i in range(len(own))[::direction]:
+            entry = i + (direction < 0)
+            behind /= 1 + behind * contacts[entry]
+            edge[entry] += behind
+            behind = (behind + own[i] * half[i]) / (1 + behind * half[i] / own[i])
+            middle[i] += behind
+            behind = (behind + own[i] * half[i]) / (1 + behind * half[i] / own[i])
+        edge[-1 if direction > 0 else 0] += behind
+    return Admittances(edge, middle)
+
+
+def face_admittances(slab: Slab, linear: Survey, planes: Admittances) -> np.ndarray:
+    """At each face, the flux mismatch that moves the wall's surface by 1 K."""
+    return planes.edge[[0, -1]] * (1 + linear.transfer * np.array(slab.contacts)[[0, -1]])
