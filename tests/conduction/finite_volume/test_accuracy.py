@@ -70,7 +70,10 @@ def test_contacts_sources_kinks_and_a_profile():
         duration=DAY,
     )
     x, t = np.array([0, 0.0005, 0.001, 0.0011, 0.08, 0.13, 0.201]), np.array([0, 30, 5030, 5100, 41234, DAY])
-    solution, truth = tj.solve(slab, tj.FiniteVolume(), times=t), tj.solve(slab, tj.Exact())
+    solution, truth = (
+        tj.solve(slab, tj.FiniteVolume(cells=192, steps=192), times=t),
+        tj.solve(slab, tj.Exact()),
+    )
     assert worst(solution, truth, x, t) < 1e-3
     np.testing.assert_allclose(solution.temperature(x, 0), slab.initial_temperature(x), atol=1e-12)
     np.testing.assert_allclose(solution.flux(x, t), truth.flux(x, t), atol=0.5)

@@ -62,8 +62,10 @@ def graded_nodes(slab: Slab, scales: Scales, cells: int) -> jax.Array:
     heating = weight((made[layer] / capacity).max() * scales.forcing).clip(max=1.5)
     need += heating * (near(ahead, scales.forcing / 16) - near(behind, scales.forcing / 16))
     if isinstance(slab.initial_temperature, Profile):
-        bend = weight(corner[:, None] * root_diffusivity.min() * jnp.sqrt(100 * scales.first))
-        need += bend[:-1] * near(ahead, scales.first) - bend[1:] * near(behind, scales.first)
+        # A corner rounds off by its bend times the distance that heat has spread.
+        for sign, bend, distance in ((1, corner[:-1], ahead), (-1, corner[1:], behind)):
+            spread = jnp.minimum(distance, reach) + jnp.sqrt(scales.first)
+            need += sign * 3 * weight((bend * root_diffusivity)[:, None] * spread)
     varying = np.array([not solid.material.is_linear for solid in slab.solids])
     if varying.any():
         need += 0.5 * jnp.asarray(varying)[layer, None] * fractions

@@ -34,10 +34,10 @@ def first_counts(slab: Slab, tolerance: float, traced: bool) -> tuple[int, int]:
     # A held face passes a kink on to the wall unsoftened.
     held = any(isinstance(face, Dirichlet) and signals_in(face) for face in (slab.front, slab.back))
     per_kink = (12 if held else 3) * (2 if traced else 1)
-    cells = 20 + 4 * max(len(slab.solids), 3) + 32 * held + 16 * min(corners, 8) + 2 * corners
-    steps = 16 + 16 * cycles + 32 * held + 12 * min(kinks, 8)
+    cells = 20 + 4 * max(len(slab.solids), 3) + 32 * held + 24 * min(corners, 8) + 2 * corners
+    steps = 16 + 16 * cycles + 32 * (held or corners > 0) + 12 * min(kinks, 8)
     if traced:
-        cells, steps = 2 * cells + 32, 2 * steps + 96
+        cells, steps = 2 * cells + 64, 2 * steps + 96
     factor = max(1e-3 / tolerance, 1) ** 0.25
     return _rung(cells * factor), _rung((steps + per_kink * kinks) * factor)
 
