@@ -22,9 +22,10 @@ def _dam():
     def forcing(t):
         return dam.H * (dam.INITIAL + dam.AMPLITUDE * np.sin(2 * np.pi * t / dam.PERIOD)), dam.H + 0 * t
 
-    settings = [("Crank-Nicolson", cells, n) for cells in (20, 30, 40, 80, 160) for n in (4, 6, 8, 16, 48)]
+    settings = [("Crank-Nicolson", cells, n) for cells in (30, 36, 40) for n in (3, 4, 6)]
+    settings += [("Crank-Nicolson", cells, n) for cells in (260, 320) for n in (24, 32, 48)]
     for method in ("BDF", "LSODA"):
-        settings += [(method, cells, tolerance) for cells in (30, 40, 160) for tolerance in (1e-5, 1e-7)]
+        settings += [(method, 32, 1e-5), (method, 40, 1e-5), (method, 260, 1e-7), (method, 320, 1e-7)]
     return dam.slab(), dam.DEPTHS, dam.TIMES, dam.TEMPERATURES, (forcing, 0.0), settings
 
 
@@ -52,7 +53,7 @@ def _weather(days):
         return radiation + h * air, h
 
     truth = tj.solve(slab, tj.FiniteVolume(1e-5), times=times, depths=depths).temperature()
-    settings = [("Crank-Nicolson", cells, n) for cells, n in ((40, 60), (40, 90), (50, 120), (60, 150))]
+    settings = [("Crank-Nicolson", cells, n) for cells, n in ((40, 60), (40, 90), (45, 100), (60, 150))]
     settings.append(("LSODA", 50, 1e-6))
     return slab, depths, times, np.asarray(truth), (forcing, face.emissivity * STEFAN_BOLTZMANN), settings
 
