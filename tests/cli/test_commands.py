@@ -62,6 +62,17 @@ def test_solve_the_built_in_case(run):
     assert read_solution("thermojax-out/solution.h5").temperature.shape == (49, 121)
 
 
+def test_solve_by_pinn_reports_its_error(run, dam_field):
+    status, out, _ = run("solve", "--method", "pinn", "--seed", 1)
+    assert (status, "Relative L2 error against exact" in out) == (0, True)
+    stored = read_solution("thermojax-out/solution.h5")
+    assert stored.temperature[:, 0] == pytest.approx(dam_field[2][:, 0], abs=1e-3)
+    assert json.loads(Path("thermojax-out/results.json").read_text())["error"]["relative_l2"] < 1e-6
+    report = Path("thermojax-out/report.html").read_text("utf-8")
+    assert "Convergence" in report
+    assert "Error map" in report
+
+
 def test_solve_under_real_weather(run):
     assert run("solve", EXAMPLES / "dam_weather.toml", "--out", "out")[0] == 0
     stored = read_solution("out/solution.h5")

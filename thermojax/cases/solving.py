@@ -132,8 +132,10 @@ def _accuracy(solution: Solution, overview: StoredSolution) -> Accuracy | None:
         from thermojax.pinn.judge import reference_solution
 
         truth = np.asarray(reference_solution(slab, overview.t, overview.x).temperature())
-        relative, worst = float(statistics["relative_error"]), float(statistics["max_error"])
-        return Accuracy(statistics["reference"], relative, worst, overview.temperature - truth)
+        error = overview.temperature - truth
+        # It was judged on other points than these, and the worse of the two is reported.
+        worst = float(max(statistics["max_error"], np.abs(error).max()))
+        return Accuracy(statistics["reference"], float(statistics["relative_error"]), worst, error)
     if solution.method == "exact" or not Exact.applies(slab):
         return None
     exact = solve(slab, Exact())
