@@ -95,6 +95,9 @@ def _run(
     steps: int,
 ) -> tuple[History, jax.Array]:
     """The history of the finer run, and its `Checks` as one array."""
+    if traced:
+        # XLA would spend many seconds folding a year of closed-over weather into constants.
+        slab, times = jax.lax.optimization_barrier((slab, times))
     scales = scales_of(slab, times)
     nodes, grid = graded_nodes(slab, scales, cells), graded_times(slab, scales, steps)
     marcher = march_in_modes if not traced and pays(slab, cells, steps) else march
