@@ -1,3 +1,4 @@
+from . import pinn as pinn
 from .conduction.exact import Exact as Exact
 from .conduction.faces import Dirichlet as Dirichlet
 from .conduction.faces import Face as Face
@@ -22,6 +23,10 @@ from .conduction.solution import Solution as Solution
 from .conduction.solution import Solver as Solver
 from .conduction.solution import Status as Status
 from .conduction.solve import solve as solve
+from .conduction.weather.convection import Convection as Convection
+from .conduction.weather.exposure import weather_face as weather_face
+from .conduction.weather.face import WeatherFace as WeatherFace
+from .conduction.weather.reading import read_weather as read_weather
 from .errors import ComputationError as ComputationError
 from .errors import InputError as InputError
 from .pinn.mspinn import MSPINN as MSPINN

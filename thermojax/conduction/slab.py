@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from thermojax.conduction.faces import Face, Flux
-from thermojax.conduction.forcing import Decay, Forcing, Sampled, Signal, Sum, always, as_forcing, as_table
+from thermojax.conduction.forcing import Decay, Forcing, Sampled, Signal, Sinusoid, Sum, always, as_forcing, as_table
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.pytree import (
     Node,
@@ -132,7 +132,8 @@ class Slab(Node):
         if isinstance(start, Settled):
             if isinstance(self.front, Flux) and isinstance(self.back, Flux):
                 raise InputError("initial_temperature must be given: between two fluxes a wall never settles")
-            if start.periodic and (not self.is_linear or self.signals(Sampled) or self.signals(Decay)):
+            repeats = len(self.signals(Signal)) == len(self.signals(Sinusoid))
+            if start.periodic and not (self.is_linear and repeats):
                 raise InputError(
                     "initial_temperature 'periodic' needs constant h and conductivity, and forcing that is "
                     "constant or sinusoidal; use 'steady' with a spin_up"

@@ -1,1 +1,5 @@
-"""Physics-informed neural networks."""
+"""Physics-informed neural networks. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

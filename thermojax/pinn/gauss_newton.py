@@ -1,18 +1,18 @@
 """The second-order trainer."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.pinn.core.least_squares import solve_blocks
-from thermojax.pinn.core.objective import Objective, Parameters
-from thermojax.pinn.core.training import Round, loss_of
+from thermojax.pinn.core.least_squares import Rows, factor
+from thermojax.pinn.core.objective import Objective, Parameters, loss_of
+from thermojax.pinn.core.parts import Round
 
 FLOOR = 1e-11  # the least damping, as a singular value: below it, float64 resolves nothing
+CORRECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,9 @@ class LastLayer:
         return {"steps": 0}
 
     def advance(self, objective: Objective, parameters: Parameters, state: Any) -> Round:
-        free = objective.networks.architecture.is_output
-        if not any(free):
+        if not any(objective.networks.architecture.is_output):
             return Round(parameters, state, 0, loss_of(objective, parameters), finished=True)
-        moved, before, predicted = _step(objective, parameters, free, self.damping, self.damping)
+        moved, before, predicted = _fit_outputs(objective, parameters, self.damping)
         steps = state["steps"] + 1
         if objective.problem.is_linear:
             return Round(moved, state, 1, float(predicted), finished=True)
@@ -46,54 +45,83 @@ class LastLayer:
 
 @dataclass(frozen=True)
 class GaussNewton:
-    """Levenberg-Marquardt on every weight, for at most `steps` steps."""
+    """Levenberg-Marquardt on every weight, for at most `steps` steps, from a first `damping`.
 
-    steps: int = 300
+    Each step is bent to follow the curved valleys of the loss, by reusing its factorisation: geodesic
+    acceleration (Transtrum and Sethna, 2012), repeated.
+    """
+
+    steps: int = 1000
+    damping: float = 0.1
 
     def start(self, objective: Objective, parameters: Parameters) -> Any:
-        return {"steps": 0, "damping": 0.1}
+        return {"steps": 0, "damping": self.damping}
 
     def advance(self, objective: Objective, parameters: Parameters, state: Any) -> Round:
-        free = (True,) * len(parameters.weights)
         damping, steps = float(state["damping"]), int(state["steps"]) + 1
-        moved, before, predicted = _step(objective, parameters, free, damping, damping)
-        after, before = loss_of(objective, moved), float(before)
-        gain = (before - after) / max(before - float(predicted), 1e-300)
+        moved, *losses = _bent_step(objective, parameters, damping)
+        before, predicted, after = map(float, losses)
+        gain = (before - after) / max(before - predicted, 1e-300)
         if gain > 0:
             damping *= max(1 / 3, 1 - (2 * min(gain, 1) - 1) ** 3) ** 0.5
         else:
             moved, after, damping = parameters, before, damping * 2
         state = {"steps": steps, "damping": max(damping, FLOOR)}
-        return Round(moved, state, 1, after, finished=steps >= self.steps or damping > 1e8)
+        return Round(moved, state, 1, after, finished=steps >= self.steps or damping > 1e6)
 
 
-@partial(jax.jit, static_argnums=2)
-def _step(
-    objective: Objective,
-    parameters: Parameters,
-    free: tuple[bool, ...],
-    damping: float,
-    output_damping: float,
-) -> tuple[Parameters, jax.Array, jax.Array]:
-    """The parameters after one damped step, the loss before it, and the linear model's loss after it."""
+@jax.jit
+def _fit_outputs(objective: Objective, parameters: Parameters, damping: float) -> tuple[Any, ...]:
+    """The parameters after one step, the loss before it, and the linear model's loss after it."""
+    free = objective.networks.architecture.is_output
     rows = objective.linearise(parameters, free)
-    chosen = [index for index, keep in enumerate(free) if keep]
-    sizes = [parameters.weights[index][0].size for index in chosen]
-    is_output = np.repeat([objective.networks.architecture.is_output[index] for index in chosen], sizes)
-    count = len(parameters.weights[0])
-    diagonals = [jnp.where(is_output, output_damping, damping)] * count
-    diagonals += [jnp.full(len(parameters.unknowns), output_damping)] * bool(parameters.unknowns)
-    steps, predicted = solve_blocks(rows, diagonals)
+    factored = factor(rows, _uniform(rows, damping))
+    return _moved(parameters, free, factored.step()), _loss(rows), factored.minimum
 
-    weights, unknowns = list(parameters.weights), dict(parameters.unknowns)
-    for index, change in zip(
-        chosen, jnp.split(jnp.stack(steps[:count]), np.cumsum(sizes)[:-1], 1), strict=True
-    ):
-        weights[index] = weights[index] + change.reshape(weights[index].shape)
-    for index, name in enumerate(sorted(unknowns)):
-        unknowns[name] = unknowns[name] + steps[-1][index]
-    return (
-        Parameters(weights, unknowns),
-        sum(((part.values**2).sum() for part in rows), jnp.zeros(())),
-        predicted,
-    )
+
+@jax.jit
+def _bent_step(objective: Objective, parameters: Parameters, damping: float) -> tuple[Any, ...]:
+    """As `_fit_outputs` for all weights, and then the true loss after the step."""
+    free = (True,) * len(parameters.weights)
+    rows = objective.linearise(parameters, free)
+    factored = factor(rows, _uniform(rows, damping))
+
+    def correct(carry: tuple[Any, ...], _: Any) -> tuple[tuple[Any, ...], None]:
+        step, best, least = carry
+        residuals = objective.residuals(_moved(parameters, free, step))
+        values = [r.ravel() for name, term in residuals.items() for r in objective.weigh(name, term)]
+        loss = sum((r**2).sum() for r in values)
+        best = [jnp.where(loss < least, new, old) for new, old in zip(step, best, strict=True)]
+        gradient = [damping**2 * part for part in step]
+        for (blocks, _), r in zip(rows, values, strict=True):
+            for i, block in blocks.items():
+                gradient[i] += r @ block
+        step = jax.tree.map(jnp.subtract, step, factored.precondition(gradient))
+        return (step, best, jnp.fmin(loss, least)), None
+
+    first = factored.step()
+    (_, best, least), _ = jax.lax.scan(correct, (first, first, jnp.inf), length=CORRECTIONS + 1)
+    return _moved(parameters, free, best), _loss(rows), factored.minimum, least
+
+
+def _loss(rows: list[Rows]) -> jax.Array:
+    return sum(((part.values**2).sum() for part in rows), jnp.zeros(()))
+
+
+def _uniform(rows: list[Rows], damping: float) -> list[jax.Array]:
+    widths = {i: block.shape[1] for part in rows for i, block in part.blocks.items()}
+    return [jnp.full(widths[i], damping) for i in range(len(widths))]
+
+
+def _moved(parameters: Parameters, free: tuple[bool, ...], steps: list[jax.Array]) -> Parameters:
+    """Add steps in the column order of `Objective.linearise`."""
+    weights, start = list(parameters.weights), 0
+    stacked = jnp.stack(steps[: len(weights[0])])
+    for index in np.flatnonzero(free):
+        size = weights[index][0].size
+        weights[index] = weights[index] + stacked[:, start : start + size].reshape(weights[index].shape)
+        start += size
+    unknowns = {
+        name: value + steps[-1][i] for i, (name, value) in enumerate(sorted(parameters.unknowns.items()))
+    }
+    return Parameters(weights, unknowns)

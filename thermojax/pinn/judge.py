@@ -1,5 +1,6 @@
 """The classical solution that a PINN is scored against. It says when to stop, and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution
 from thermojax.conduction.solve import solve
-from thermojax.pinn.core.model import Model
 
 EVEN = 41  # evenly spaced depths in each layer
 
@@ -20,8 +20,13 @@ EVEN = 41  # evenly spaced depths in each layer
 def reference_solution(slab: Slab, times: Number, depths: Number, tolerance: float = 1e-4) -> Solution:
     """The exact solution where there is one, else finite volumes within `tolerance` kelvin."""
     with jax.enable_x64():
-        solver = Exact() if Exact.applies(slab) else FiniteVolume(tolerance=tolerance)
+        solver = Exact() if Exact.applies(slab) else FiniteVolume(tolerance=min(tolerance, 1e-3))
         return solve(slab, solver, times=times, depths=depths)
+
+
+def past_contacts(depths: np.ndarray) -> np.ndarray:
+    """Depths [layer, point], with each layer's least moved just inside, past any contact in front of it."""
+    return np.maximum(depths, depths.min(axis=1, keepdims=True) * (1 + 1e-12) + 1e-14)
 
 
 class Misfit(NamedTuple):
@@ -35,7 +40,7 @@ class Misfit(NamedTuple):
 
     def plus(self, other: "Misfit") -> "Misfit":
         return Misfit(
-            self.squares + other.squares, self.times + other.times, np.maximum(self.worst, other.worst)
+            self.squares + other.squares, self.times + other.times, float(np.maximum(self.worst, other.worst))
         )
 
 
@@ -62,22 +67,24 @@ class Judge:
         shares = np.r_[np.linspace(0, 1, EVEN), near, 1 - near]
         edges = np.array(slab.edges)
         depths = edges[:-1, None] + np.diff(edges)[:, None] * shares
-        depths[:, 0] = edges[:-1] * (1 + 1e-12) + 1e-14  # past any contact in front of the layer
         times = np.linspace(0, slab.duration, count + 1)
-        solution = reference_solution(slab, times, depths.ravel(), tolerance)
-        truth = np.asarray(solution.temperature()).T.reshape(*depths.shape, -1)
+        with jax.enable_x64():
+            solution = reference_solution(slab, times, past_contacts(depths).ravel(), tolerance)
+            truth = np.asarray(solution.temperature()).T.reshape(*depths.shape, -1)
         even = truth[:, :EVEN]
         # A wall that hardly changes is judged against the differences within it.
         rise = max(np.sqrt(np.mean((even - even[..., :1]) ** 2)), 0.1 * even.std(), 1e-6)
         method = "exact" if solution.method == "exact" else "finite volume"
         return cls(method, depths, times[1:], truth[..., 1:], float(rise))
 
-    def misfit(self, model: Model, start: float, end: float) -> Misfit:
-        """The error of one window's networks at the times within it."""
+    def misfit(
+        self, temperature: Callable[[np.ndarray, np.ndarray], np.ndarray], start: float, end: float
+    ) -> Misfit:
+        """The error in a span of time of a function from depths [layer, point, 1] and times."""
         inside = slice(*np.searchsorted(self.times, [start, end], side="right"))
         times = self.times[inside]
         if not len(times):
             return NO_MISFIT
-        error = model.evaluate(self.depths[:, :, None], times) - self.truth[..., inside]
+        error = temperature(self.depths[:, :, None], times) - self.truth[..., inside]
         squares = np.mean((error[:, :EVEN] / self.rise) ** 2) * len(times)
         return Misfit(float(squares), len(times), float(abs(error).max()))

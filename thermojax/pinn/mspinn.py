@@ -1,151 +1,192 @@
 """The multi-subnet PINN as a `Solver`."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from thermojax.conduction.finite_volume import FiniteVolume
-from thermojax.conduction.pytree import Number, is_traced
-from thermojax.conduction.slab import Profile, Settled, Slab
+from thermojax.conduction.pytree import Number, check, is_traced
+from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status
-from thermojax.errors import ComputationError, InputError
+from thermojax.errors import InputError
 from thermojax.pinn.core.model import Model, Network, initialise
-from thermojax.pinn.core.training import Optimiser, train
+from thermojax.pinn.core.parts import Callback, Optimiser, Recipe, Sampler, Weighting
+from thermojax.pinn.core.session import Session
+from thermojax.pinn.descent import as_stages
 from thermojax.pinn.gauss_newton import GaussNewton, LastLayer
-from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit, reference_solution
+from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit
 from thermojax.pinn.networks import Sines
 from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.field import NetworkField
-from thermojax.pinn.slab.posing import Outline, Snapshot, outline, pose
+from thermojax.pinn.slab.posing import Outline, outline, pose
+from thermojax.pinn.slab.residuals import Extra
+from thermojax.pinn.slab.run import Run, TrainingError
 from thermojax.pinn.slab.windows import Window, plan_windows
 
 TOLERANCE = 1e-4  # what the default promises
-AIM = 1e-6  # what it tries for where that is cheap
-
-
-class Progress(NamedTuple):
-    """What a callback is told after each round of steps."""
-
-    window: int
-    windows: int
-    step: int
-    seconds: float
-    loss: float
-    relative_error: float  # of this window; NaN if it holds none of the judged times
+AIM = 1e-6  # what it goes on to where that is cheap
+MARGIN = 2  # for the error on another grid than the judge's
 
 
 class _Attempt(NamedTuple):
     network: Network
     stages: Sequence[Optimiser]
-    resolution: tuple[int, int]
-    parts: int
+    points: tuple[int, int]
+    parts: int = 1  # of each time window
+
+
+class _Outcome(NamedTuple):
+    misfit: Misfit
+    field: NetworkField
+    failure: str
 
 
 @dataclass(frozen=True)
 class MSPINN:
     """One network per layer, trained on the residuals of the heat equation, the faces and the interfaces.
 
-    It trains until the relative L2 error of the rise is within `tolerance`, and raises if it cannot. The
-    default promises 1e-4, and goes on to 1e-6 on short linear runs.
+    It trains until the relative L2 error of the rise is within `tolerance`. The default promises 1e-4,
+    and with the default parts goes on to 1e-6 on short linear runs.
+
+    - `network(rngs)` returns an `nnx.Module` from a scaled point (depth, time) to shape (1,).
+    - `optimiser` is an optax transformation, an `Optimiser`, or a list of those to run in turn.
+    - `residuals` are further terms of the loss, such as `Measurements`.
+    - `points` counts each layer's collocation points along depth and along time.
+    - `windows` fixes the number of time windows, which are then of equal length.
+    - `checkpoint` is a file that training is saved to, and resumed from if it exists.
     """
 
     tolerance: float | None = None
     seed: int = 0
-    callbacks: Sequence[Callable[[Progress], object]] = ()
+    network: Network | None = None
+    optimiser: Any = None
+    weighting: Weighting | None = None
+    sampler: Sampler | None = None
+    residuals: Sequence[Extra] = ()
+    points: tuple[int, int] | None = None
+    windows: int | None = None
+    callbacks: Sequence[Callback] = ()
+    checkpoint: str | Path | None = None
 
     def __post_init__(self) -> None:
-        if self.tolerance is not None and not 0 < self.tolerance < 1:
-            raise InputError(f"tolerance must be a relative error between 0 and 1, not {self.tolerance}")
+        if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
+            raise InputError(f"tolerance must be a relative error between 0 and 1, not {self.tolerance!r}")
+        if self.windows is not None and not (isinstance(self.windows, Integral) and self.windows > 0):
+            raise InputError(f"windows must be a positive whole number, not {self.windows!r}")
+        if self.points is not None and not (np.shape(self.points) == (2,) and min(self.points) >= 2):
+            raise InputError(f"points must be two counts of at least 2, (depth, time), not {self.points!r}")
 
-    def solve(self, slab: Slab, times: Number | None, depths: Number | None) -> Solution:
+    def solve(self, slab: Slab, times: Number | None = None, depths: Number | None = None) -> Solution:
+        """Train, and raise `TrainingError` if the tolerance is missed."""
+        run = self.train(slab)
+        if run.failure:
+            raise TrainingError(run.failure, run)
+        return Solution(slab, run.field, "pinn", int(Status.OK), run.statistics, times, depths)
+
+    def train(self, slab: Slab) -> Run:
+        """Train, and return whatever came of it: the call for comparing variants."""
         if is_traced(slab):
             raise InputError("MSPINN trains on the host: under jit, vmap or grad, use Exact or FiniteVolume")
         tolerance = self.tolerance or TOLERANCE
-        with jax.enable_x64(), jax.core.eval_context():
-            log = _Log(self.callbacks)
-            initial = _initial(slab)
-            run = outline(slab, initial)
-            count = len(plan_windows(slab, run.smoothness, 1.0))
-            aim = self.tolerance or (AIM if slab.is_linear and count <= 16 else TOLERANCE)
-            judge = Judge.of(slab, max(48, 5 * count + 1), min(1e-3, aim * run.rise / 50))
-            results = []
-            for attempt in _attempts():
-                windows = plan_windows(slab, run.smoothness, aim, attempt.parts)
-                models, misfit = self._march(slab, run, initial, windows, attempt, judge, aim, log)
-                results.append((misfit, windows, models))
-                if misfit.relative <= (aim / 2 if attempt.parts == 1 else tolerance):
+        with jax.enable_x64(), jax.core.eval_context(), ThreadPoolExecutor(1) as background:
+            check(slab)
+            slab = jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)
+            settings = slab, replace(self, callbacks=(), checkpoint=None)
+            session = Session(self.seed, self.callbacks, self.checkpoint, settings)
+            sketch = outline(slab)
+            count = len(plan_windows(slab, sketch.smoothness, 1.0))
+            cheap = slab.is_linear and count <= 16 and self.network is None and self.optimiser is None
+            aim = self.tolerance or (AIM if cheap else TOLERANCE)
+            # The reference compiles while the networks do.
+            judge = background.submit(Judge.of, slab, max(48, 5 * count + 1), aim * sketch.rise / 50).result
+            outcomes = []
+            for attempt in self._attempts():
+                outcomes.append(self._march(slab, sketch, attempt, judge, aim, session))
+                error, goal = outcomes[-1].misfit.relative, tolerance if outcomes[1:] else aim
+                hopeless = len(outcomes) > 1 and error > 300 * tolerance
+                if outcomes[-1].failure or hopeless or error <= goal / MARGIN:
                     break
-        misfit, windows, models = min(results, key=lambda result: result[0].relative)
-        if not misfit.relative <= tolerance:
-            raise ComputationError(
-                f"the PINN reached a relative error of {misfit.relative:.2g} (worst {misfit.worst:.2g} K), "
+        misfit, field, failure = min(
+            outcomes, key=lambda outcome: (bool(outcome.failure), outcome.misfit.relative)
+        )
+        if not (failure or misfit.relative <= tolerance):
+            failure = (
+                f"the PINN reached a relative error of {misfit.relative:.2g} (up to {misfit.worst:.2g} K), "
                 f"which misses the tolerance of {tolerance:g}"
             )
-        statistics = {
-            "relative_error": misfit.relative,
-            "max_error": float(misfit.worst),
-            "reference": judge.method,
-            "windows": len(windows),
-            "parameters": models[0].networks.size,
-            "steps": log.steps,
-            "seconds": time.perf_counter() - log.began,
-            "history": {
-                name: np.array(column) for name, *column in zip(Progress._fields, *log.rounds, strict=True)
-            },
-        }
-        field = NetworkField(slab, np.array([window.end for window in windows]), models)
-        return Solution(slab, field, "pinn", int(Status.OK), statistics, times, depths)
+        sizes = len(field.models), field.models[0].networks.size, session.steps, session.seconds
+        return Run(field, misfit.relative, misfit.worst, judge().method, *sizes, session.history, failure)
 
-    def _march(self, slab, run, previous, windows, attempt, judge, aim, log):
+    def _attempts(self) -> Iterator[_Attempt]:
+        """Ever dearer ways to train. Only the default parts have more than one."""
+        if self.network is not None or self.optimiser is not None:
+            default = [GaussNewton()] if self.network else [LastLayer()]
+            stages = as_stages(default if self.optimiser is None else self.optimiser)
+            yield _Attempt(self.network or Sines, stages, (24, 16) if self.network else (48, 16))
+            return
+        wide = partial(Sines, width=512, bandwidth=(30.0, 6.0))
+        yield _Attempt(Sines, [LastLayer()], (48, 16))
+        yield _Attempt(wide, [LastLayer()], (80, 18), parts=2)
+        yield _Attempt(wide, [LastLayer(), GaussNewton(steps=2, damping=1e-7)], (80, 18), parts=4)
+
+    def _windows(self, slab: Slab, sketch: Outline, aim: float, parts: int) -> list[Window]:
+        if self.windows is None:
+            return plan_windows(slab, sketch.smoothness, aim, parts)
+        times = np.linspace(slab.begin, slab.duration, self.windows + 1).tolist()
+        return [Window(slab.begin, start, end) for start, end in pairwise(times)]
+
+    def _march(
+        self,
+        slab: Slab,
+        sketch: Outline,
+        attempt: _Attempt,
+        judge: Callable[[], Judge],
+        aim: float,
+        session: Session,
+    ) -> _Outcome:
+        """Train window after window, each from the temperatures that the last one ended with."""
+        windows = self._windows(slab, sketch, aim, attempt.parts)
         networks = initialise(attempt.network, len(slab.solids), self.seed)
-        random = np.random.default_rng(self.seed)
-        models, total, latest = [], NO_MISFIT, NO_MISFIT
+        recipe = Recipe(attempt.stages, self.weighting, self.sampler or Chebyshev())
+        points = attempt.points if self.points is None else (int(self.points[0]), int(self.points[1]))
+        previous, models, total = sketch.initial, [], NO_MISFIT
         for index, window in enumerate(windows):
+            problem = pose(slab, sketch, window, previous, points, self.residuals)
+            error = _Scorer(judge, window)
+            model, _, failure = session.fit(
+                problem, networks, recipe, error, aim / MARGIN, (index, len(windows))
+            )
+            models.append(model)
+            previous, total = partial(_at_time, model, window.end), total.plus(error.misfit(model))
+            if failure:
+                break
+        ends = np.array([window.end for window in windows[: len(models)]])
+        return _Outcome(total, NetworkField(slab, ends, models), failure)
 
-            def watch(model: Model, steps: int, loss: float) -> bool:
-                nonlocal latest
-                latest = judge.misfit(model, window.start, window.end)
-                log.record(index, len(windows), steps, loss, latest.relative)
-                return (latest.relative if latest.times else loss**0.5) <= aim / 10
 
-            problem = pose(slab, run, window, previous, attempt.resolution)
-            models.append(train(problem, networks, attempt.stages, Chebyshev(), random, watch))
-            previous, total = lambda x, m=models[-1], t=window.end: m.evaluate(x, t), total.plus(latest)
-        return models, total
-
-
-def _attempts() -> Iterator[_Attempt]:
-    yield _Attempt(Sines, [LastLayer()], (48, 16), 1)
-    wide = partial(Sines, width=512, bandwidth=(30.0, 6.0))
-    yield _Attempt(wide, [LastLayer()], (80, 18), 2)
+def _at_time(model: Model, t: float, x: np.ndarray) -> np.ndarray:
+    return model.evaluate(x, np.asarray(t))
 
 
 @dataclass
-class _Log:
-    callbacks: Sequence[Callable[[Progress], object]]
-    began: float = field(default_factory=time.perf_counter)
-    steps: int = 0
-    rounds: list[Progress] = field(default_factory=list)
+class _Scorer:
+    """One window's relative error. It keeps the last score, which is mostly the final state's."""
 
-    def record(self, window: int, windows: int, steps: int, loss: float, error: float) -> None:
-        self.steps += steps
-        self.rounds.append(
-            Progress(window, windows, self.steps, time.perf_counter() - self.began, loss, error)
-        )
-        for callback in self.callbacks:
-            callback(self.rounds[-1])
+    judge: Callable[[], Judge]
+    window: Window
+    _last: tuple[Any, Misfit] = (None, NO_MISFIT)
 
+    def misfit(self, model: Model) -> Misfit:
+        if self._last[0] is not model.networks.weights:
+            self._last = model.networks.weights, self.judge().misfit(model.evaluate, *self.window[1:])
+        return self._last[1]
 
-def _initial(slab: Slab) -> Snapshot:
-    start = slab.initial_temperature
-    if isinstance(start, Profile):
-        return lambda x: np.interp(x, start.depths, start.temperatures)
-    if not isinstance(start, Settled):
-        return lambda x: np.full(x.shape, start)
-    field = reference_solution(slab, None, None).field
-    return lambda x: np.asarray(field.temperature(x.ravel(), np.array([slab.begin]))).reshape(x.shape)
+    def __call__(self, model: Model) -> float:
+        return self.misfit(model).relative

@@ -18,8 +18,35 @@ class Rows(NamedTuple):
     values: jax.Array
 
 
-def solve_blocks(rows: list[Rows], damping: list[jax.Array]) -> tuple[list[jax.Array], jax.Array]:
-    """The steps that minimise |residuals|² + Σ |damping[i] × step[i]|², and that minimum."""
+class Factored(NamedTuple):
+    """An upper triangular R, as a row of blocks for each block of columns, and the least loss."""
+
+    pivots: list[Rows]
+    minimum: jax.Array
+
+    def step(self) -> list[jax.Array]:
+        """The minimiser."""
+        return self._substitute([-pivot.values for pivot in self.pivots])
+
+    def precondition(self, gradient: list[jax.Array]) -> list[jax.Array]:
+        """(RᵀR)⁻¹ gradient. It is less accurate than `step`, and meant for corrections to it."""
+        forward = list(gradient)
+        for i, (blocks, _) in enumerate(self.pivots):
+            forward[i] = solve_triangular(blocks[i], forward[i], trans="T")
+            for j in blocks.keys() - {i}:
+                forward[j] -= forward[i] @ blocks[j]
+        return self._substitute(forward)
+
+    def _substitute(self, sides: list[jax.Array]) -> list[jax.Array]:
+        found = list(sides)
+        for i, (blocks, _) in reversed(list(enumerate(self.pivots))):
+            rest = sum((block @ found[j] for j, block in blocks.items() if j != i), jnp.zeros(()))
+            found[i] = solve_triangular(blocks[i], found[i] - rest)
+        return found
+
+
+def factor(rows: list[Rows], damping: list[jax.Array]) -> Factored:
+    """Prepare to minimise |residuals|² + Σ |damping[i] × step[i]|²."""
     widths = [len(diagonal) for diagonal in damping]
     pending = rows + [Rows({i: jnp.diag(d)}, jnp.zeros_like(d)) for i, d in enumerate(damping)]
     pivots = []
@@ -33,14 +60,7 @@ def solve_blocks(rows: list[Rows], damping: list[jax.Array]) -> tuple[list[jax.A
         blocks, values = _triangulate([reduced, *wide], widths) if wide else reduced
         pivots.append(Rows({j: block[:width] for j, block in blocks.items()}, values[:width]))
         pending.append(Rows({j: block[width:] for j, block in blocks.items() if j != i}, values[width:]))
-
-    steps: dict[int, jax.Array] = {}
-    for i, (blocks, values) in reversed(list(enumerate(pivots))):
-        known = sum((block @ steps[j] for j, block in blocks.items() if j != i), values)
-        steps[i] = -solve_triangular(blocks[i], known)
-    return [steps[i] for i in range(len(widths))], sum(
-        ((part.values**2).sum() for part in pending), jnp.zeros(())
-    )
+    return Factored(pivots, sum(((part.values**2).sum() for part in pending), jnp.zeros(())))
 
 
 def _triangulate(parts: list[Rows], widths: list[int]) -> Rows:

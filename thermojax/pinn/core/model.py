@@ -67,7 +67,8 @@ def initialise(network: Network, count: int, seed: int) -> Networks:
         module = network(rngs)
         if not isinstance(module, nnx.Module):
             raise InputError(f"network(rngs) must return an nnx.Module, not {type(module).__name__}")
-        graph, weights, buffers = nnx.split(module, nnx.Param, ...)
+        graph, *states = nnx.split(module, nnx.Param, ...)
+        weights, buffers = states
         members.append([[_on_host(leaf) for leaf in jax.tree.leaves(state)] for state in (weights, buffers)])
     outputs = [
         path

@@ -117,6 +117,18 @@ class Objective(Node):
         return rows
 
 
+_losses = jax.jit(Objective.losses)
+
+
+def losses_of(objective: Objective, parameters: Parameters) -> dict[str, float]:
+    """`objective.losses`, compiled once and brought to the host."""
+    return {name: float(loss) for name, loss in _losses(objective, parameters).items()}
+
+
+def loss_of(objective: Objective, parameters: Parameters) -> float:
+    return sum(losses_of(objective, parameters).values())
+
+
 def _rows(tree: Any, indices: np.ndarray) -> Any:
     """`pick`, as a slice where it can be one: the gradient of a gather is a slow scatter."""
     if (np.diff(indices) == 1).all():

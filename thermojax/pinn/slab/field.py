@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.pytree import Number, is_traced
-from thermojax.conduction.slab import Slab
-from thermojax.pinn.core.domain import pick, stack
+from thermojax.conduction.pytree import Number, enforce, is_traced
+from thermojax.conduction.slab import Settled, Slab
+from thermojax.conduction.solution import within
+from thermojax.pinn.core.domain import namespace, pick, stack
 from thermojax.pinn.core.model import Model
+from thermojax.pinn.slab.posing import given_start
 from thermojax.pinn.slab.residuals import state
 
 
@@ -26,13 +28,17 @@ class NetworkField:
     def temperature(self, x: Number, t: Number) -> Number:
         temperature = self._evaluate(x, t, flux=False)
         if resistance := self.slab.contacts[0]:
-            return temperature + (x == 0) * resistance * self._evaluate(np.zeros(1), t, flux=True)
-        return temperature
+            temperature += (x == 0) * resistance * self._evaluate(np.zeros(1), t, flux=True)
+        if self.slab.spin_up or isinstance(self.slab.initial_temperature, Settled):
+            return temperature
+        # Where a face jumps at the start, the networks can only round that corner off.
+        return namespace(x, t).where(t[:, None] > 0, temperature, given_start(self.slab, x))
 
     def flux(self, x: Number, t: Number) -> Number:
         return self._evaluate(x, t, flux=True)
 
     def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
+        enforce([within("t", t, self.ends[-1], "s, where training stopped")])
         if is_traced(x, t):
             return self._traced(x, t, flux)
         edges = np.array(self.slab.edges)

@@ -1,17 +1,19 @@
 """From a slab to the scaled problem of each time window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from thermojax.conduction.faces import Dirichlet
-from thermojax.conduction.pytree import Node
-from thermojax.conduction.slab import Slab
+from thermojax.conduction.pytree import Node, Number
+from thermojax.conduction.slab import Profile, Settled, Slab
 from thermojax.errors import ComputationError
-from thermojax.pinn.core.domain import Graded, SquareRoot, pick
+from thermojax.pinn.core.domain import Graded, SquareRoot, namespace, pick
 from thermojax.pinn.core.problem import Points
-from thermojax.pinn.slab.residuals import WallProblem
+from thermojax.pinn.judge import past_contacts, reference_solution
+from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.scales import Survey, admittances, face_admittances, survey
 from thermojax.pinn.slab.windows import Window
 
@@ -23,10 +25,27 @@ Snapshot = Callable[[np.ndarray], np.ndarray]
 class Outline:
     """What the data say about a whole run, before it is solved."""
 
+    initial: Snapshot
     rise: float  # K, a rough size of the temperature changes
     smoothness: float  # the rise at a face starts as this power of time
     active: tuple[bool, bool]  # whether each face ever disturbs the initial state
     everywhere: bool  # whether temperatures change far from both faces too
+
+
+def given_start(slab: Slab, x: Number) -> Number:
+    """The initial temperature, if it is a number or a profile."""
+    start, xp = slab.initial_temperature, namespace(x)
+    return xp.interp(x, start.depths, start.temperatures) if isinstance(start, Profile) else start + 0 * x
+
+
+def initial_state(slab: Slab) -> Snapshot:
+    if not isinstance(slab.initial_temperature, Settled):
+        return partial(given_start, slab)
+    # A settled start is part of the problem's statement, though it takes a solver to state it.
+    field = reference_solution(slab, None, None).field
+    return lambda x: np.asarray(field.temperature(past_contacts(x).ravel(), np.array([slab.begin]))).reshape(
+        x.shape
+    )
 
 
 def layer_ends(slab: Slab) -> np.ndarray:
@@ -34,7 +53,8 @@ def layer_ends(slab: Slab) -> np.ndarray:
     return np.stack([slab.edges[:-1], slab.edges[1:]], axis=1)
 
 
-def outline(slab: Slab, initial: Snapshot) -> Outline:
+def outline(slab: Slab) -> Outline:
+    initial = initial_state(slab)
     temperatures, length = initial(layer_ends(slab)), slab.duration - slab.begin
     # An irrational share of the run, so that the samples do not all fall on one phase of a sinusoid.
     linear = _checked(survey(slab, temperatures, slab.begin, slab.begin + length * 0.9975**0.5))
@@ -49,11 +69,16 @@ def outline(slab: Slab, initial: Snapshot) -> Outline:
         if push.any() or heating.any():
             smoothness = min(smoothness, (0.0 if isinstance(face, Dirichlet) else 0.5) + (not push[0]))
     front, back = pushes.max(axis=1) > 1e-9 * rise
-    return Outline(float(rise), smoothness, (front, back), not uniform or heating.any())
+    return Outline(initial, float(rise), smoothness, (front, back), not uniform or heating.any())
 
 
 def pose(
-    slab: Slab, run: Outline, window: Window, previous: Snapshot, resolution: tuple[int, int]
+    slab: Slab,
+    run: Outline,
+    window: Window,
+    previous: Snapshot,
+    resolution: tuple[int, int],
+    extras: Sequence[Extra] = (),
 ) -> WallProblem:
     """The problem of one window, which starts from the temperatures `previous`."""
     ends = layer_ends(slab)
@@ -77,6 +102,7 @@ def pose(
         planes=planes,
         faces=face_admittances(slab, linear, planes),
         start=Points(np.stack([depths, np.full_like(depths, window.start)], -1), previous(depths)),
+        extras=tuple(extra.within(slab, window.start, window.end) for extra in extras),
         resolution=resolution,
     )
 

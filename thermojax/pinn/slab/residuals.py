@@ -1,7 +1,7 @@
 """The wall's equations over one time window."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import jax.numpy as jnp
 
@@ -27,6 +27,18 @@ def state(slab: Slab, layer: Number, field: Temperature, x: Number, t: Number) -
     return temperature, -conductivity(slab, layer, temperature) * slope
 
 
+class Extra(Protocol):
+    """A residual of the user's own, as a pytree."""
+
+    @property
+    def is_linear(self) -> bool: ...
+
+    def within(self, slab: Slab, start: float, end: float) -> "Extra":
+        """The part that applies to one time window."""
+
+    def terms(self, problem: "WallProblem") -> list[Term]: ...
+
+
 class WallProblem(Problem):
     """Each residual is divided by what makes it a temperature error, and then by the expected `rise`."""
 
@@ -39,11 +51,12 @@ class WallProblem(Problem):
     planes: Admittances
     faces: Number  # the two faces' admittances
     start: Points  # the temperatures that the window starts from
+    extras: tuple[Extra, ...]
     resolution: tuple[int, int] = static()  # collocation points along depth and time
 
     @property
     def is_linear(self) -> bool:
-        return self.slab.is_linear
+        return self.slab.is_linear and all(extra.is_linear for extra in self.extras)
 
     def boxes(self) -> list[Box]:
         edges = self.slab.edges
@@ -62,6 +75,7 @@ class WallProblem(Problem):
             Term("back", self.back_face, layers[-1:], ("high", along)),
             Term("interface", self.interface, [(i, i + 1) for (i,) in layers[:-1]], ("high", along)),
         ]
+        terms += [term for extra in self.extras for term in extra.terms(self)]
         return [term for term in terms if term.owners]
 
     def heat_equation(self, site: Site, field: Temperature) -> Number:

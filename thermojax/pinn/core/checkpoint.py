@@ -1,0 +1,85 @@
+"""A training's state on disk, from which it goes on as if it had never stopped."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from types import FunctionType, MethodType
+from typing import Any
+
+import jax
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.files import hdf5
+
+KIND, VERSION = "thermojax pinn checkpoint", 1
+
+Sections = dict[str, list[np.ndarray]]
+
+
+def save(path: Path, fingerprint: str, sections: dict[str, Any]) -> None:
+    """Write the leaves of some named pytrees."""
+    with hdf5.create(path, KIND, VERSION) as file:
+        file.attrs["fingerprint"] = fingerprint
+        for name, tree in sections.items():
+            group = file.create_group(name)
+            for index, leaf in enumerate(jax.tree.leaves(tree)):
+                group[str(index)] = np.asarray(leaf)
+
+
+def load(path: Path, fingerprint: str) -> Sections:
+    """The leaves that `save` wrote, or none if there is no file yet."""
+    if not path.exists():
+        return {}
+    with hdf5.open_checked(path, KIND, VERSION) as file:
+        if file.attrs.get("fingerprint") != fingerprint:
+            raise InputError(
+                f"{path}: this checkpoint is of another problem or other settings; "
+                "give a new path, or delete it to start again"
+            )
+        return {name: [np.asarray(group[str(i)]) for i in range(len(group))] for name, group in file.items()}
+
+
+def refill(template: Any, leaves: list[np.ndarray]) -> Any:
+    """A pytree like `template`, from loaded leaves."""
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+def fingerprint(*settings: Any) -> str:
+    """A digest of the numbers and names in some settings, down to a learning rate held in a closure."""
+    digest = hashlib.sha256()
+    for piece in _describe(settings, ()):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _describe(item: Any, above: tuple[int, ...]) -> Iterator[bytes]:
+    inside: list[Any] = []
+    if id(item) in above:
+        return
+    if isinstance(item, np.ndarray | np.generic | jax.Array):
+        yield np.asarray(item).tobytes()
+    elif isinstance(item, int | float | str | None):
+        yield repr(item).encode()
+    elif isinstance(item, tuple | list | dict):
+        inside = list(item.items() if isinstance(item, dict) else item)
+    elif isinstance(item, functools.partial):
+        inside = [item.func, item.args, item.keywords]
+    elif isinstance(item, MethodType):
+        inside = [item.__func__, item.__self__]
+    elif isinstance(item, FunctionType):
+        constants = [value for value in item.__code__.co_consts if isinstance(value, int | float)]
+        inside = [
+            item.__name__,
+            constants,
+            item.__defaults__,
+            [c.cell_contents for c in item.__closure__ or ()],
+        ]
+    elif isinstance(item, type):
+        inside = [item.__name__]
+    else:
+        inside = [type(item), vars(item) if dataclasses.is_dataclass(item) else None]
+    for part in inside:
+        yield from _describe(part, (*above, id(item)))
