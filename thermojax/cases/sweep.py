@@ -1,10 +1,10 @@
 """Many variants of one slab, solved in one `vmap`, a chunk at a time."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -133,7 +133,7 @@ def fill(
     fixed = tuple((name, getattr(slab, name)) for name in ("duration", "spin_up") if name not in varied)
     done, size = 0, _chunk_size(sweep, slab, solver)
     for attempt in range(1 + _REFINEMENTS):
-        batch = _compiled(solver, fixed, sweep.t.tobytes(), sweep.x.tobytes())
+        batch = _compiled(cast(Hashable, solver), fixed, sweep.t.tobytes(), sweep.x.tobytes())
         # Few distinct sizes, all powers of two, let one compilation serve many sweeps and retries.
         size = min(size, max(2 ** (len(rows) - 1).bit_length(), 8 if attempt else 1))
         for chunk in np.split(rows, range(size, len(rows), size)):

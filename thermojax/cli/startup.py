@@ -1,4 +1,4 @@
-"""Settings of the process that make commands start sooner."""
+"""Settings of the process, made once before any command runs."""
 
 import atexit
 import gc
