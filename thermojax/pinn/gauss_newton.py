@@ -13,6 +13,7 @@ from thermojax.pinn.core.parts import Round
 
 FLOOR = 1e-11  # the least damping, as a singular value: below it, float64 resolves nothing
 CORRECTIONS = 3
+HALVINGS = 8
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,25 @@ class LastLayer:
     damping: float = FLOOR
 
     def start(self, objective: Objective, parameters: Parameters) -> Any:
-        return {"steps": 0}
+        return 0
 
     def advance(self, objective: Objective, parameters: Parameters, state: Any) -> Round:
         if not any(objective.networks.architecture.is_output):
             return Round(parameters, state, 0, loss_of(objective, parameters), finished=True)
-        moved, before, predicted = _fit_outputs(objective, parameters, self.damping)
-        steps = state["steps"] + 1
-        if objective.problem.is_linear:
-            return Round(moved, state, 1, float(predicted), finished=True)
-        for _ in range(8):
-            if (after := loss_of(objective, moved)) <= float(before):
-                settled = after <= 2 * float(predicted)
-                return Round(moved, {"steps": steps}, 1, after, finished=settled or steps >= self.steps)
-            moved = jax.tree.map(lambda old, new: (np.asarray(old) + np.asarray(new)) / 2, parameters, moved)
-        return Round(parameters, state, 1, float(before), finished=True)
+        for step in range(1, self.steps + 1):
+            moved, before, predicted = jax.device_get(_fit_outputs(objective, parameters, self.damping))
+            after = float(predicted) if objective.problem.is_linear else loss_of(objective, moved)
+            for _ in range(HALVINGS):
+                if not after > before:
+                    break
+                moved = jax.tree.map(lambda old, new: (old + new) / 2, parameters, moved)
+                after = loss_of(objective, moved)
+            else:
+                return Round(parameters, state, step, float(before), finished=True)
+            parameters = moved
+            if not after > 1.5 * predicted:
+                break
+        return Round(parameters, state, step, after, finished=True)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from thermojax.conduction.solution import Solution, Status
 from thermojax.errors import InputError
 from thermojax.pinn.core.model import Model, Network, initialise
 from thermojax.pinn.core.parts import Callback, Optimiser, Recipe, Sampler, Weighting
-from thermojax.pinn.core.session import Session
+from thermojax.pinn.core.session import Session, training_scope
 from thermojax.pinn.descent import as_stages
 from thermojax.pinn.gauss_newton import GaussNewton, LastLayer
 from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit
@@ -32,6 +32,7 @@ from thermojax.pinn.slab.windows import Window, plan_windows
 
 TOLERANCE = 1e-4  # what the default promises
 AIM = 1e-6  # what it goes on to where that is cheap
+SHORT = 16  # windows
 MARGIN = 2  # for the error on another grid than the judge's
 
 
@@ -95,14 +96,14 @@ class MSPINN:
         if is_traced(slab):
             raise InputError("MSPINN trains on the host: under jit, vmap or grad, use Exact or FiniteVolume")
         tolerance = self.tolerance or TOLERANCE
-        with jax.enable_x64(), jax.core.eval_context(), ThreadPoolExecutor(1) as background:
+        with training_scope(), ThreadPoolExecutor(1) as background:
             check(slab)
             slab = jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)
             settings = slab, replace(self, callbacks=(), checkpoint=None)
             session = Session(self.seed, self.callbacks, self.checkpoint, settings)
             sketch = outline(slab)
             count = len(plan_windows(slab, sketch.smoothness, 1.0))
-            cheap = slab.is_linear and count <= 16 and self.network is None and self.optimiser is None
+            cheap = slab.is_linear and count <= SHORT and self.network is None and self.optimiser is None
             aim = self.tolerance or (AIM if cheap else TOLERANCE)
             # The reference compiles while the networks do.
             judge = background.submit(Judge.of, slab, max(48, 5 * count + 1), aim * sketch.rise / 50).result
@@ -111,7 +112,7 @@ class MSPINN:
                 outcomes.append(self._march(slab, sketch, attempt, judge, aim, session))
                 error, goal = outcomes[-1].misfit.relative, tolerance if outcomes[1:] else aim
                 hopeless = len(outcomes) > 1 and error > 300 * tolerance
-                if outcomes[-1].failure or hopeless or error <= goal / MARGIN:
+                if outcomes[-1].failure or hopeless or error <= goal / (MARGIN if count <= SHORT else 1):
                     break
         misfit, field, failure = min(
             outcomes, key=lambda outcome: (bool(outcome.failure), outcome.misfit.relative)

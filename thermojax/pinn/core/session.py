@@ -1,13 +1,17 @@
 """The training loop: rounds of an optimiser, with history, callbacks, a guard and checkpoints."""
 
+import importlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
@@ -44,8 +48,24 @@ class _State(NamedTuple):
     optimiser: Any  # None between stages
 
 
+@contextmanager
+def training_scope() -> Iterator[None]:
+    """Float64, outside any trace, with LAPACK on one thread.
+
+    The factorisations are too small to gain from more, and on a busy machine they lose fifty-fold.
+    """
+    with jax.enable_x64(), jax.core.eval_context(), _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # whose LAPACK is the one that JAX calls
+    return ThreadpoolController()
+
+
 class Session:
-    """Trains problems one after another, as time windows are. It must run in float64.
+    """Trains problems one after another, as time windows are. It needs `training_scope`.
 
     With a checkpoint `path`, it replays what that file holds and goes on from there. `settings` is all
     that the result depends on, so that another training's file is refused.
