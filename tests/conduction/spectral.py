@@ -1,5 +1,7 @@
 """An independent solver for linear slabs: spectral elements in depth, and each mode exact in time."""
 
+import itertools
+
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.linalg import eigh
@@ -26,7 +28,7 @@ def elements(slab):
         reach, right = reach[reach < layer.thickness / 2.5], left + layer.thickness
         inside = kinks[(kinks > left + 1e-9) & (kinks < right - 1e-9)]
         cuts = np.unique(np.r_[left, left + reach, inside, right - reach, right])
-        for a, b in zip(cuts[:-1], cuts[1:], strict=True):
+        for a, b in itertools.pairwise(cuts):
             yield a, b, layer, first
             first += ORDER
 

@@ -42,6 +42,10 @@ def test_air_gaps_with_heat_flowing_up_and_down(tilt, resistance):
             lambda dam: dam.replace(front=tj.Flux(1), back=tj.Flux(0), initial_temperature="steady"),
             "never settles",
         ),
+        (
+            lambda dam: dam.replace(front=tj.Robin(0, 9), back=tj.Flux(1), initial_temperature="steady"),
+            "never settles",
+        ),
         (lambda dam: tj.solve(dam).temperature(1.2, 0), "x must be between 0 and 1 m, not 1.2"),
         (lambda dam: tj.solve(dam, times=[5e4]), "times must be between 0 and 43200 s"),
         (lambda dam: tj.solve(jax.tree.map(lambda leaf: -leaf, dam)), "duration must be positive"),

@@ -1,9 +1,14 @@
 """Settings of the process, made once before any command runs."""
 
+import _thread
 import atexit
 import gc
 import os
+import signal
+import sys
+import threading
 import warnings
+from typing import Any
 
 import platformdirs
 
@@ -13,7 +18,17 @@ def prepare_process() -> None:
     # made and again at exit, would take a fifth of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _keep_interrupts
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too cleans up and saves
     _keep_compilations()
+
+
+def _keep_interrupts(lost: Any) -> None:
+    """Python discards an interrupt that lands in JAX's garbage-collection callback, so send it again."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _keep_compilations() -> None:

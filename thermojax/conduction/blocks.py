@@ -8,7 +8,9 @@ import numpy as np
 from thermojax.conduction.pytree import Number
 
 
-def in_blocks(field: Callable[[Number, Number], Number], x: Number, t: Number, depths: int, times: int) -> Number:
+def in_blocks(
+    field: Callable[[Number, Number], Number], x: Number, t: Number, depths: int, times: int
+) -> Number:
     """`field(x, t)`, an array [t, x], from blocks of one shape with at most so many depths and times."""
     if len(x) <= depths and len(t) <= times:
         return field(x, t)

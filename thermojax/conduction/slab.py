@@ -7,8 +7,19 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.faces import Face, Flux
-from thermojax.conduction.forcing import Decay, Forcing, Sampled, Signal, Sinusoid, Sum, always, as_forcing, as_table
+from thermojax.conduction.faces import Face, Flux, Robin
+from thermojax.conduction.forcing import (
+    Decay,
+    Forcing,
+    Sampled,
+    Signal,
+    Sinusoid,
+    Sum,
+    always,
+    as_forcing,
+    as_table,
+    bounds,
+)
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.pytree import (
     Node,
@@ -150,6 +161,9 @@ class Slab(Node):
                 yield from _covers(prefix[:-1], node.depths, 0.0, self.thickness, "depth", "slab", "m")
             elif isinstance(node, Decay):
                 yield Rule("spin_up", self.spin_up, self.spin_up == 0, f"0, as {prefix[:-1]} starts at t = 0")
+        if isinstance(self.initial_temperature, Settled):
+            transfer = _anchoring(self.front) + _anchoring(self.back)
+            yield Rule("h", transfer, transfer > 0, "positive at one face, or the wall never settles")
         if not isinstance(self.initial_temperature, Node):
             yield celsius("initial_temperature", self.initial_temperature)
 
@@ -198,6 +212,11 @@ class Slab(Node):
         interfaces = jnp.asarray(self.edges[1:-1], float)
         rounding = 8 * jnp.finfo(interfaces.dtype).eps
         return (jnp.asarray(x)[..., None] > interfaces * (1 + rounding)).sum(-1)
+
+
+def _anchoring(face: Face) -> Number:
+    """Positive if the face ties the wall to some temperature."""
+    return bounds(face.h)[1] if isinstance(face, Robin) else float(not isinstance(face, Flux))
 
 
 def _covers(

@@ -1,6 +1,7 @@
 """A problem's residuals at its collocation points, their loss and their Jacobian."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.pytree import Node, Number
-from thermojax.pinn.core.domain import pick, stack
+from thermojax.pinn.core.domain import Box, pick, stack
 from thermojax.pinn.core.least_squares import Rows
 from thermojax.pinn.core.model import Model, Networks
 from thermojax.pinn.core.problem import Points, Problem, Site, Term
@@ -30,12 +31,13 @@ class Objective(Node):
     """
 
     problem: Problem
+    boxes: Box  # the problem's, stacked on the host: to stack them in each trace would double its time
     networks: Networks
     shares: dict[str, Number]
     balance: dict[str, Number]
 
     def model(self, parameters: Parameters) -> Model:
-        boxes = stack(self.problem.given(parameters.unknowns).boxes())
+        boxes = stack(self.problem.given(parameters.unknowns).boxes()) if parameters.unknowns else self.boxes
         return Model(self.networks.replace(weights=parameters.weights), boxes)
 
     def residuals(self, parameters: Parameters) -> dict[str, jax.Array]:
@@ -64,31 +66,29 @@ class Objective(Node):
         fixed = isinstance(term.where, Points)
         coordinates, data = term.where if isinstance(term.where, Points) else (self.shares[term.name], None)
         position = [other.name for other in self.problem.terms()].index(term.name)
+        function = self.networks.architecture.function
 
         def member(index: Number, owned: Number, arrays: list[Any], coordinates: Number, data: Any) -> Any:
             def site(point: Number, datum: Any) -> Any:
                 def residual(local: Parameters) -> jax.Array:
-                    problem = self.problem.given(local.unknowns)
-                    stacked = stack(problem.boxes())
-                    boxes = [pick(stacked, owner) for owner in owned]
+                    equation, boxes = term.residual, [box for _, _, box in arrays]
+                    if local.unknowns:
+                        problem = self.problem.given(local.unknowns)
+                        equation, stacked = problem.terms()[position].residual, stack(problem.boxes())
+                        boxes = [pick(stacked, owner) for owner in owned]
                     fields = [
-                        box.field(self.networks.architecture.function(weights, buffers))
-                        for box, weights, (_, buffers) in zip(boxes, local.weights, arrays, strict=True)
+                        box.field(function(weights, buffers))
+                        for box, weights, (_, buffers, _) in zip(boxes, local.weights, arrays, strict=True)
                     ]
-                    where = (
-                        point if fixed else [axis.at(x) for axis, x in zip(boxes[0].axes, point, strict=True)]
-                    )
-                    return jnp.ravel(
-                        problem.terms()[position].residual(Site(index, tuple(where), datum), *fields)
-                    )
+                    where = point if fixed else [a.at(x) for a, x in zip(boxes[0].axes, point, strict=True)]
+                    return jnp.ravel(equation(Site(index, tuple(where), datum), *fields))
 
-                return transform(residual)(
-                    Parameters([weights for weights, _ in arrays], parameters.unknowns)
-                )
+                return transform(residual)(Parameters([own[0] for own in arrays], parameters.unknowns))
 
             return jax.vmap(site)(coordinates, data)
 
-        arrays = [_rows((parameters.weights, self.networks.buffers), column) for column in owners.T]
+        everything = parameters.weights, self.networks.buffers, self.boxes
+        arrays = [_rows(everything, column) for column in owners.T]
         return jax.vmap(member)(np.arange(len(owners)), owners, arrays, coordinates, data)
 
     def linearise(self, parameters: Parameters, free: tuple[bool, ...]) -> list[Rows]:
@@ -100,9 +100,16 @@ class Objective(Node):
 
         def differentiate(residual: Callable) -> Callable:
             def columns(local: Parameters) -> tuple[jax.Array, list[jax.Array]]:
-                slopes, value = jax.jacrev(lambda local: (residual(local),) * 2, has_aux=True)(local)
-                groups = [[w for w, keep in zip(own, free, strict=True) if keep] for own in slopes.weights]
-                groups += [jax.tree.leaves(slopes.unknowns)] * bool(local.unknowns)
+                def of_free(chosen: Parameters) -> tuple[jax.Array, jax.Array]:
+                    weights = [
+                        [next(new) if keep else old for old, keep in zip(own, free, strict=True)]
+                        for own, new in zip(local.weights, map(iter, chosen.weights), strict=True)
+                    ]
+                    return (residual(Parameters(weights, chosen.unknowns)),) * 2
+
+                chosen = local._replace(weights=[list(compress(own, free)) for own in local.weights])
+                (groups, unknowns), value = jax.jacrev(of_free, has_aux=True)(chosen)
+                groups += [jax.tree.leaves(unknowns)] * bool(local.unknowns)
                 return value, [jnp.hstack([w.reshape(len(value), -1) for w in group]) for group in groups]
 
             return columns

@@ -17,6 +17,7 @@ from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
 from thermojax.pinn.core import checkpoint
 from thermojax.pinn.core.collocation import collocate
+from thermojax.pinn.core.domain import stack
 from thermojax.pinn.core.model import Model, Networks
 from thermojax.pinn.core.objective import Objective, Parameters, losses_of
 from thermojax.pinn.core.parts import Callback, Progress, Recipe
@@ -109,7 +110,7 @@ class Session:
         names = [term.name for term in problem.terms()]
         if len(set(names)) < len(names):
             raise InputError(f"each residual needs a name of its own, and these are {', '.join(names)}")
-        objective = Objective(problem, networks, {}, dict.fromkeys(names, 1.0))
+        objective = Objective(problem, stack(problem.boxes()), networks, {}, dict.fromkeys(names, 1.0))
         parameters, failure = Parameters(networks.weights, problem.unknowns()), ""
         if stored := self._stored.get(f"fit {len(self._finished)}"):
             parameters = checkpoint.refill(parameters, stored)
