@@ -8,6 +8,7 @@ from .core.parts import Round as Round
 from .core.problem import Points as Points
 from .core.problem import Problem as Problem
 from .core.problem import Term as Term
+from .core.session import TrainingError as TrainingError
 from .descent import Descent as Descent
 from .descent import lbfgs as lbfgs
 from .gauss_newton import GaussNewton as GaussNewton
@@ -15,5 +16,8 @@ from .gauss_newton import LastLayer as LastLayer
 from .mspinn import MSPINN as MSPINN
 from .networks import Sines as Sines
 from .samplers import Chebyshev as Chebyshev
+from .slab.extras import Measurements as Measurements
+from .slab.extras import Residual as Residual
 from .slab.run import Run as Run
-from .slab.run import TrainingError as TrainingError
+from .training import Trained as Trained
+from .training import train as train

@@ -18,7 +18,7 @@ from thermojax.conduction.solution import Solution, Status
 from thermojax.errors import InputError
 from thermojax.pinn.core.model import Model, Network, initialise
 from thermojax.pinn.core.parts import Callback, Optimiser, Recipe, Sampler, Weighting
-from thermojax.pinn.core.session import Session, training_scope
+from thermojax.pinn.core.session import Session, TrainingError, training_scope
 from thermojax.pinn.descent import as_stages
 from thermojax.pinn.gauss_newton import GaussNewton, LastLayer
 from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit
@@ -27,7 +27,7 @@ from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.field import NetworkField
 from thermojax.pinn.slab.posing import Outline, outline, pose
 from thermojax.pinn.slab.residuals import Extra
-from thermojax.pinn.slab.run import Run, TrainingError
+from thermojax.pinn.slab.run import Run
 from thermojax.pinn.slab.windows import Window, plan_windows
 
 TOLERANCE = 1e-4  # what the default promises

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from thermojax.conduction.pytree import Number
-from thermojax.errors import InputError
+from thermojax.errors import ComputationError, InputError
 from thermojax.pinn.core import checkpoint
 from thermojax.pinn.core.collocation import collocate
 from thermojax.pinn.core.domain import stack
@@ -26,6 +26,14 @@ from thermojax.pinn.core.problem import Problem
 SAVE_EVERY = 10.0  # s
 BLOWN_UP = 1e12  # times the best loss so far, or times 1 if that is less
 HISTORY = ("window", "step", "seconds", "loss", "relative_error")
+
+
+class TrainingError(ComputationError):
+    """Training diverged or missed its tolerance. `run` holds its best state."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
 
 
 class Fit(NamedTuple):

@@ -27,16 +27,20 @@ def state(slab: Slab, layer: Number, field: Temperature, x: Number, t: Number) -
     return temperature, -conductivity(slab, layer, temperature) * slope
 
 
-class Extra(Protocol):
-    """A residual of the user's own, as a pytree."""
+class WindowTerms(Protocol):
+    """Further terms of one time window, as a pytree."""
 
     @property
     def is_linear(self) -> bool: ...
 
-    def within(self, slab: Slab, start: float, end: float) -> "Extra":
-        """The part that applies to one time window."""
-
     def terms(self, problem: "WallProblem") -> list[Term]: ...
+
+
+class Extra(Protocol):
+    """A residual of the user's own."""
+
+    def within(self, slab: Slab, start: float, end: float) -> WindowTerms:
+        """The part that applies to one time window."""
 
 
 class WallProblem(Problem):
@@ -51,7 +55,7 @@ class WallProblem(Problem):
     planes: Admittances
     faces: Number  # the two faces' admittances
     start: Points  # the temperatures that the window starts from
-    extras: tuple[Extra, ...]
+    extras: tuple[WindowTerms, ...]
     resolution: tuple[int, int] = static()  # collocation points along depth and time
 
     @property

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from thermojax.conduction.solution import Field
-from thermojax.errors import ComputationError
 
 
 @jax.tree_util.register_static
@@ -38,11 +37,3 @@ class Run:
     def statistics(self) -> dict[str, Any]:
         figures = {name: value for name, value in vars(self).items() if name not in ("field", "failure")}
         return figures | {"reference": _Label(self.reference)}
-
-
-class TrainingError(ComputationError):
-    """Training diverged or missed its tolerance. `run` holds its best state."""
-
-    def __init__(self, message: str, run: Any = None) -> None:
-        super().__init__(message)
-        self.run = run
