@@ -164,13 +164,17 @@ class Slab(Node):
         if isinstance(self.initial_temperature, Settled):
             transfer = _anchoring(self.front) + _anchoring(self.back)
             yield Rule("h", transfer, transfer > 0, "positive at one face, or the wall never settles")
-        if not isinstance(self.initial_temperature, Node):
+        if self.starts_uniform:
             yield celsius("initial_temperature", self.initial_temperature)
 
     @property
     def begin(self) -> Number:
         """The time at which the initial temperature holds."""
         return 0.0 - self.spin_up
+
+    @property
+    def starts_uniform(self) -> bool:
+        return not isinstance(self.initial_temperature, Node)
 
     @property
     def solids(self) -> list[Layer]:

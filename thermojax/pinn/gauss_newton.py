@@ -14,6 +14,7 @@ from thermojax.pinn.core.parts import Round
 FLOOR = 1e-11  # the least damping, as a singular value: below it, float64 resolves nothing
 CORRECTIONS = 3
 HALVINGS = 8
+FROZEN = 1e30  # a damping under which nothing moves
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class LastLayer:
         if not any(objective.networks.architecture.is_output):
             return Round(parameters, state, 0, loss_of(objective, parameters), finished=True)
         for step in range(1, self.steps + 1):
-            moved, before, predicted = jax.device_get(_fit_outputs(objective, parameters, self.damping))
+            moved, before, predicted = jax.device_get(
+                _fit_outputs(objective, parameters, self.damping, FROZEN)
+            )
             after = float(predicted) if objective.problem.is_linear else loss_of(objective, moved)
             for _ in range(HALVINGS):
                 if not after > before:
@@ -46,6 +49,40 @@ class LastLayer:
             if not after > 1.5 * predicted:
                 break
         return Round(parameters, state, step, after, finished=True)
+
+
+@dataclass(frozen=True)
+class VariableProjection:
+    """Gauss-Newton on a problem's unknowns, with the output layers fitted anew after every step.
+
+    No unknown moves by more than `stride` in a step, and it ends when none moves by `settled`.
+    """
+
+    steps: int = 40
+    stride: float = 0.7
+    settled: float = 1e-4
+
+    def start(self, objective: Objective, parameters: Parameters) -> Any:
+        return {"steps": 0, "loss": np.inf}
+
+    def advance(self, objective: Objective, parameters: Parameters, state: Any) -> Round:
+        steps, loss, length = int(state["steps"]), float(state["loss"]), np.inf
+        if not steps:
+            parameters, _, _, loss, _ = LastLayer().advance(objective, parameters, None)
+        else:
+            moved, *_ = jax.device_get(_fit_outputs(objective, parameters, FLOOR, 1e-3 * loss**0.5))
+            change = {name: moved.unknowns[name] - value for name, value in parameters.unknowns.items()}
+            full = max(map(abs, change.values()))
+            length = min(full, self.stride)
+            while length > self.settled:
+                unknowns = {name: parameters.unknowns[name] + change[name] * length / full for name in change}
+                trial = LastLayer().advance(objective, parameters._replace(unknowns=unknowns), None)
+                if trial.loss < loss:
+                    parameters, loss = trial.parameters, trial.loss
+                    break
+                length /= 4
+        finished = not length > self.settled or steps >= self.steps
+        return Round(parameters, {"steps": steps + 1, "loss": loss}, 1, loss, finished)
 
 
 @dataclass(frozen=True)
@@ -76,11 +113,16 @@ class GaussNewton:
 
 
 @jax.jit
-def _fit_outputs(objective: Objective, parameters: Parameters, damping: float) -> tuple[Any, ...]:
+def _fit_outputs(
+    objective: Objective, parameters: Parameters, damping: float, on_unknowns: float
+) -> tuple[Any, ...]:
     """The parameters after one step, the loss before it, and the linear model's loss after it."""
     free = objective.networks.architecture.is_output
     rows = objective.linearise(parameters, free)
-    factored = factor(rows, _uniform(rows, damping))
+    diagonals = _uniform(rows, damping)
+    if parameters.unknowns:
+        diagonals[-1] = jnp.full_like(diagonals[-1], on_unknowns)
+    factored = factor(rows, diagonals)
     return _moved(parameters, free, factored.step()), _loss(rows), factored.minimum
 
 

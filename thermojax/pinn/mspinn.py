@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +27,7 @@ from thermojax.pinn.slab.field import NetworkField
 from thermojax.pinn.slab.posing import Outline, outline, pose
 from thermojax.pinn.slab.residuals import Extra
 from thermojax.pinn.slab.run import Run
-from thermojax.pinn.slab.windows import Window, plan_windows
+from thermojax.pinn.slab.windows import Window, equal_windows, plan_windows
 
 TOLERANCE = 1e-4  # what the default promises
 AIM = 1e-6  # what it goes on to where that is cheap
@@ -137,12 +136,6 @@ class MSPINN:
         yield _Attempt(wide, [LastLayer()], (80, 18), parts=2)
         yield _Attempt(wide, [LastLayer(), GaussNewton(steps=2, damping=1e-7)], (80, 18), parts=4)
 
-    def _windows(self, slab: Slab, sketch: Outline, aim: float, parts: int) -> list[Window]:
-        if self.windows is None:
-            return plan_windows(slab, sketch.smoothness, aim, parts)
-        times = np.linspace(slab.begin, slab.duration, self.windows + 1).tolist()
-        return [Window(slab.begin, start, end) for start, end in pairwise(times)]
-
     def _march(
         self,
         slab: Slab,
@@ -153,7 +146,11 @@ class MSPINN:
         session: Session,
     ) -> _Outcome:
         """Train window after window, each from the temperatures that the last one ended with."""
-        windows = self._windows(slab, sketch, aim, attempt.parts)
+        windows = (
+            equal_windows(slab, self.windows * attempt.parts)
+            if self.windows
+            else plan_windows(slab, sketch.smoothness, aim, attempt.parts)
+        )
         networks = initialise(attempt.network, len(slab.solids), self.seed)
         recipe = Recipe(attempt.stages, self.weighting, self.sampler or Chebyshev())
         points = attempt.points if self.points is None else (int(self.points[0]), int(self.points[1]))

@@ -74,24 +74,29 @@ class Measurements(Node):
     def rules(self) -> Iterable[Rule]:
         return non_negative("weight", self.weight), celsius("temperature", np.nan_to_num(self.temperature))
 
-    def within(self, slab: Slab, start: float, end: float) -> "Sensors":
+    def within(self, slab: Slab, *ends: float) -> "Sensors":
+        """Those in one window, or in several whose subdomains are numbered window by window."""
         enforce([within("x", self.x, slab.thickness, "m"), within("t", self.t, slab.duration, "s")])
-        rows = np.flatnonzero((self.t > start) & (self.t <= end * (1 + 1e-12)))
+        window = np.searchsorted(np.array(ends) * (1 + 1e-12), self.t) - 1
+        groups = [np.flatnonzero(window == index) for index in range(len(ends) - 1)]
         # Padded to a power of two, so that few windows differ in shape and compile anew.
-        size = max(8, 1 << int(len(rows) - 1).bit_length())
-        t, values = np.full(size, float(end)), np.full((len(self.x), size), np.nan)
-        t[: len(rows)], values[:, : len(rows)] = self.t[rows], self.temperature[rows].T
-        factor = np.isfinite(values) * np.sqrt(self.weight * size / max(len(rows), 1))
-        coordinates = np.stack(np.broadcast_arrays(self.x[:, None], t), -1)
-        layers = tuple(slab.locate(self.x).tolist())
-        return Sensors(Points(coordinates, (np.nan_to_num(values), factor)), layers)
+        size = max(8, 1 << (max(map(len, groups)) - 1).bit_length())
+        shape = len(groups), len(self.x), size
+        t, values = np.zeros(shape) + np.reshape(ends[1:], (-1, 1, 1)), np.full(shape, np.nan)
+        for index, rows in enumerate(groups):
+            t[index, :, : len(rows)], values[index, :, : len(rows)] = self.t[rows], self.temperature[rows].T
+        factor = np.isfinite(values) * np.sqrt(self.weight * size / max(sum(map(len, groups)), 1))
+        coordinates = np.stack(np.broadcast_arrays(self.x[:, None], t), -1).reshape(-1, size, 2)
+        owners = np.arange(len(groups))[:, None] * len(slab.solids) + np.asarray(slab.locate(self.x))
+        data = np.nan_to_num(values).reshape(-1, size), factor.reshape(-1, size)
+        return Sensors(Points(coordinates, data), tuple(owners.ravel().tolist()))
 
 
 class Sensors(Node):
-    """The measurements of one time window: each depth is a member, owned by the layer that it lies in."""
+    """Measurements as a term: each depth in each window is a member, owned by the layer that it lies in."""
 
     points: Points
-    layers: tuple[int, ...] = static()
+    owners: tuple[int, ...] = static()
 
     @property
     def is_linear(self) -> bool:
@@ -100,8 +105,9 @@ class Sensors(Node):
     def terms(self, problem: WallProblem) -> list[Term]:
         def residual(site: Site, field: Temperature) -> Number:
             (measured, factor), slab = site.data, problem.slab
-            temperature, flux = state(slab, jnp.array(self.layers)[site.member], field, *site.point)
+            layer = jnp.array(self.owners)[site.member] % len(slab.solids)
+            temperature, flux = state(slab, layer, field, *site.point)
             surface = temperature + (site.point[0] == 0) * slab.contacts[0] * flux
             return (surface - measured) * factor / problem.rise
 
-        return [Term("measurements", residual, [(layer,) for layer in self.layers], self.points)]
+        return [Term("measurements", residual, [(owner,) for owner in self.owners], self.points)]

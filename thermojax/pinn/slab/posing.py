@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from thermojax.conduction.faces import Dirichlet
-from thermojax.conduction.pytree import Node, Number
+from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Profile, Settled, Slab
 from thermojax.errors import ComputationError
 from thermojax.pinn.core.domain import Graded, SquareRoot, namespace, pick
@@ -63,7 +63,7 @@ def outline(slab: Slab) -> Outline:
     heating = linear.source * np.diff(slab.edges) / planes.middle
     rise = max(pushes.max(), heating.max(), np.ptp(temperatures), 1e-6)
 
-    uniform = not isinstance(slab.initial_temperature, Node)
+    uniform = slab.starts_uniform
     smoothness = 1.5 if uniform else 0.5
     for face, push in zip((slab.front, slab.back), pushes > 1e-9 * rise, strict=True):
         if push.any() or heating.any():
@@ -91,13 +91,12 @@ def pose(
     unit = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
     axes = [Graded(*ends[i], **pick(grading, i)) for i in range(len(ends))]
     depths = np.stack([axis.at(axis.place(unit)) for axis in axes])
-    uniform = not isinstance(slab.initial_temperature, Node)
     return WallProblem(
         slab=slab,
         time=SquareRoot(window.start, window.end, window.origin),
         grading=grading,
         offset=temperatures.mean(axis=1),
-        pinned=float(window.start == slab.begin and uniform and run.smoothness >= 1),
+        pinned=float(window.start == slab.begin and slab.starts_uniform and run.smoothness >= 1),
         rise=run.rise,
         planes=planes,
         faces=face_admittances(slab, linear, planes),

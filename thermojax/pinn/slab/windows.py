@@ -50,6 +50,14 @@ def plan_windows(slab: Slab, smoothness: float, aim: float, parts: int = 1) -> l
     return [part for window in windows for part in split(window, parts)]
 
 
+def equal_windows(slab: Slab, count: int) -> list[Window]:
+    """So many windows, whatever the forcing does within them."""
+    return [
+        Window(slab.begin, *span)
+        for span in pairwise(np.linspace(slab.begin, slab.duration, count + 1).tolist())
+    ]
+
+
 def split(window: Window, parts: int) -> list[Window]:
     """Parts that are equal in the square root of time."""
     origin, start, end = window
