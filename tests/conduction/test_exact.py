@@ -192,3 +192,10 @@ def test_a_grid_of_many_blocks(dam):
 def test_a_nonlinear_problem_is_refused(dam):
     with pytest.raises(tj.InputError, match="constant h"):
         exact(dam.replace(front=tj.Robin(tj.Sinusoid(10, 2, DAY), 20)))
+
+
+def test_a_batch_of_whole_slabs(dam, dam_field):
+    _, t, truth = dam_field
+    batch = jax.tree.map(lambda leaf: np.full(3, leaf), dam)
+    curves = jax.jit(jax.vmap(lambda slab: exact(slab).temperature(0, t)))(batch)
+    np.testing.assert_allclose(curves[-1], truth[:, 0], rtol=0, atol=1e-8)

@@ -44,11 +44,17 @@ def with_numbers(slab: Slab, values: Mapping[str, Number]) -> Slab:
     known = numbers(slab)
     changes = {known_name(name, known): as_float(value, name) for name, value in values.items()}
     leaves = [changes.get(name, leaf) for name, leaf in _named_leaves(slab)]
-    return jax.tree.unflatten(jax.tree.structure(slab), leaves)
+    return jax.tree.unflatten(jax.tree.structure(slab, _is_float), leaves)
 
 
 def _named_leaves(slab: Slab) -> list[tuple[str, Any]]:
-    return [(canonical(jax.tree_util.keystr(path)), leaf) for path, leaf in jax.tree.leaves_with_path(slab)]
+    leaves = jax.tree.leaves_with_path(slab, _is_float)
+    return [(canonical(jax.tree_util.keystr(path)), leaf) for path, leaf in leaves]
+
+
+def _is_float(node: Any) -> bool:
+    """A spin-up of zero is no leaf to JAX, but it has a name."""
+    return isinstance(node, float)
 
 
 def set_in_document(document: Any, changes: Mapping[str, float], current: Mapping[str, float]) -> None:

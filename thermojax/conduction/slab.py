@@ -102,6 +102,11 @@ class Settled(Node):
     periodic: bool = static()
 
 
+@jax.tree_util.register_static
+class _NoSpinUp(float):
+    """A zero that is never traced, so that a batch of whole slabs still shares its elapsed times."""
+
+
 class Slab(Node):
     """Layers from front to back, solved from t = 0 to `duration` in s.
 
@@ -128,7 +133,10 @@ class Slab(Node):
         for name in ("front", "back"):
             if not isinstance(getattr(self, name), Face):
                 raise InputError(f"{name} must be a face, such as Dirichlet, Flux or Robin")
-        return {"layers": layers} | self.floats("duration", "spin_up") | self._converted_start()
+        run = self.floats("duration", "spin_up")
+        if isinstance(run["spin_up"], float) and run["spin_up"] == 0:
+            run["spin_up"] = _NoSpinUp()
+        return {"layers": layers} | run | self._converted_start()
 
     def _converted_start(self) -> dict[str, Any]:
         start = self.initial_temperature

@@ -39,8 +39,11 @@ def datum(slab: Slab, x: Number) -> Number:
     return jnp.zeros(jnp.shape(x)) + (0.0 if isinstance(start, Settled) else start)
 
 
-def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, jax.Array]:
-    """A load and a basis [t, s] such that the rise is Re(basis @ response to the load)."""
+def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, list[jax.Array]]:
+    """A load and a basis [t, s] such that the rise is Re(basis @ response to the load).
+
+    The basis comes in blocks of columns, so that under `vmap` the largest need not be batched.
+    """
     faces = conditions(slab)
     inputs = [face.drives for face in faces] + [((1.0, layer.source),) for layer in slab.solids]
     drives = [
@@ -69,7 +72,7 @@ def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, jax.Array]
 
     channels = [joined(m.channels.get(channel, 0.0) for m in modes) for channel in range(len(inputs))]
     load = Load(joined(m.s for m in modes), channels, joined(m.profile for m in modes))
-    return load, jnp.hstack([m.basis for m in modes])
+    return load, [m.basis for m in modes]
 
 
 def _harmonic(drive: _Drive, t: jax.Array, transient: Number) -> _Modes:
@@ -100,7 +103,8 @@ def _transient(
             smooth[channel] += gain * (term.amplitude * (upper - lower) * -0.5j)
             # The poles ±iω may lie on either side of the contour, or beside it. Whatever share of them
             # the quadrature picks up is taken back from the periodic response.
-            modes.append(_harmonic(drive, t, (basis * upper + (basis * lower).conj()).sum(1) / 2))
+            above, below = (jnp.matmul(basis, part, precision="highest") for part in (upper, lower))
+            modes.append(_harmonic(drive, t, (above + below.conj()) / 2))
         elif isinstance(term, Decay):
             smooth[channel] += gain * (term.amplitude * reciprocal(s + 1 / term.time_constant))
         elif isinstance(term, Sampled):

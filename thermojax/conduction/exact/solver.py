@@ -61,10 +61,12 @@ class ExactField(Node):
 @partial(jax.jit, static_argnums=(3, 4, 5))
 def _invert(slab: Slab, x: jax.Array, t: jax.Array, contour: Contour, surface: bool, flux: bool) -> jax.Array:
     slab = jax.tree.map(jnp.asarray, slab)
-    load, basis = expand(slab, t, contour)
+    load, bases = expand(slab, t, contour)
     response = respond(slab, load, None if surface else x)[flux].T
-    product = partial(jnp.matmul, precision="highest")
-    change = product(basis.real, response.real) - product(basis.imag, response.imag)
+    parts = jnp.split(response, np.cumsum([basis.shape[1] for basis in bases])[:-1])
+    change = sum(
+        jnp.matmul(basis, part, precision="highest").real for basis, part in zip(bases, parts, strict=True)
+    )
     if not flux:
         return datum(slab, x) + change
     if isinstance(profile := slab.initial_temperature, Profile):
