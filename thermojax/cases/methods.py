@@ -19,7 +19,15 @@ def silent(doing: str, share: float | None) -> None:
     """The `Progress` that shows nothing."""
 
 
-def choose_solver(method: str | Solver, slab: Slab, seed: int = 0, progress: Progress = silent) -> Solver:
+def choose_solver(
+    method: str | Solver,
+    slab: Slab,
+    seed: int = 0,
+    progress: Progress = silent,
+    tolerance: float | None = None,
+) -> Solver:
+    if tolerance is not None and method != "pinn":
+        raise InputError("tolerance is the PINN's relative error, so it needs the method pinn")
     match method:
         case "auto":
             return best_solver(slab)
@@ -30,7 +38,7 @@ def choose_solver(method: str | Solver, slab: Slab, seed: int = 0, progress: Pro
         case "pinn":
             from thermojax.pinn.mspinn import MSPINN
 
-            return MSPINN(seed=seed, callbacks=(lambda state: progress(*_training(state)),))
+            return MSPINN(tolerance, seed, callbacks=(lambda state: progress(*_training(state)),))
         case str():
             raise InputError(
                 f"no method is called '{method}'; {suggestion(method, ('auto', 'exact', 'fv', 'pinn'))}"

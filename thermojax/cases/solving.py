@@ -78,15 +78,17 @@ def solve_case(
     *,
     out: PathLike | None = None,
     seed: int = 0,
+    tolerance: float | None = None,
     progress: Progress = silent,
 ) -> SolvedCase:
     """Solve a case or case file in float64. `method` is "auto", "exact", "fv", "pinn" or a solver.
 
-    With `out`, that folder gets all of solution.h5, surface.csv, results.json and report.html, or none.
+    `seed` and `tolerance` are those of `MSPINN`. With `out`, that folder gets all of solution.h5,
+    surface.csv, results.json and report.html, or none.
     """
     with jax.enable_x64(True):
         case = as_case(case)
-        solver = choose_solver(method, case.slab, seed, progress)
+        solver = choose_solver(method, case.slab, seed, progress, tolerance)
         if out is None:
             return _solve(case, solver, progress)
         # Entered first, so that a folder that cannot be written is refused before a long solve.

@@ -20,6 +20,10 @@ def solve(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the PINN's weights.")
     ] = 0,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="REL", help="Train the PINN to this relative L2 error, or fail with status 1."),
+    ] = None,
 ) -> None:
     """Solve heat conduction through a layered wall.
 
@@ -28,7 +32,7 @@ def solve(
     with terminal.progress() as progress:
         from thermojax.cases import solve_case
 
-        solved = solve_case(case, method.value, out=out, seed=seed, progress=progress)
+        solved = solve_case(case, method.value, out=out, seed=seed, tolerance=tolerance, progress=progress)
     from thermojax.cases.solve_report import headlines
 
     terminal.summarise(solved.case.title, headlines(solved), out)
