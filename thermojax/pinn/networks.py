@@ -1,9 +1,17 @@
 """Networks from a scaled point to one number. Each class is a `Network`: it takes `rngs` first."""
 
+from collections.abc import Callable, Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+
+from thermojax.conduction.pytree import enforce, positive
+from thermojax.errors import InputError
+from thermojax.pinn.options import check_counts
+
+Activation = Callable[[jax.Array], jax.Array]
 
 
 class Sines(nnx.Module):
@@ -13,7 +21,7 @@ class Sines(nnx.Module):
     """
 
     def __init__(self, rngs: nnx.Rngs, width: int = 256, bandwidth: tuple[float, ...] = (16.0, 5.0)) -> None:
-        random = np.random.default_rng(np.asarray(jax.random.key_data(rngs.params())))
+        random = _generator(rngs.params())
         # A sine and a cosine share each frequency, so half of the ellipsoid is enough.
         cube = _lattice(width * 2 ** len(bandwidth), random.random(len(bandwidth)))
         cube[:, 1:] = 2 * cube[:, 1:] - 1
@@ -24,6 +32,151 @@ class Sines(nnx.Module):
 
     def __call__(self, point: jax.Array) -> jax.Array:
         return self.output(jnp.sin((point[:, None] * self.frequencies[...]).sum(0) + self.phases[...]))
+
+
+class MLP(nnx.Module):
+    """`depth` hidden layers of `width` units."""
+
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        width: int = 12,
+        depth: int = 2,
+        activation: Activation = jnp.tanh,
+        inputs: int = 2,
+    ) -> None:
+        check_counts(width=width, depth=depth, inputs=inputs)
+        self.activation = activation
+        self.hidden = nnx.List([_dense(size, width, rngs) for size in [inputs] + [width] * (depth - 1)])
+        self.output = _dense(width, 1, rngs)
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        for layer in self.hidden:
+            point = self.activation(layer(point))
+        return self.output(point)
+
+
+class FourierFeatures(nnx.Module):
+    """An `MLP` on the cosines and sines of fixed random projections (Tancik et al., 2020).
+
+    The frequencies are normal with deviation `scale`, one number or one for each input, in radians.
+    """
+
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        width: int = 12,
+        depth: int = 1,
+        features: int = 16,
+        scale: float | Sequence[float] = 1.0,
+        activation: Activation = jnp.tanh,
+        inputs: int = 2,
+    ) -> None:
+        self.embedding = _Embedding(rngs, inputs, scale, features=features)
+        self.body = MLP(rngs, width, depth, activation, features)
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        return self.body(self.embedding(point))
+
+
+class ModifiedMLP(nnx.Module):
+    """After the first, each hidden layer chooses between two encodings of the point.
+
+    From Wang, Teng and Perdikaris (2021).
+    """
+
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        width: int = 12,
+        depth: int = 2,
+        activation: Activation = jnp.tanh,
+        inputs: int = 2,
+    ) -> None:
+        check_counts(width=width, inputs=inputs)
+        check_counts(2, depth=depth)
+        self.activation = activation
+        self.u, self.v, self.first = (_dense(inputs, width, rngs) for _ in range(3))
+        self.gates = nnx.List([_dense(width, width, rngs) for _ in range(depth - 1)])
+        self.output = _dense(width, 1, rngs)
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        u, v, hidden = (self.activation(layer(point)) for layer in (self.u, self.v, self.first))
+        for gate in self.gates:
+            hidden = _blend(u, v, self.activation(gate(hidden)))
+        return self.output(hidden)
+
+
+class PirateNet(nnx.Module):
+    """Gated residual blocks on Fourier features, each of which starts as the identity (Wang et al., 2024).
+
+    So it starts linear in its features. A first stage of `LastLayer` fits them by least squares, as the
+    paper's initialisation does.
+    """
+
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        width: int = 8,
+        blocks: int = 1,
+        scale: float | Sequence[float] = 1.0,
+        activation: Activation = jnp.tanh,
+        inputs: int = 2,
+    ) -> None:
+        check_counts(blocks=blocks)
+        self.activation = activation
+        self.embedding = _Embedding(rngs, inputs, scale, width=width)
+        self.u, self.v = (_dense(width, width, rngs) for _ in range(2))
+        self.blocks = nnx.List(
+            [nnx.List([_dense(width, width, rngs) for _ in range(3)]) for _ in range(blocks)]
+        )
+        self.alphas = nnx.Param(np.zeros(blocks))
+        self.output = nnx.Linear(width, 1, use_bias=False, kernel_init=_glorot, rngs=rngs)
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        signal = self.embedding(point)
+        u, v = self.activation(self.u(signal)), self.activation(self.v(signal))
+        for alpha, (*gates, last) in zip(self.alphas[...], self.blocks, strict=True):
+            hidden = signal
+            for gate in gates:
+                hidden = _blend(v, u, self.activation(gate(hidden)))
+            signal = _blend(signal, self.activation(last(hidden)), alpha)
+        return self.output(signal)
+
+
+class _Embedding(nnx.Module):
+    """Random Fourier features. Their number is given under the name that the user knows it by."""
+
+    def __init__(self, rngs: nnx.Rngs, inputs: int, scale: float | Sequence[float], **size: int) -> None:
+        check_counts(inputs=inputs, **size)
+        ((name, count),) = size.items()
+        if count % 2:
+            raise InputError(f"{name} must be even, for a cosine and a sine of each frequency, not {count}")
+        if np.shape(scale) not in ((), (inputs,)):
+            raise InputError(f"scale must be one number or {inputs}, not {scale!r}")
+        enforce([positive("scale", np.asarray(scale))])
+        self.frequencies = nnx.Variable(_generator(rngs.params()).normal(0, scale, (count // 2, inputs)))
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        angles = (point * self.frequencies[...]).sum(1)
+        return jnp.concatenate([jnp.cos(angles), jnp.sin(angles)])
+
+
+def _blend(at_zero: jax.Array, at_one: jax.Array, share: jax.Array) -> jax.Array:
+    return at_zero + share * (at_one - at_zero)
+
+
+def _dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, kernel_init=_glorot, bias_init=_zeros, rngs=rngs)
+
+
+def _generator(key: jax.Array) -> np.random.Generator:
+    """NumPy's draws, because JAX's would compile for each shape."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+def _glorot(key: jax.Array, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    return _generator(key).normal(0, np.sqrt(2 / sum(shape)), shape).astype(dtype)
 
 
 def _zeros(key: jax.Array, shape: tuple[int, ...], dtype: type) -> np.ndarray:

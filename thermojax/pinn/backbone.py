@@ -1,0 +1,116 @@
+"""The conventional PINN: one network over the whole wall, with piecewise coefficients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+
+from thermojax.conduction.pytree import Number, static
+from thermojax.conduction.slab import Slab
+from thermojax.pinn.core.domain import Box, Graded, pick
+from thermojax.pinn.core.model import Model, Networks
+from thermojax.pinn.core.parts import Recipe
+from thermojax.pinn.core.problem import Points, Problem, Site, Term
+from thermojax.pinn.core.session import Fit, Session
+from thermojax.pinn.mspinn import MSPINN
+from thermojax.pinn.slab.residuals import Temperature, WallProblem
+from thermojax.pinn.slab.run import Run
+
+MARKS = 1025  # in each layer's table of depths
+
+
+@dataclass(frozen=True)
+class SingleBackbone(MSPINN):
+    """`MSPINN` with one network for all layers, and the same points, residuals and scaling.
+
+    A smooth network has no kink at an interface, so it is a baseline and no solver for layered walls.
+    With `interfaces`, the flux mismatch there is in its loss all the same.
+    """
+
+    interfaces: bool = False
+
+    def train(self, slab: Slab) -> Run:
+        run = super().train(slab)
+        return replace(run, parameters=run.parameters // len(slab.solids))
+
+    def _march(self, *arguments: Any) -> Any:
+        *others, session = arguments
+        shared: Any = _Shared(session, self.interfaces)
+        return super()._march(*others, shared)  # type: ignore[call-arg]
+
+
+class _WholeDepth(Graded):
+    """Graded for the network. Its points stay where the sampler drew them, until a layer places them."""
+
+    def spread(self, share: Number) -> Number:
+        return share
+
+
+class WholeWall(Problem):
+    """A wall's terms, with one subdomain's field in the place of every layer's."""
+
+    wall: WallProblem
+    box: Box
+    depths: Number  # [layer, mark]: where the layer would put evenly drawn points
+    interfaces: bool = static()
+
+    @classmethod
+    def of(cls, wall: WallProblem, interfaces: bool) -> "WholeWall":
+        axes = [box.axes[0] for box in wall.boxes()]
+        depths = np.stack([axis.at(axis.place(np.linspace(0, 1, MARKS))) for axis in axes])
+        bulk = pick(wall.grading, np.diff(wall.slab.edges).argmax())
+        ends = wall.grading["at_low"][0], wall.grading["at_high"][-1]
+        depth = _WholeDepth(0.0, wall.slab.thickness, bulk["fine"], bulk["reach"], *ends)
+        return cls(
+            wall, Box((depth, wall.time), wall.offset.mean(), wall.rise, wall.pinned), depths, interfaces
+        )
+
+    @property
+    def is_linear(self) -> bool:
+        return self.wall.is_linear
+
+    def boxes(self) -> list[Box]:
+        return [self.box]
+
+    def terms(self) -> list[Term]:
+        return [
+            self._shared(term) for term in self.wall.terms() if self.interfaces or term.name != "interface"
+        ]
+
+    def _shared(self, term: Term) -> Term:
+        def residual(site: Site, field: Temperature) -> Number:
+            if not isinstance(term.where, Points):
+                (x, t), layer = site.point, jnp.array(term.owners)[site.member, 0]
+                mark = (layer + x / self.box.axes[0].high * (1 - 1 / MARKS)) * MARKS
+                depth = map_coordinates(jnp.ravel(self.depths), [mark], order=1, mode="nearest")
+                site = site._replace(point=(depth, t))
+            return term.residual(site, *[field] * len(term.owners[0]))
+
+        return term._replace(residual=residual, owners=[(0,)] * len(term.owners))
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """A session that trains one network for a wall, and hands it back as each layer's."""
+
+    session: Session
+    interfaces: bool
+
+    def fit(
+        self,
+        wall: WallProblem,
+        networks: Networks,
+        recipe: Recipe,
+        error: Callable[[Model], float],
+        *rest: Any,
+    ) -> Fit:
+        def layered(model: Model) -> Model:
+            return jax.tree.map(lambda leaf: np.repeat(leaf, len(wall.slab.solids), axis=0), model)
+
+        problem, first = WholeWall.of(wall, self.interfaces), pick(networks, slice(1))
+        fit = self.session.fit(problem, first, recipe, lambda model: error(layered(model)), *rest)
+        return fit._replace(model=layered(fit.model))
