@@ -47,6 +47,11 @@ def test_air_gaps_with_heat_flowing_up_and_down(tilt, resistance):
             "never settles",
         ),
         (lambda dam: tj.solve(dam).temperature(1.2, 0), "x must be between 0 and 1 m, not 1.2"),
+        (
+            lambda dam: tj.solve(dam.replace(front=tj.Robin(9, np.ones(36)))),
+            "front.ambient cannot have the shape",
+        ),
+        (lambda dam: tj.solve(dam, "fv"), "solver must be"),
         (lambda dam: tj.solve(dam, times=[5e4]), "times must be between 0 and 43200 s"),
         (lambda dam: tj.solve(jax.tree.map(lambda leaf: -leaf, dam)), "duration must be positive"),
     ],

@@ -77,6 +77,18 @@ def test_contacts_sources_kinks_and_a_profile():
     np.testing.assert_allclose(found, tj.solve(slab).temperature(x, t), rtol=0, atol=5e-3)
 
 
+@pytest.mark.parametrize(
+    "start",
+    ["steady", "periodic", tj.Profile([0, 0.1, 0.3, 1], [30, 10, 25, 20])],
+    ids=["steady", "periodic", "corners"],
+)
+def test_starts_that_vary_through_a_thick_wall(dam, start):
+    slab = dam.replace(layers=[tj.Layer(1, tj.CONCRETE)], back=tj.Dirichlet(10), initial_temperature=start)
+    x, t = grid(slab)
+    found = tj.solve(slab, tj.MSPINN(tolerance=1e-4)).temperature(x, t)
+    assert score(found, np.asarray(tj.solve(slab).temperature(x, t)))["relative_l2"] < 1e-4
+
+
 class Radiating(tj.Face):
     sky: tj.Sinusoid
 

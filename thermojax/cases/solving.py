@@ -15,9 +15,10 @@ from thermojax.cases.case import Case, as_case
 from thermojax.cases.methods import Progress, choose_solver, silent
 from thermojax.cases.solution_file import StoredSolution, write_solution
 from thermojax.conduction.exact import Exact
+from thermojax.conduction.pytree import ABSOLUTE_ZERO
 from thermojax.conduction.solution import Solution, Solver
 from thermojax.conduction.solve import solve
-from thermojax.errors import ComputationError
+from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 
@@ -117,6 +118,11 @@ def _solve(case: Case, solver: Solver, progress: Progress) -> SolvedCase:
         seconds = time.perf_counter() - began
     if not np.isfinite(field).all():
         raise ComputationError(f"{case.source}: the temperatures are not finite; check the values' units")
+    if field.min() < ABSOLUTE_ZERO:
+        raise InputError(
+            f"{case.source}: the wall would cool to {field.min():.0f} °C, below absolute zero; "
+            "check the sign and units of each flux and source"
+        )
 
     overview = StoredSolution(all_x, all_t, field, solution.method, case.start)
     rows, columns = np.searchsorted(all_t, t), np.searchsorted(all_x, x)

@@ -126,6 +126,10 @@ def as_forcing(value: Any, name: str) -> Forcing:
     """A signal as it is, a list as the sum of its items, and anything else as a float."""
     if isinstance(value, Signal):
         return value
+    if callable(value):
+        raise InputError(
+            f"{name} must be a number, Sinusoid, Sampled, Decay or a Signal subclass, not a function"
+        )
     return Sum(tuple(value)) if isinstance(value, list | tuple) else as_float(value, name)
 
 

@@ -1,12 +1,12 @@
 """One entry point for every solver."""
 
 import jax.numpy as jnp
-import numpy as np
 
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.finite_volume import FiniteVolume
-from thermojax.conduction.pytree import Number, check, enforce, is_traced
-from thermojax.conduction.slab import Slab
+from thermojax.conduction.forcing import Sampled
+from thermojax.conduction.pytree import Number, check, enforce, is_traced, walk
+from thermojax.conduction.slab import Profile, Slab
 from thermojax.conduction.solution import Solution, Solver, Status, as_axis, within
 from thermojax.errors import InputError
 
@@ -14,6 +14,20 @@ from thermojax.errors import InputError
 def best_solver(slab: Slab) -> Solver:
     """`Exact` where it applies, and `FiniteVolume` elsewhere."""
     return Exact() if Exact.applies(slab) else FiniteVolume()
+
+
+def _refuse_arrays(slab: Slab) -> None:
+    """An array in place of a number would broadcast against a solver's own, at worst silently."""
+    for prefix, node in walk(slab):
+        # A face or signal of the user's own may hold any arrays.
+        if type(node).__module__.startswith("thermojax."):
+            allowed = isinstance(node, Sampled | Profile)
+            for name, value in vars(node).items():
+                if getattr(value, "ndim", 0) > allowed:
+                    raise InputError(
+                        f"{prefix}{name} cannot have the shape {value.shape}: use Sampled for values in "
+                        "time, Profile for a start that varies with depth, and jax.vmap for a batch"
+                    )
 
 
 def solve(
@@ -24,8 +38,9 @@ def solve(
     Long runs pass `times` in s and `depths` in m, so that only those are stored. Bad values raise
     `InputError` and a failed solve `ComputationError`; under `jit` and `vmap` both set the status instead.
     """
-    if np.ndim(slab.thickness) or np.ndim(slab.duration):
-        raise InputError("solve takes one slab: use jax.vmap for a batch")
+    if isinstance(solver, type) or not (solver is None or hasattr(solver, "solve")):
+        raise InputError(f"solver must be one such as Exact(), FiniteVolume() or MSPINN(), not {solver!r}")
+    _refuse_arrays(slab)
     valid = check(slab)
     if times is not None:
         times = as_axis(times, "times")

@@ -162,7 +162,7 @@ def read_text(path: PathLike) -> str:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
+        raise InputError(f"{path}: not UTF-8 text; save it with the encoding UTF-8")
     return text
 
 

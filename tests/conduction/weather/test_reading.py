@@ -146,3 +146,25 @@ def test_a_typical_year_saved_as_csv(greensboro_by_pvlib, as_csv):
 def test_bad_csvs_are_named(july, as_csv, change, options, message):
     with pytest.raises(InputError, match=message):
         as_csv(change(july), **options)
+
+
+def test_a_site_far_from_the_files_own_is_refused(greensboro):
+    with pytest.raises(InputError, match=r"is from latitude 36\.1, longitude -79\.95"):
+        read_weather(greensboro.source, longitude=79.95)
+
+
+@pytest.mark.parametrize(("month", "sunshine"), [("07", ["ghi"]), ("01", ["ghi", "dni", "dhi"])])
+def test_a_latitude_of_the_wrong_sign_is_refused(tmp_path, greensboro_by_pvlib, month, sunshine):
+    rows = greensboro_by_pvlib.loc[f"2023-{month}", ["temp_air", "wind_speed", *sunshine]]
+    rows.to_csv(tmp_path / "site.csv", index_label="time")
+    with pytest.raises(InputError, match=r"fits latitude 36\.1"):
+        read_weather(tmp_path / "site.csv", latitude=-36.1, longitude=-79.95)
+
+
+def test_stamps_in_utc_do_not_set_the_clock_of_a_distant_site(tmp_path, greensboro_by_pvlib):
+    rows = greensboro_by_pvlib.loc["2023-07", ["temp_air", "wind_speed", "ghi"]].tz_convert("UTC")
+    rows.to_csv(tmp_path / "site.csv", index_label="time")
+    weather = read_weather(tmp_path / "site.csv", latitude=36.1, longitude=-79.95)
+    assert weather.instant("2023-07-15T07:00-05:00") == pd.Timestamp("2023-07-15T12:00Z")
+    with pytest.raises(InputError, match="give the site's timezone"):
+        weather.instant("2023-07-15T07:00")

@@ -11,7 +11,7 @@ from pvlib import atmosphere
 from thermojax.conduction.weather import formats
 from thermojax.conduction.weather.quantities import REQUIRED, SUNSHINE
 from thermojax.conduction.weather.record import DAY, HOUR, Weather, in_typical_year, usual_step
-from thermojax.conduction.weather.timing import fit_sun_offset, sun_height
+from thermojax.conduction.weather.timing import fit_sun_offset, in_other_hemisphere, sun_height
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.stamps import Zone, as_timezone
@@ -24,6 +24,7 @@ LONGEST_STEP = 3 * HOUR
 SUSPECT_CLOCK, WRONG_CLOCK = 0.75 * HOUR, 1.75 * HOUR
 # An offset within this many seconds of a usual one is taken to be it.
 PRECISION = 300.0
+SAME_SITE = 5.0  # degrees
 
 
 def read_weather(
@@ -52,17 +53,29 @@ def read_weather(
         _degrees(path, "latitude", stated[0] if latitude is None else latitude, 90),
         _degrees(path, "longitude", stated[1] if longitude is None else longitude, 180),
     )
+    if rows.site and not np.allclose(site, rows.site, rtol=0, atol=SAME_SITE):
+        raise InputError(
+            f"{path} is from latitude {rows.site[0]:g}, longitude {rows.site[1]:g}, far from the "
+            f"{site[0]:g}, {site[1]:g} given; leave those out (south and west are negative)"
+        )
     data = _completed(path, _in_order(path, rows), site)
     step = usual_step(data.index)
     if step > LONGEST_STEP:
         raise InputError(f"{path}: rows are {step / HOUR:g} h apart; the course of a day needs 3 h or less")
+    if rows.site is None and in_other_hemisphere(data, *site, step):
+        raise InputError(
+            f"{path}: its sunshine fits latitude {-site[0]:g}, not {site[0]:g} (south is negative)"
+        )
     if stamps is not None:
         offset = STAMPS[stamps] * step
     elif rows.site is None:
         offset = _csv_offset(path, data, site, step)
     else:
         data, offset = _aligned(data, site, step, rows.typical)
-    return Weather(str(path), data, *site, zone or data.index.tz, rows.typical, offset, rows.clock_changes)
+    # Loggers keep UTC wherever they stand, so it is the site's clock only near Greenwich.
+    utc = zone is None and not rows.clock_changes and not data.index[0].utcoffset()
+    clock = None if utc and abs(site[1]) > 25 else zone or data.index.tz
+    return Weather(str(path), data, *site, clock, rows.typical, offset, rows.clock_changes)
 
 
 def _read_rows(

@@ -2,7 +2,7 @@
 
 import calendar
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ class Weather:
     `dhi`, `ghi_infrared`, `cloud_cover` and `rain`, in °C, m/s, W/m², a fraction and mm a row. A row's
     sunshine is centred `sun_offset` seconds after its stamp. A `typical` year serves every year.
 
-    `timezone` is the site's clock. If only the stamps' offsets told of summer time, `clock_changes` lists
+    `timezone` is the site's clock, if that is known. If only the stamps' offsets told of summer time, `clock_changes` lists
     each clock reading from which another offset holds.
     """
 
@@ -31,7 +31,7 @@ class Weather:
     data: pd.DataFrame
     latitude: float
     longitude: float
-    timezone: tzinfo
+    timezone: tzinfo | None
     typical: bool
     sun_offset: float
     clock_changes: tuple[tuple[datetime, tzinfo], ...] = ()
@@ -46,6 +46,11 @@ class Weather:
             ) from None
         if stamp.tzinfo is not None:
             return stamp
+        if self.timezone is None:
+            raise InputError(
+                f"{self.source} is stamped in UTC, which is not the clock at longitude {self.longitude:g}: "
+                "give the site's timezone, or an offset in start"
+            )
         zone = [self.timezone, *(zone for since, zone in self.clock_changes if since <= stamp)][-1]
         aware = stamp.tz_localize(zone, ambiguous=not stamp.fold, nonexistent="NaT")
         if pd.isna(aware):
@@ -56,7 +61,7 @@ class Weather:
         """Seconds since 1970 as the site's clock showed them."""
         stamp = pd.Timestamp(round(time), unit="s", tz="UTC")
         changes = (zone for since, zone in self.clock_changes if since.replace(tzinfo=zone) <= stamp)
-        return f"{stamp.tz_convert([self.timezone, *changes][-1]):%Y-%m-%d %H:%M}"
+        return f"{stamp.tz_convert([self.timezone or UTC, *changes][-1]):%Y-%m-%d %H:%M}"
 
     def between(self, begin: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
         """The rows between two aware stamps. A typical year is repeated, 28 February serving the 29th too."""

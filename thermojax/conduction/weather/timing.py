@@ -42,6 +42,26 @@ def fit_sun_offset(data: pd.DataFrame, latitude: float, longitude: float) -> Fit
     return None if offset is None else Fit(offset, exact=False)
 
 
+def in_other_hemisphere(data: pd.DataFrame, latitude: float, longitude: float, step: float) -> bool:
+    """Whether the sunshine is impossible at this latitude, and right at its mirror image."""
+    ghi = data["ghi"].dropna()
+    ghi = ghi.iloc[_sample(len(ghi))]
+
+    def surplus(latitude: float) -> float:
+        """What exceeds the sunshine outside the atmosphere."""
+        height = sun_height(ghi.index, latitude, longitude, np.array([-step, 0, step])).max(axis=0)
+        return float(np.maximum(ghi - 1400 * height - 5 * DIM, 0).sum())
+
+    if surplus(latitude) > 0.02 * ghi.sum() + 5 * surplus(-latitude):
+        return True
+    if not {"dni", "dhi"} <= set(data):
+        return False
+    parts = data[["ghi", "dni", "dhi"]].dropna()
+    return _by_components(parts, latitude, longitude) is None and (
+        _by_components(parts, -latitude, longitude) is not None
+    )
+
+
 def _by_components(data: pd.DataFrame, latitude: float, longitude: float) -> float | None:
     """ghi = dni cos(zenith) + dhi holds under any cloud, but only with the sun where it really was."""
     data = data[data["dni"] > 100]

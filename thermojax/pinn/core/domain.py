@@ -99,6 +99,10 @@ class Box(Node):
     gain: Number = 1.0
     pinned: Number = 0.0
 
+    def base(self, *point: Number) -> Number:
+        """What the network is added to. A subclass can put a known part of the field here."""
+        return self.offset
+
     def field(self, network: Callable[[jax.Array], jax.Array]) -> Callable[..., jax.Array]:
         """The field as a function of physical coordinates, one argument each."""
 
@@ -106,7 +110,7 @@ class Box(Node):
             scaled = jnp.stack([axis.scale(x) for axis, x in zip(self.axes, point, strict=True)])
             time = self.axes[-1]
             gate = 1 + self.pinned * (point[-1] - time.high) / (time.high - time.low)
-            return self.offset + self.gain * gate * network(scaled)
+            return self.base(*point) + self.gain * gate * network(scaled)
 
         return field
 

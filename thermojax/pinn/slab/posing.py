@@ -13,12 +13,15 @@ from thermojax.errors import ComputationError
 from thermojax.pinn.core.domain import Graded, SquareRoot, namespace, pick
 from thermojax.pinn.core.problem import Points
 from thermojax.pinn.judge import past_contacts, reference_solution
+from thermojax.pinn.slab.corners import corners_of, sharp_layers
 from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.scales import Survey, admittances, face_admittances, survey
 from thermojax.pinn.slab.windows import Window
 
 # The temperatures at depths [layer, point], at one time.
 Snapshot = Callable[[np.ndarray], np.ndarray]
+
+SMOOTH = 5.0  # a power of time high enough to need no start-up windows
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ def outline(slab: Slab) -> Outline:
     for face, push in zip((slab.front, slab.back), pushes > 1e-9 * rise, strict=True):
         if push.any() or heating.any():
             smoothness = min(smoothness, (0.0 if isinstance(face, Dirichlet) else 0.5) + (not push[0]))
+    if isinstance(slab.initial_temperature, Settled) and slab.initial_temperature.periodic:
+        smoothness = SMOOTH
     front, back = pushes.max(axis=1) > 1e-9 * rise
     return Outline(initial, float(rise), smoothness, (front, back), not uniform or heating.any())
 
@@ -86,6 +91,11 @@ def pose(
     linear = _checked(survey(slab, temperatures, window.start, window.end))
     planes = admittances(slab, linear, window.end - window.start)
     grading = _grading(slab, run, window, linear, planes.middle)
+    diffusivity = linear.conductivity / linear.capacity
+    sharp = sharp_layers(slab, diffusivity, window.start)
+    if not slab.starts_uniform:  # the network must hold the whole profile, not only what has changed
+        carried = sharp & np.array([layer.material.is_linear for layer in slab.solids])
+        grading["reach"] = np.maximum(grading["reach"], ~carried * 10 * np.diff(slab.edges))
 
     count = 2 * resolution[0]
     unit = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
@@ -95,7 +105,8 @@ def pose(
         slab=slab,
         time=SquareRoot(window.start, window.end, window.origin),
         grading=grading,
-        offset=temperatures.mean(axis=1),
+        offset=temperatures.mean(axis=1) * ~sharp,
+        corners=corners_of(slab, diffusivity, sharp),
         pinned=float(window.start == slab.begin and slab.starts_uniform and run.smoothness >= 1),
         rise=run.rise,
         planes=planes,

@@ -11,6 +11,7 @@ from thermojax.conduction.pytree import Number, static
 from thermojax.conduction.slab import Slab
 from thermojax.pinn.core.domain import Box, Graded, SquareRoot, derivative, pick, value_and_slope
 from thermojax.pinn.core.problem import Points, Problem, Site, Term
+from thermojax.pinn.slab.corners import CorneredBox, Corners
 from thermojax.pinn.slab.scales import HELD, Admittances
 
 Temperature = Callable[[Number, Number], Number]
@@ -50,6 +51,7 @@ class WallProblem(Problem):
     time: SquareRoot
     grading: dict[str, Number]  # the keywords of `Graded`, each [layer]
     offset: Number  # [layer]
+    corners: Corners | None
     pinned: Number
     rise: Number
     planes: Admittances
@@ -65,9 +67,12 @@ class WallProblem(Problem):
     def boxes(self) -> list[Box]:
         edges = self.slab.edges
         depths = [Graded(edges[i], edges[i + 1], **pick(self.grading, i)) for i in range(len(edges) - 1)]
-        return [
-            Box((depth, self.time), self.offset[i], self.rise, self.pinned) for i, depth in enumerate(depths)
+        parts = [
+            ((depth, self.time), self.offset[i], self.rise, self.pinned) for i, depth in enumerate(depths)
         ]
+        if self.corners is None:
+            return [Box(*part) for part in parts]
+        return [CorneredBox(*part, pick(self.corners, i)) for i, part in enumerate(parts)]
 
     def terms(self) -> list[Term]:
         layers = [(i,) for i in range(len(self.slab.solids))]
