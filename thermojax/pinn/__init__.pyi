@@ -28,6 +28,9 @@ from .networks import PirateNet as PirateNet
 from .networks import Sines as Sines
 from .paper import paper_baseline as paper_baseline
 from .paper import paper_recipe as paper_recipe
+from .parametric.family import VoidFamily as VoidFamily
+from .parametric.training import train_parametric as train_parametric
+from .polynomials import Polynomials as Polynomials
 from .samplers import Chebyshev as Chebyshev
 from .samplers import QuasiRandom as QuasiRandom
 from .samplers import ResidualAdaptive as ResidualAdaptive

@@ -1,0 +1,1 @@
+"""One MS-PINN for every depth and thickness of a void."""
