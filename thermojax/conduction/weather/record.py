@@ -23,8 +23,8 @@ class Weather:
     `dhi`, `ghi_infrared`, `cloud_cover` and `rain`, in °C, m/s, W/m², a fraction and mm a row. A row's
     sunshine is centred `sun_offset` seconds after its stamp. A `typical` year serves every year.
 
-    `timezone` is the site's clock, if that is known. If only the stamps' offsets told of summer time, `clock_changes` lists
-    each clock reading from which another offset holds.
+    `timezone` is the site's clock, if that is known. If only the stamps' offsets told of summer time,
+    `clock_changes` lists each clock reading from which another offset holds.
     """
 
     source: str
