@@ -1,5 +1,9 @@
 from .case import Case as Case
 from .case import read_case as read_case
+from .fit import Fit as Fit
+from .fit import fit_slab as fit_slab
+from .fitting import fit_case as fit_case
+from .measured_file import read_measured as read_measured
 from .members import combinations as combinations
 from .members import parse_values as parse_values
 from .members import read_members as read_members

@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from thermojax.cli.fit import FitCommand, fit
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
 from thermojax.cli.sweep import sweep
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(solve)
 app.command()(sweep)
+app.command(cls=FitCommand)(fit)
 
 
 def _print_version(wanted: bool) -> None:
