@@ -61,7 +61,7 @@ def test_values_outside_the_ranges_are_refused(family):
 
 def test_a_missed_tolerance_is_raised(dam, monkeypatch):
     monkeypatch.setattr(training, "DEGREES", [(1, 1, *training.DEGREES[0][2:])])
-    with pytest.raises(tj.ComputationError, match="misses the tolerance of 0.02 K"):
+    with pytest.raises(tj.ComputationError, match="K at the surface, which misses"):
         train_parametric(dam)
 
 

@@ -1,3 +1,5 @@
+from .axisymmetric.solving import FiniteVoid as FiniteVoid
+from .axisymmetric.solving import solve_finite_void as solve_finite_void
 from .backbone import SingleBackbone as SingleBackbone
 from .comparison import Comparison as Comparison
 from .comparison import Trial as Trial

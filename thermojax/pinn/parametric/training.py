@@ -70,7 +70,7 @@ def train_parametric(
         windows = plan_windows(nominal, sketch.smoothness, 0.1 * tolerance / sketch.rise)
         if len(windows) > MAX_WINDOWS:
             raise InputError(
-                f"duration: the run needs {len(windows)} time windows, and a parametric PINN takes {MAX_WINDOWS}"
+                f"duration: the run needs {len(windows)} time windows, and the limit is {MAX_WINDOWS}"
             )
         plan = _Plan(nominal, void, ranges, sketch, windows)
         point, truth = plan.reference(tolerance / 50)

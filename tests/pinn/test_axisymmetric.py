@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import thermojax as tj
+from benchmarks.pinn_extensions import TIMES, finite_volumes
+from thermojax.pinn import TrainingError, solve_finite_void
+from thermojax.pinn.axisymmetric import solving
+
+RADIUS, RADII = 0.2, np.linspace(0, 0.5, 21)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return finite_volumes(0.05, 0.05, RADIUS, RADII, refine=2)
+
+
+@pytest.fixture(scope="module")
+def missed(dam):
+    """Each resolution costs a compilation. With the coarsest alone, nothing can show that it has settled."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(TrainingError) as caught:
+        patch.setattr(solving, "DEGREES", solving.DEGREES[:1])
+        solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
+    return caught.value
+
+
+def test_the_peer_meets_the_exact_solution_over_a_wide_void(dam):
+    found = finite_volumes(0.05, 0.05, 3.0, [0.0], refine=2)[0][:, 0]
+    assert abs(found - tj.solve(dam).temperature(0, TIMES)).max() < 0.02
+
+
+def test_the_peer_converges_at_second_order(truth):
+    coarse, fine = (finite_volumes(0.05, 0.05, RADIUS, RADII, refine)[1] for refine in (1, 4))
+    assert abs(truth[1] - fine).max() < min(abs(coarse - fine).max() / 3, 0.005 * fine.max())
+
+
+def test_the_surface_matches_finite_volumes(missed, truth):
+    allowed = 0.02 * truth[1].max()
+    assert abs(missed.run.contrast(RADII, TIMES) - truth[1]).max() < allowed
+    assert abs(missed.run.temperature(RADII, 0, TIMES) - truth[0]).max() < allowed
+
+
+def test_an_unsettled_contrast_is_raised(missed):
+    assert "misses the tolerance of 0.02" in str(missed)
+
+
+@given(st.floats(0, 0.15), st.floats(0, 43200), st.sampled_from([0.05, 0.1]))
+def test_the_temperature_is_continuous_into_the_void(missed, r, t, x):
+    assert np.ptp(missed.run.temperature(r, [x - 1e-6, x + 1e-6], t)) < 0.5
+
+
+def test_points_outside_the_wall_are_refused(missed):
+    with pytest.raises(tj.InputError, match="r must be"):
+        missed.run.contrast(-0.1, 0)
+    with pytest.raises(tj.InputError, match="t must be between"):
+        missed.run.temperature(0, 0, 5e4)
+
+
+def test_bad_input_is_named(dam):
+    for slab, radius, message in [
+        (dam, -1, "radius must be positive"),
+        (dam, [0.1, 0.2], "radius must be one number"),
+        (dam.replace(layers=dam.layers[:2]), 0.1, "at least three layers"),
+        (dam.replace(layers=[tj.Contact(0.1), *dam.layers]), 0.1, "no contact resistance"),
+        (dam.replace(initial_temperature="periodic"), 0.1, "starts from a number or a profile"),
+        (dam.replace(duration=1e8), 0.1, "time windows"),
+    ]:
+        with pytest.raises(tj.InputError, match=message):
+            solve_finite_void(slab, radius)

@@ -1,0 +1,1 @@
+"""A disc-shaped void in a wall, in (r, x, t)."""
