@@ -62,6 +62,7 @@ def test_options(read):
         ("time,T|0,20|1,-9999", {}, "line 3.*absolute zero"),
         ("time (weeks),T|0,20|1,21", {}, "weeks"),
         ("time (h),T|0,20|1,21", {"time_unit": "s"}, "gives time in h"),
+        ("stamp,T|45122.5,20|45122.75,21", {}, "number for a date"),
         ("T|20|21", {}, "needs a column of time and"),
     ],
 )

@@ -20,7 +20,7 @@ from thermojax.cases.schema import CAVITY_KEYS, as_document
 from thermojax.cases.unknowns import Uncertain
 from thermojax.conduction.faces import Robin
 from thermojax.conduction.fitting import Measured
-from thermojax.conduction.forcing import Sampled, terms
+from thermojax.conduction.forcing import Sampled, evaluate, terms
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
@@ -117,7 +117,9 @@ def _with_slab(case: Case, slab: Slab) -> Case:
             for index, (old, new) in enumerate(
                 zip(terms(getattr(case.slab, side).h), terms(face.h), strict=True)
             ):
-                if isinstance(new, Sampled) and not np.array_equal(old.values, new.values):
+                if isinstance(new, Sampled) and not np.allclose(
+                    evaluate(old, new.times), new.values, rtol=1e-9
+                ):
                     written[index] = {"times": new.times.tolist(), "values": new.values.tolist()}
             document[side]["h"] = written if isinstance(stated, list) else written[0]
     if document != as_document(case.table):

@@ -46,10 +46,7 @@ def read_measured(
     sensors = [_chosen(table, text) for text in columns] or _sensors(table, clocks)
     temperature = np.column_stack([_celsius(table, column) for column, _ in sensors])
     counted = [column for column in clocks if is_number(table.rows[0][column])]
-    if counted:
-        times = table.numbers(counted[0]) * _seconds_per_unit(table, counted[0], time_unit)
-    else:
-        times = _since(start, table, clocks, timezone)
+    times = _elapsed(table, counted[0], time_unit) if counted else _since(start, table, clocks, timezone)
     # Files joined end to end repeat rows, which would count as more evidence.
     _, rows = np.unique(np.column_stack([times, np.nan_to_num(temperature, nan=np.inf)]), True, axis=0)
     return Measured(times[rows], temperature[rows], [depth for _, depth in sensors], str(path))
@@ -75,14 +72,21 @@ def _time_columns(table: Table) -> list[int]:
     return [i for i in found if not stamped or i in stamped or _words(table.columns[i])[0] not in _SECONDS]
 
 
-def _seconds_per_unit(table: Table, column: int, stated: str | None) -> float:
+def _elapsed(table: Table, column: int, stated: str | None) -> np.ndarray:
     last = _words(table.columns[column])[-1]
     written = table.unit(column).lower().strip("-") or (last if last in _SECONDS else "")
     if (unit := (stated or written or "s").lower()) not in _SECONDS:
         raise InputError(f"{table.path}: time is in {unit!r}; the units are ms, s, min, h and d")
     if _SECONDS.get(written, _SECONDS[unit]) != _SECONDS[unit]:
         raise InputError(f"{table.path}: the header gives time in {written}, not {unit}")
-    return _SECONDS[unit]
+    times = table.numbers(column)
+    # A spreadsheet counts its dates in days since 1900.
+    if not (stated or written) and 30_000 < times.min() < 60_000 and np.ptp(times) < 1000:
+        raise InputError(
+            f"{table.where(0, column)}: {table.text(column)[0]} may be a spreadsheet's number for a date; "
+            "format the column as dates, or give --time-unit s"
+        )
+    return times * _SECONDS[unit]
 
 
 def _since(start: datetime | None, table: Table, clocks: list[int], zone: str | float | None) -> np.ndarray:
@@ -157,7 +161,7 @@ def _sensors(table: Table, clocks: list[int]) -> list[tuple[int, float]]:
     warm = [index for index, name in names.items() if re.search(r"temp|°|^t(?![a-z])|^tc", name.lower())]
     placed = {index: depth for index, name in names.items() if (depth := _depth(name)) is not None}
     if placed and placed.keys() >= set(warm):
-        return list(placed.items())
+        return sorted(placed.items(), key=lambda sensor: sensor[1])
     if len(names) == 1 or (len(warm) == 1 and not placed):
         return [((warm or list(names))[0], 0.0)]
     raise InputError(

@@ -86,7 +86,7 @@ class Objective:
             (np.minimum(self.low[free] - shift, origin), np.maximum(self.high[free] - shift, origin)),
             ftol=min(1e-5, 1e-2 / len(start.residuals)),
             xtol=1e-7,
-            max_nfev=most or MOST_EVALUATIONS,
+            max_nfev=min(most or MOST_EVALUATIONS, MOST_EVALUATIONS),
         )
         return point(result.x)._replace(converged=result.success)
 
