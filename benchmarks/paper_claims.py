@@ -70,7 +70,7 @@ def run(quick: bool) -> list[Row]:
         ours = _runs(pinn.paper_recipe, measured, steps, seeds)
         three = _figures(ours, truth)
         rows.append(Row(task, "three subnetworks", three))
-        for name, baseline in list(BASELINES.items())[: 1 if quick else None]:
+        for name, baseline in list(BASELINES.items())[: None if measured and not quick else 1]:
             theirs = _runs(baseline, measured, steps, seeds)
             one = _figures(theirs, truth)
             gains = {

@@ -1,7 +1,7 @@
 """Every shipped part of the PINN, changed one at a time: error against time on three simulated walls.
 
 Each variant starts cold on the dam, as the peers do, and is warm on the other two walls. The peers are
-scored on the dam's stored grid, which has as many depths and times as the one that judges the variants.
+scored on the dam's stored grid, which is as fine as the one that judges the variants.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from benchmarks.measure import Row, in_fresh_process
 from thermojax import pinn
 
 RESULTS = Path(__file__).parent / "results"
-COLD, WARM, PEER = 11.0, 2.0, 20.0  # s
+COLD, WARM, PEER = 12.0, 2.0, 20.0  # s
 UNREACHED = 1e-9  # a tolerance under which only the clock ends training
 PEERS = {"DeepXDE": "benchmarks.peers.deepxde_pinn", "jinns": "benchmarks.peers.jinns_pinn"}
 
