@@ -8,24 +8,10 @@ import pytest
 
 import thermojax.cases
 from thermojax.cases import read_solution, read_sweep
-from thermojax.cli import main, terminal
+from thermojax.cli import terminal
 from thermojax.errors import ComputationError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("thermojax.cli.commands.prepare_process", lambda: None)
-
-    def command(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 def in_new_process(*arguments, **environment):
@@ -59,16 +45,16 @@ def test_solve_the_built_in_case(run):
     status, out, _ = run("solve")
     assert status == 0
     assert "51.02 °C" in out
-    assert read_solution("thermojax-out/solution.h5").temperature.shape == (49, 121)
+    assert read_solution("thermojax-out/solve/solution.h5").temperature.shape == (49, 121)
 
 
 def test_solve_by_pinn_reports_its_error(run, dam_field):
     status, out, _ = run("solve", "--method", "pinn", "--seed", 1)
     assert (status, "Relative L2 error against exact" in out) == (0, True)
-    stored = read_solution("thermojax-out/solution.h5")
+    stored = read_solution("thermojax-out/solve/solution.h5")
     assert stored.temperature[:, 0] == pytest.approx(dam_field[2][:, 0], abs=1e-3)
-    assert json.loads(Path("thermojax-out/results.json").read_text())["error"]["relative_l2"] < 1e-6
-    report = Path("thermojax-out/report.html").read_text("utf-8")
+    assert json.loads(Path("thermojax-out/solve/results.json").read_text())["error"]["relative_l2"] < 1e-6
+    report = Path("thermojax-out/solve/report.html").read_text("utf-8")
     assert "Convergence" in report
     assert "Error map" in report
 
@@ -85,10 +71,10 @@ def test_solve_under_real_weather(run):
 def test_sweep_a_table_against_a_list(run):
     status, out, _ = run("sweep", "--table", EXAMPLES / "dam_voids.csv", "--vary", "front.h=10,20")
     assert (status, "12 of 12" in out) == (0, True)
-    sweep = read_sweep("thermojax-out/sweep.h5")
+    sweep = read_sweep("thermojax-out/sweep/sweep.h5")
     assert sweep.values["front.h"].tolist() == [10, 20] * 6
     assert sweep.temperature[0, 1, 0] == pytest.approx(20.2355698674)
-    assert json.loads(Path("thermojax-out/results.json").read_text())["members"] == 12
+    assert json.loads(Path("thermojax-out/sweep/results.json").read_text())["members"] == 12
 
 
 @pytest.mark.parametrize(
@@ -96,7 +82,7 @@ def test_sweep_a_table_against_a_list(run):
     [
         (["solve", "[bold]absent[/red].toml"], "[bold]absent[/red].toml: cannot be read"),
         (["solve", "--method", "magic"], "magic"),
-        (["solve", "--out", "thermojax-out/results.json"], "it is a file"),
+        (["solve", "--out", "thermojax-out/solve/results.json"], "it is a file"),
         (["sweep"], "layers.0.thickness"),
         (["sweep", "--vary", "front.h"], "NAME=VALUES"),
         (["sweep", "--vary", "front.h=-1,1"], "front.h must be finite and not negative, not -1"),
@@ -105,12 +91,12 @@ def test_sweep_a_table_against_a_list(run):
     ],
 )
 def test_bad_input_exits_with_2_and_keeps_earlier_results(run, arguments, message):
-    Path("thermojax-out").mkdir()
-    Path("thermojax-out/results.json").write_text("earlier")
+    Path("thermojax-out/solve").mkdir(parents=True)
+    Path("thermojax-out/solve/results.json").write_text("earlier")
     status, out, errors = run(*arguments)
     assert (status, out) == (2, "")
     assert message in errors
-    assert [path.read_text() for path in Path("thermojax-out").iterdir()] == ["earlier"]
+    assert [path.read_text() for path in Path("thermojax-out").rglob("*.*")] == ["earlier"]
 
 
 def test_a_failed_computation_exits_with_1(run, monkeypatch):
@@ -128,3 +114,9 @@ def test_progress_in_a_terminal_shows_text_as_it_is(monkeypatch, capsys):
         show("Waiting", None)
         show("[/bold] half", 0.5)
     assert "[/bold] half" in capsys.readouterr().err
+
+
+def test_a_tolerance_is_for_the_pinn_alone(run):
+    assert run("solve", "--tolerance", "1e-3")[0] == 2
+    status, _, errors = run("solve", "--method", "pinn", "--tolerance", "0")
+    assert (status, "between 0 and 1" in errors) == (2, True)

@@ -3,10 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import test_commands
 from thermojax.cases import read_case
 
-run = test_commands.run
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASE, DATA = EXAMPLES / "dam_survey.toml", EXAMPLES / "dam_survey.csv"
 
@@ -21,7 +19,7 @@ def test_the_example_and_back_through_solve(run):
 
     assert run("solve", "a/fitted.toml", "--out", "b")[0] == 0
     assert run("fit", CASE, "--measured", "b/surface.csv", "--unknown", "depth", "--unknown", "h")[0] == 0
-    again = json.loads(Path("thermojax-out/results.json").read_text("utf-8"))
+    again = json.loads(Path("thermojax-out/fit/results.json").read_text("utf-8"))
     assert again["unknowns"]["depth"]["value"] == pytest.approx(first["depth"]["value"], rel=1e-5)
     assert again["warnings"] == []
 

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from thermojax.cli import terminal
-from thermojax.cli.options import DEFAULT_OUT, CaseFile, Out
+from thermojax.cli.options import RESULTS, CaseFile, Out
 from thermojax.cli.solve import Method
 
 _LISTS = ("--unknown", "--uncertain", "--column")
@@ -59,7 +59,7 @@ def fit(
     method: Annotated[
         Method, typer.Option(case_sensitive=False, help="As for solve; pinn trains an inverse PINN.")
     ] = Method.auto,
-    out: Out = DEFAULT_OUT,
+    out: Out = RESULTS / "fit",
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="As for solve.")] = 0,
 ) -> None:
     """Recover numbers of a case from measured temperatures, with 95% intervals.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_OUT = Path("thermojax-out")
+RESULTS = Path("thermojax-out")  # each command has its own folder in here, so that none replaces another's
 
 CaseFile = Annotated[
     Path | None,

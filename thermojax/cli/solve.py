@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import DEFAULT_OUT, CaseFile, Out
+from thermojax.cli.options import RESULTS, CaseFile, Out
 
 Method = StrEnum("Method", "auto exact fv pinn")
 
@@ -16,7 +16,7 @@ def solve(
     method: Annotated[
         Method, typer.Option(case_sensitive=False, help="auto is exact where that applies, and else fv.")
     ] = Method.auto,
-    out: Out = DEFAULT_OUT,
+    out: Out = RESULTS / "solve",
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the PINN's weights.")
     ] = 0,

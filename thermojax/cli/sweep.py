@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import DEFAULT_OUT, CaseFile, Out
+from thermojax.cli.options import RESULTS, CaseFile, Out
 from thermojax.errors import ComputationError, InputError
 
 Method = StrEnum("Method", "auto exact fv")
@@ -28,7 +28,7 @@ def sweep(
         Path | None, typer.Option(metavar="CSV", help="Members, one a row, under a header of names.")
     ] = None,
     method: Annotated[Method, typer.Option(case_sensitive=False, help="As for solve.")] = Method.auto,
-    out: Out = DEFAULT_OUT,
+    out: Out = RESULTS / "sweep",
 ) -> None:
     """Solve a case for many values of its numbers.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +12,9 @@ from thermojax.conduction.pytree import Number, static
 from thermojax.conduction.slab import Slab
 from thermojax.pinn.core.domain import Box, Graded, pick
 from thermojax.pinn.core.model import Model, Networks
-from thermojax.pinn.core.parts import Recipe
 from thermojax.pinn.core.problem import Points, Problem, Site, Term
-from thermojax.pinn.core.session import Fit, Session
-from thermojax.pinn.mspinn import MSPINN
+from thermojax.pinn.core.session import Fit
+from thermojax.pinn.mspinn import MSPINN, FitProblem
 from thermojax.pinn.slab.residuals import Temperature, WallProblem
 from thermojax.pinn.slab.run import Run
 
@@ -37,10 +35,17 @@ class SingleBackbone(MSPINN):
         run = super().train(slab)
         return replace(run, parameters=run.parameters // len(slab.solids))
 
-    def _march(self, *arguments: Any) -> Any:
-        *others, session = arguments
-        shared: Any = _Shared(session, self.interfaces)
-        return super()._march(*others, shared)  # type: ignore[call-arg]
+    def fit_window(
+        self, fit: FitProblem, wall: WallProblem, networks: Networks, error: Callable[[Model], float]
+    ) -> Fit:
+        """Train one network for the wall, and hand it back as each layer's."""
+
+        def layered(model: Model) -> Model:
+            return jax.tree.map(lambda leaf: np.repeat(leaf, len(wall.slab.solids), axis=0), model)
+
+        problem, first = WholeWall.of(wall, self.interfaces), pick(networks, slice(1))
+        found = fit(problem, first, error=lambda model: error(layered(model)))
+        return found._replace(model=layered(found.model))
 
 
 class _WholeDepth(Graded):
@@ -91,26 +96,3 @@ class WholeWall(Problem):
             return term.residual(site, *[field] * len(term.owners[0]))
 
         return term._replace(residual=residual, owners=[(0,)] * len(term.owners))
-
-
-@dataclass(frozen=True)
-class _Shared:
-    """A session that trains one network for a wall, and hands it back as each layer's."""
-
-    session: Session
-    interfaces: bool
-
-    def fit(
-        self,
-        wall: WallProblem,
-        networks: Networks,
-        recipe: Recipe,
-        error: Callable[[Model], float],
-        *rest: Any,
-    ) -> Fit:
-        def layered(model: Model) -> Model:
-            return jax.tree.map(lambda leaf: np.repeat(leaf, len(wall.slab.solids), axis=0), model)
-
-        problem, first = WholeWall.of(wall, self.interfaces), pick(networks, slice(1))
-        fit = self.session.fit(problem, first, recipe, lambda model: error(layered(model)), *rest)
-        return fit._replace(model=layered(fit.model))

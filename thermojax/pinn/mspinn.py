@@ -15,9 +15,9 @@ from thermojax.conduction.pytree import Number, check, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status
 from thermojax.errors import InputError
-from thermojax.pinn.core.model import Model, Network, initialise
+from thermojax.pinn.core.model import Model, Network, Networks, initialise
 from thermojax.pinn.core.parts import Callback, Optimiser, Recipe, Sampler, Weighting
-from thermojax.pinn.core.session import Session, TrainingError, training_scope
+from thermojax.pinn.core.session import Fit, Session, TrainingError, training_scope
 from thermojax.pinn.descent import as_stages
 from thermojax.pinn.gauss_newton import GaussNewton, LastLayer
 from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit
@@ -25,7 +25,7 @@ from thermojax.pinn.networks import Sines
 from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.field import NetworkField
 from thermojax.pinn.slab.posing import Outline, outline, pose
-from thermojax.pinn.slab.residuals import Extra
+from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.run import Run
 from thermojax.pinn.slab.windows import Window, equal_windows, plan_windows
 
@@ -33,6 +33,10 @@ TOLERANCE = 1e-4  # what the default promises
 AIM = 1e-6  # what it goes on to where that is cheap
 SHORT = 16  # windows
 MARGIN = 2  # for the error on another grid than the judge's
+
+
+# `Session.fit`, needing only a problem, its networks and `error=`.
+FitProblem = Callable[..., Fit]
 
 
 class _Attempt(NamedTuple):
@@ -124,6 +128,12 @@ class MSPINN:
         sizes = len(field.models), field.models[0].networks.size, session.steps, session.seconds
         return Run(field, misfit.relative, misfit.worst, judge().method, *sizes, session.history, failure)
 
+    def fit_window(
+        self, fit: FitProblem, wall: WallProblem, networks: Networks, error: Callable[[Model], float]
+    ) -> Fit:
+        """Train one time window. A subclass can pose it another way, and return a network for each layer."""
+        return fit(wall, networks, error=error)
+
     def _attempts(self) -> Iterator[_Attempt]:
         """Ever dearer ways to train. Only the default parts have more than one."""
         if self.network is not None or self.optimiser is not None:
@@ -158,9 +168,8 @@ class MSPINN:
         for index, window in enumerate(windows):
             problem = pose(slab, sketch, window, previous, points, self.residuals)
             error = _Scorer(judge, window)
-            model, _, failure = session.fit(
-                problem, networks, recipe, error, aim / MARGIN, (index, len(windows))
-            )
+            fit = partial(session.fit, recipe=recipe, aim=aim / MARGIN, window=(index, len(windows)))
+            model, _, failure = self.fit_window(fit, problem, networks, error)
             models.append(model)
             previous, total = partial(_at_time, model, window.end), total.plus(error.misfit(model))
             if failure:
