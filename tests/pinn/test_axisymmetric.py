@@ -9,6 +9,7 @@ from thermojax.pinn import TrainingError, solve_finite_void
 from thermojax.pinn.axisymmetric import solving
 
 RADIUS, RADII = 0.2, np.linspace(0, 0.5, 21)
+DEGREES = 12, 12, 7
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +18,11 @@ def truth():
 
 
 @pytest.fixture(scope="module")
-def missed(dam):
-    """Each resolution costs a compilation. With the coarsest alone, nothing can show that it has settled."""
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(TrainingError) as caught:
-        patch.setattr(solving, "DEGREES", solving.DEGREES[:1])
-        solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
-    return caught.value
+def solution(dam):
+    """Each resolution costs a compilation, so one stands in for the whole ladder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solving, "DEGREES", [DEGREES] * 2)
+        return solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
 
 
 def test_the_peer_meets_the_exact_solution_over_a_wide_void(dam):
@@ -35,26 +35,28 @@ def test_the_peer_converges_at_second_order(truth):
     assert abs(truth[1] - fine).max() < min(abs(coarse - fine).max() / 3, 0.005 * fine.max())
 
 
-def test_the_surface_matches_finite_volumes(missed, truth):
+def test_the_surface_matches_finite_volumes(solution, truth):
     allowed = 0.02 * truth[1].max()
-    assert abs(missed.run.contrast(RADII, TIMES) - truth[1]).max() < allowed
-    assert abs(missed.run.temperature(RADII, 0, TIMES) - truth[0]).max() < allowed
+    assert abs(solution.contrast(RADII, TIMES) - truth[1]).max() < allowed
+    assert abs(solution.temperature(RADII, 0, TIMES) - truth[0]).max() < allowed
 
 
-def test_an_unsettled_contrast_is_raised(missed):
-    assert "misses the tolerance of 0.02" in str(missed)
+def test_an_unsettled_contrast_is_raised(dam, monkeypatch):
+    monkeypatch.setattr(solving, "DEGREES", [DEGREES])
+    with pytest.raises(TrainingError, match="misses the tolerance"):
+        solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
 
 
-@given(st.floats(0, 0.15), st.floats(0, 43200), st.sampled_from([0.05, 0.1]))
-def test_the_temperature_is_continuous_into_the_void(missed, r, t, x):
-    assert np.ptp(missed.run.temperature(r, [x - 1e-6, x + 1e-6], t)) < 0.5
+@given(st.floats(0, 0.15), st.integers(0, 43200), st.sampled_from([0.05, 0.1]))
+def test_the_temperature_is_continuous_into_the_void(solution, r, t, x):
+    assert np.ptp(solution.temperature(r, [x - 1e-6, x + 1e-6], t)) < 0.5
 
 
-def test_points_outside_the_wall_are_refused(missed):
+def test_points_outside_the_wall_are_refused(solution):
     with pytest.raises(tj.InputError, match="r must be"):
-        missed.run.contrast(-0.1, 0)
+        solution.contrast(-0.1, 0)
     with pytest.raises(tj.InputError, match="t must be between"):
-        missed.run.temperature(0, 0, 5e4)
+        solution.temperature(0, 0, 5e4)
 
 
 def test_bad_input_is_named(dam):

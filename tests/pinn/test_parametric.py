@@ -78,3 +78,9 @@ def test_a_missed_tolerance_is_raised(dam, monkeypatch):
 def test_bad_input_is_named(dam, options, message):
     with pytest.raises(tj.InputError, match=message):
         train_parametric(dam, **options)
+
+
+def test_an_air_gap_is_followed_through_the_onset_of_convection(dam):
+    slab = dam.replace(layers=[dam.layers[0], tj.air_gap(0.05), dam.layers[2]])
+    found = train_parametric(slab).temperature(0, TIMES, depth=0.03, thickness=0.0205)
+    assert abs(found - tj.solve(wall(slab, 0.03, 0.0205)).temperature(0, TIMES)).max() < 0.002

@@ -107,7 +107,7 @@ def solve_finite_void(
         sound = solve(slab.replace(layers=layers), sound_solver or MSPINN())
         geometry = Geometry(slab, void, radius, sound)
         r = np.r_[np.linspace(0, radius, 9), radius + geometry.spread * np.geomspace(0.03, 2, 7)]
-        t, last = np.linspace(0, slab.duration, 32 * len(windows) + 1), np.inf
+        t, last = np.linspace(0, slab.duration, 32 * len(windows) + 1), np.array(np.inf)
         for degrees in DEGREES:
             result = _march(geometry, windows, degrees, session)
             contrast = result.contrast(r, t)

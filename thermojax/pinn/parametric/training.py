@@ -25,7 +25,7 @@ from thermojax.pinn.core.session import Session, TrainingError, training_scope
 from thermojax.pinn.gauss_newton import LastLayer
 from thermojax.pinn.judge import reference_solution
 from thermojax.pinn.parametric.family import VoidFamily
-from thermojax.pinn.parametric.walls import Range, carry, resized
+from thermojax.pinn.parametric.walls import Range, carry, cut_at_kink, resized
 from thermojax.pinn.polynomials import Polynomials
 from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.posing import Outline, initial_state, outline, pose
@@ -55,7 +55,7 @@ def train_parametric(
     the same call loads it.
     """
     void, tolerance = locate_void(slab, void), positive_number(tolerance, "tolerance")
-    ranges = depth, thickness = _range(depths, "depths"), _range(thicknesses, "thicknesses")
+    depth, thickness = _range(depths, "depths"), _range(thicknesses, "thicknesses")
     first, last = slab.edges[void - 1], slab.edges[void + 2]
     if not (first < depth.low and depth.high + thickness.high < last * (1 - 1e-9)):
         raise InputError(
@@ -64,7 +64,8 @@ def train_parametric(
         )
     with training_scope():
         # The thickest cover is the one that needs most grading.
-        nominal = resized(on_host(slab), void, depth.high, (thickness.low * thickness.high) ** 0.5)
+        nominal = on_host(resized(slab, void, depth.high, (thickness.low * thickness.high) ** 0.5))
+        ranges = depth, cut_at_kink(thickness, nominal.solids[void])
         session = Session(0, callbacks, checkpoint, (nominal, void, ranges, tolerance, DEGREES))
         sketch = outline(nominal)
         windows = plan_windows(nominal, sketch.smoothness, 0.1 * tolerance / sketch.rise)
@@ -94,7 +95,7 @@ def _range(values: Any, name: str) -> Range:
     ends = as_float(values, name)
     if np.shape(ends) != (2,) or not 0 < ends[0] < ends[1] < np.inf:
         raise InputError(f"{name} must be two positive lengths in m, the smaller first, not {values!r}")
-    return Range(float(ends[0]), float(ends[1]))
+    return Range(ends)
 
 
 @dataclass(frozen=True)
@@ -112,18 +113,19 @@ class _Plan:
         x = self.nominal.thickness * np.linspace(0, 1, 12) ** 2.5
         count = max(6, 32 // len(self.windows))
         t = np.concatenate([np.linspace(start, end, count + 1)[1:] for _, start, end in self.windows])
-        t = t[t >= 0]
+        t = (
+            np.r_[t[0] * np.array([1e-3, 0.03, 0.3]), t] if t[0] > 0 else t[t >= 0]
+        )  # a sudden start is hardest
         slabs = (resized(self.nominal, self.void, *wall) for wall in walls)
         truth = np.array([reference_solution(slab, t, x, tolerance).temperature() for slab in slabs])
         return {"x": x, "t": t, "depth": walls[:, 0], "thickness": walls[:, 1]}, truth
 
     def march(self, degrees: tuple[int, ...], session: Session) -> VoidFamily:
-        nominal, counts = self.nominal, [degree + 1 for degree in degrees[:2]]
+        nominal, nodes = self.nominal, list(map(Range.nodes, self.ranges, degrees))
         layers = np.arange(len(nominal.solids))[:, None]
         networks = initialise(partial(Polynomials, degrees=degrees[2:]), len(layers), 0)
         recipe, resolution = Recipe([LastLayer()], None, Chebyshev()), (degrees[2] + 8, degrees[3] + 4)
-        nodes = product(*map(Range.nodes, self.ranges, counts))
-        slabs = [resized(nominal, self.void, *node) for node in nodes]
+        slabs = [resized(nominal, self.void, *node) for node in product(*nodes)]
         states = [initial_state(slab) for slab in slabs]
         models, weights, blocks = [], list[np.ndarray](), len(self.windows) * len(slabs)
         for window in self.windows:
@@ -146,7 +148,7 @@ class _Plan:
                 states[index] = partial(_at_time, model, window.end)
                 weights.append(model.networks.weights[0])
         ends = np.array([window.end for window in self.windows])
-        output = np.moveaxis(np.reshape(weights, (len(ends), *counts, *weights[0].shape)), 0, 2)
+        output = np.moveaxis(np.reshape(weights, (len(ends), *map(len, nodes), *weights[0].shape)), 0, 2)
         return VoidFamily(nominal, self.void, self.ranges, ends, stack(models), output)
 
 

@@ -1,6 +1,8 @@
 """Walls that differ in the depth and thickness of their void."""
 
+import jax.numpy as jnp
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1
 
 from thermojax.conduction.pytree import Node, Number
 from thermojax.conduction.slab import Layer, Slab
@@ -8,20 +10,41 @@ from thermojax.pinn.core.domain import namespace
 
 
 class Range(Node):
-    """Lengths in m, over which a network's weights are polynomials in the logarithm."""
+    """Lengths in m. Between two `knots`, a network's weights are polynomials in the logarithm."""
 
-    low: Number
-    high: Number
+    knots: Number
 
-    def nodes(self, count: int) -> np.ndarray:
-        """Chebyshev points, which leave out the ends."""
-        return self.low * (self.high / self.low) ** ((np.polynomial.chebyshev.chebpts1(count) + 1) / 2)
+    @property
+    def low(self) -> Number:
+        return self.knots[0]
+
+    @property
+    def high(self) -> Number:
+        return self.knots[-1]
+
+    def nodes(self, degree: int) -> np.ndarray:
+        """Chebyshev points in each piece, which leave out its ends."""
+        low, high = self.knots[:-1, None], self.knots[1:, None]
+        return np.ravel(low * (high / low) ** ((chebpts1(degree + 1) + 1) / 2))
 
     def shares(self, value: Number, count: int) -> Number:
-        """How much each of the `nodes` counts at a value: Lagrange's polynomials."""
-        xp, nodes, same = namespace(self, value), np.polynomial.chebyshev.chebpts1(count), np.eye(count)
-        scaled = 2 * xp.log(value / self.low) / xp.log(self.high / self.low) - 1
-        return xp.where(same > 0, 1.0, (scaled - nodes) / (nodes[:, None] - nodes + same)).prod(1)
+        """How much each of `count` nodes counts at a value: Lagrange's polynomials of its piece."""
+        pieces, piece = len(self.knots) - 1, (value > self.knots[1:-1]).sum()
+        nodes, same = chebpts1(count // pieces), np.eye(count // pieces)
+        low, high = self.knots[piece], self.knots[piece + 1]
+        scaled = 2 * jnp.log(value / low) / jnp.log(high / low) - 1
+        lagrange = jnp.where(same > 0, 1.0, (scaled - nodes) / (nodes[:, None] - nodes + same)).prod(1)
+        return jnp.outer(np.arange(pieces) == piece, lagrange).ravel()
+
+
+def cut_at_kink(thicknesses: Range, void: Layer) -> Range:
+    """An air gap's resistance bends where convection sets in, and no polynomial follows that."""
+    grid = np.geomspace(thicknesses.low, thicknesses.high, 4001)
+    conductivity = np.asarray(void.material.conductivity_at(20.0, grid)) + 0 * grid
+    curvature = abs(np.diff(np.log(conductivity), 2)) / np.log(grid[1] / grid[0]) ** 2
+    if curvature.max() < 5:
+        return thicknesses
+    return Range(np.array([grid[0], grid[1 + curvature.argmax()], grid[-1]]))
 
 
 def resized(slab: Slab, void: int, depth: Number, thickness: Number) -> Slab:
