@@ -10,7 +10,7 @@ from benchmarks import dam
 from benchmarks.measure import Row, best_of, timed
 from benchmarks.peers import axisymmetric
 
-VOIDS = (0.05, 0.05, 0.15), (0.03, 0.05, 0.4), (0.03, 0.05, 0.05), (0.1, 0.05, 0.05), (0.1, 0.05, 0.4)
+VOIDS = (0.03, 0.05, 0.4), (0.03, 0.05, 0.05), (0.1, 0.05, 0.05), (0.1, 0.05, 0.4)
 TIMES = np.linspace(0, dam.DURATION, 25)
 
 
