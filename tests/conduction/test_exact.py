@@ -199,3 +199,8 @@ def test_a_batch_of_whole_slabs(dam, dam_field):
     batch = jax.tree.map(lambda leaf: np.full(3, leaf), dam)
     curves = jax.jit(jax.vmap(lambda slab: exact(slab).temperature(0, t)))(batch)
     np.testing.assert_allclose(curves[-1], truth[:, 0], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("t", [[1e-30, 1e-40], [1e-30, 4e4]])
+def test_the_very_first_instants_are_still_the_start(dam, t):
+    np.testing.assert_allclose(exact(dam).temperature(0, t)[0], 20, rtol=0, atol=1e-7)

@@ -14,6 +14,7 @@ from thermojax.conduction.pytree import Number
 
 ANGLE = 0.87  # between the asymptotes and the imaginary axis
 SCALE = 4.0  # the hyperbola's size times the latest time; rounding errors grow as exp(SCALE / 4)
+SHORTEST = 1e-3  # s, the least time that a contour is sized for: its nodes must not overflow float32
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ NARROW, MEDIUM, WIDE = Contour(1e2), Contour(1e4), Contour(1e11)
 
 def narrowest(elapsed: np.ndarray) -> Contour:
     """The cheapest contour for the times given. There are only three, as each is compiled."""
-    earliest = elapsed.min(initial=np.inf, where=elapsed > 0)
-    return next((contour for contour in (NARROW, MEDIUM) if earliest * contour.span >= elapsed.max()), WIDE)
+    earliest, latest = elapsed.min(initial=np.inf, where=elapsed > 0), max(elapsed.max(), SHORTEST)
+    return next((contour for contour in (NARROW, MEDIUM) if earliest * contour.span >= latest), WIDE)
 
 
 def exponential_tail(z: jax.Array, order: int) -> jax.Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.exact.contour import Contour, exponential_tail, reciprocal
+from thermojax.conduction.exact.contour import SHORTEST, Contour, exponential_tail, reciprocal
 from thermojax.conduction.exact.transfer import Load, conditions
 from thermojax.conduction.forcing import Decay, Sampled, Sinusoid, average, terms
 from thermojax.conduction.pytree import Number
@@ -89,8 +89,10 @@ def _transient(
 ) -> list[_Modes]:
     """The response to the forcing's departure from `held`, from the start of the run."""
     elapsed = t - slab.begin
-    s, weights = contour.quadrature(jnp.where(elapsed.max() > 0, elapsed.max(), 1.0))
-    basis = weights * jnp.exp(s * elapsed[:, None])
+    latest = jnp.maximum(elapsed.max(), SHORTEST)
+    s, weights = contour.quadrature(latest)
+    # An instant earlier than the contour resolves is taken as the first that it does.
+    basis = weights * jnp.exp(s * jnp.maximum(elapsed, 0.99 * latest / contour.span)[:, None])
     modes = []
     step = defaultdict(float, {channel: -level for channel, level in held.items()})
     smooth: dict[int, Number] = defaultdict(float)
