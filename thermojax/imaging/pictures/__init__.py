@@ -1,0 +1,1 @@
+"""Temperatures as colours, and colours as temperatures."""

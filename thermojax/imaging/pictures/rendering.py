@@ -1,0 +1,71 @@
+"""Temperatures as a picture.
+
+The scale bar stands in a margin to the right of the frame. It hides no pixel, and row and column are the
+same in the picture and in the thermogram.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw, ImageFont
+
+from thermojax.imaging.pictures.palettes import INVALID, Range, Scale, check_range, colours, to_level
+from thermojax.imaging.thermogram import Thermogram
+
+MARGIN = (16, 72, 64)  # in no palette, which is how `invert` knows where the frame ends
+MIN_HEIGHT = 96  # room for a bar between two labels
+
+
+def colourise(
+    temperature: ArrayLike, palette: str = "iron", range: Range | None = None, scale: Scale = "linear"
+) -> np.ndarray:
+    """uint8 RGB for an array of °C of any shape. NaN is magenta; beyond the range are the end colours."""
+    temperature = np.asarray(temperature, float)
+    limits = full_range(temperature) if range is None else check_range(range)
+    table = colours(palette)
+    index = np.rint(to_level(temperature, limits, scale) * (len(table) - 1))
+    index = np.where(np.isfinite(temperature), index, len(table)).astype(np.intp)
+    return np.vstack([table, np.array(INVALID, np.uint8)]).take(index, axis=0)
+
+
+def full_range(temperature: np.ndarray) -> tuple[float, float]:
+    """Limits in whole tenths of a degree, so that they print exactly, just outside all finite values."""
+    finite = temperature[np.isfinite(temperature)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    spare = max(high - low, 1) / 250  # one colour, since the end colours mean "this or beyond"
+    return float(np.floor(10 * (low - spare)) / 10), float(np.ceil(10 * (high + spare)) / 10)
+
+
+def render(
+    thermogram: Thermogram, palette: str = "iron", range: Range | None = None, bar: bool = True
+) -> np.ndarray:
+    """A uint8 RGB picture, linear in °C, with the frame at its top left and invalid pixels in magenta.
+
+    `range` defaults to `full_range` of the valid pixels. Without `bar` the picture is the frame alone.
+    """
+    temperature = np.where(thermogram.valid, thermogram.temperature, np.nan)
+    limits = full_range(temperature) if range is None else check_range(range, thermogram.name)
+    frame = colourise(temperature, palette, limits)
+    if not bar:
+        return frame
+    rows, columns = thermogram.shape
+    margin = _margin(max(rows, MIN_HEIGHT), palette, limits)
+    picture = np.full((len(margin), columns + margin.shape[1], 3), MARGIN, np.uint8)
+    picture[:rows, :columns] = frame
+    picture[:, columns:] = margin
+    return picture
+
+
+def _margin(height: int, palette: str, limits: tuple[float, float]) -> np.ndarray:
+    size = max(11, height // 32)
+    font = ImageFont.load_default(size)
+    low, high = (f"{limit:.7g} °C" for limit in limits)
+    width = int(max(font.getlength(low), font.getlength(high))) + size
+    margin = Image.new("RGB", (width, height), MARGIN)
+    draw = ImageDraw.Draw(margin)
+    draw.text((width // 2, size), high, "white", font, anchor="mm")
+    draw.text((width // 2, height - size), low, "white", font, anchor="mm")
+    pixels = np.array(margin)
+    left = (width - size) // 2
+    ramp = colourise(np.linspace(limits[1], limits[0], height - 4 * size), palette, limits)
+    pixels[2 * size : -2 * size, left : left + size] = ramp[:, None]
+    return pixels
