@@ -1,0 +1,82 @@
+"""How urgent a temperature rise is, by bands that users can replace."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import SupportsFloat
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike
+
+
+@dataclass(frozen=True)
+class Band:
+    """Values above `start`, or from it if `inclusive`, up to the next band. A higher `rank` is worse."""
+
+    start: float
+    rank: int
+    name: str
+    action: str = ""
+    inclusive: bool = True
+
+
+# NETA's Table 100.18 is in whole kelvins (1-3, 4-15, over 15). A rise between two bands gets the worse one.
+NETA_SIMILAR = (
+    Band(1, 1, "possible deficiency", "Investigate"),
+    Band(3, 2, "probable deficiency", "Repair when time allows", inclusive=False),
+    Band(15, 4, "major discrepancy", "Repair at once", inclusive=False),
+)
+NETA_AMBIENT = (
+    Band(1, 1, "possible deficiency", "Investigate"),
+    Band(10, 2, "probable deficiency", "Repair when time allows", inclusive=False),
+    Band(20, 3, "deficiency", "Monitor until it is repaired", inclusive=False),
+    Band(40, 4, "major discrepancy", "Repair at once", inclusive=False),
+)
+
+
+def grade(rise: SupportsFloat, bands: Iterable[Band]) -> Band | None:
+    """The worst band that `rise` reaches, or None if it is below them all."""
+    value = float(rise)
+    if math.isnan(value):
+        raise InputError("a rise that is not a number cannot be graded")
+    reached = (band for band in bands if value > band.start or (band.inclusive and value == band.start))
+    return max(reached, key=lambda band: (band.rank, band.start), default=None)
+
+
+def read_bands(path: PathLike) -> tuple[Band, ...]:
+    """A table with the columns `from` (inclusive) or `above`, `name`, and optionally `action` and `rank`."""
+    from thermojax.files.tables import read_table
+
+    table = read_table(path, header=True)
+    limit = table.find("from", "above") or "from"
+    starts, names = table.numbers(limit), table.text("name")
+    if (unit := table.unit(limit)).lower().lstrip("°º\ufffdδ ") not in ("", "k", "c", "degc", "%", "-"):
+        raise InputError(f"{path}: {limit} is in {unit}; give rises in K, or a ratio as a fraction or in %")
+    starts = starts / 100 if unit == "%" else starts
+    actions = table.text("action") if table.find("action") else [""] * len(table)
+    order = starts.argsort(kind="stable")
+    ranks = table.numbers("rank") if table.find("rank") else order.argsort() + 1
+    bands: list[Band] = []
+    for row in order:
+        if not names[row]:
+            raise InputError(f"{table.where(row, 'name')}: the band has no name")
+        if bands and starts[row] == bands[-1].start:
+            raise InputError(f"{table.where(row, limit)}: two bands start at {starts[row]:g}")
+        if ranks[row] % 1 or ranks[row] < (bands[-1].rank if bands else 1):
+            raise InputError(
+                f"{table.where(row, 'rank')}: ranks are whole numbers from 1 that grow with the rise "
+                "(a higher rank is worse)"
+            )
+        inclusive = limit == table.find("from")
+        bands.append(Band(float(starts[row]), int(ranks[row]), names[row], actions[row], inclusive))
+    return tuple(bands)
+
+
+def relative_difference(hot: float, normal: float, ambient: float) -> float:
+    """DL/T 664's (hot - normal) / (hot - ambient), as a fraction. `normal` is a like part under like load."""
+    if not all(map(math.isfinite, (hot, normal, ambient))) or hot <= ambient:
+        raise InputError(
+            "the relative difference needs finite temperatures with hot above ambient; "
+            f"got hot {hot:g}, normal {normal:g} and ambient {ambient:g} °C"
+        )
+    return (hot - normal) / (hot - ambient)
