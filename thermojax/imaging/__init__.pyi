@@ -12,6 +12,10 @@ from .pictures.palettes import PALETTES as PALETTES
 from .pictures.rendering import colourise as colourise
 from .pictures.rendering import full_range as full_range
 from .pictures.rendering import render as render
+from .radiometry import celsius_to_counts as celsius_to_counts
+from .radiometry import counts_to_celsius as counts_to_celsius
+from .reading import frames as frames
+from .reading import read as read
 from .regions import Box as Box
 from .regions import Line as Line
 from .regions import Polygon as Polygon

@@ -1,0 +1,43 @@
+"""One module for each kind of camera file.
+
+A module has `recognise(path, head) -> bool`, where `head` is the start of the file, and
+`frames(path, options) -> Sequence[Thermogram]`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from thermojax.imaging.thermogram import Thermogram
+
+
+class Options(NamedTuple):
+    """What the user says of a file that does not say it itself.
+
+    A stored number v stands for the temperature v * scale + offset, in `unit`. `range` is the °C at the two
+    ends of a picture's scale bar.
+    """
+
+    scale: float | None = None
+    offset: float | None = None
+    unit: str | None = None
+    range: tuple[float, float] | None = None
+
+
+class Frames(Sequence[Thermogram]):
+    """The frames of a recording. Each is loaded when asked for, and none is kept."""
+
+    def __init__(self, load: Callable[[Any], Thermogram], keys: Sequence[Any]) -> None:
+        self._load, self._keys = load, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        keys = self._keys[index]
+        return Frames(self._load, keys) if isinstance(index, slice) else self._load(keys)
+
+    def __iter__(self) -> Iterator[Thermogram]:
+        return map(self._load, self._keys)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} frames>"

@@ -1,0 +1,75 @@
+"""Any camera file as temperatures. The content decides how a file is read, never its name."""
+
+import importlib
+import math
+import operator
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from thermojax.errors import InputError
+from thermojax.imaging.formats import Options
+from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+
+# FLIR is first because some of DJI's cameras write its format. Bare pictures and text are what is left.
+_FORMATS = ("flir", "state_grid", "infiray", "dji", "tiff", "npy", "picture", "matrix")
+_HEAD = 65536
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    frame: int = 0,
+    range: tuple[float, float] | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    unit: str | None = None,
+) -> Thermogram:
+    """One frame of a camera file, counted from 0. The other arguments are those of `frames`."""
+    recording = frames(path, range=range, scale=scale, offset=offset, unit=unit)
+    if not -len(recording) <= operator.index(frame) < len(recording):
+        raise InputError(f"{path}: has no frame {frame}; its frames are 0 to {len(recording) - 1}")
+    return recording[frame]
+
+
+def frames(
+    path: str | os.PathLike[str],
+    *,
+    range: tuple[float, float] | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    unit: str | None = None,
+) -> Sequence[Thermogram]:
+    """All frames of a camera file. Those of a recording are loaded one at a time, when asked for.
+
+    `range` is the °C at the ends of the scale bar of a picture with no radiometric data. In a TIFF, NPY or
+    CSV file, a number v stands for the temperature v * scale + offset in `unit`: "C", "F" or "K". A file
+    with radiometric data needs none of these and ignores them.
+    """
+    path = Path(path)
+    options = Options(scale, offset, unit, None if range is None else _checked_range(path, range))
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD)
+        if not head:
+            raise InputError(f"{path}: the file is empty")
+        for name in _FORMATS:
+            module = importlib.import_module(f"thermojax.imaging.formats.{name}")
+            if module.recognise(path, head):
+                return module.frames(path, options)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+    raise InputError(
+        f"{path}: is not a known kind of thermal image. Those are FLIR JPEG, FFF, SEQ and CSQ; State Grid, "
+        "InfiRay and DJI files; TIFF, NPY and CSV matrices; and JPEG, PNG and BMP pictures with a scale bar"
+    )
+
+
+def _checked_range(path: Path, ends: tuple[float, float]) -> tuple[float, float]:
+    try:
+        low, high = map(float, ends)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not ABSOLUTE_ZERO < low < high < math.inf:
+        raise InputError(f"{path}: range must be two temperatures in °C, the lower first, not {ends}")
+    return low, high
