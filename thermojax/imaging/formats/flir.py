@@ -24,9 +24,14 @@ class _Record(NamedTuple):
 def recognise(path: Path, head: bytes) -> bool:
     if not head.startswith(jpeg.MAGIC):
         return head.startswith(MAGIC)
-    # A long EXIF or XMP segment can push FLIR's own out of the head.
-    data = head if _CHUNK + b"\1\0" in head and MAGIC in head else path.read_bytes()
-    return any(_is_chunk(*segment) for segment in jpeg.segments(path, data))
+    data = path.read_bytes()  # a long EXIF or XMP segment can push FLIR's own out of the head
+    try:
+        return any(_is_chunk(*segment) for segment in jpeg.segments(path, data))
+    except InputError:
+        # Another reader would say that there is no radiometric data, when it is only damaged.
+        if _CHUNK + b"\1\0" in data:
+            raise
+        return False
 
 
 def frames(path: Path, options: Options) -> Sequence[Thermogram]:
@@ -117,6 +122,9 @@ def _directory(name: str, file: BinaryIO, start: int, size: int) -> tuple[dict[i
             if kind in (_PIXELS, _CAMERA, _GPS):
                 records.setdefault(kind, _Record(start + at, length, subtype))
     end = start + max(stop for _, stop in spans)
+    if end > size and _lacks_only_padding(file, records.get(_PIXELS), end, size):
+        pixels = records[_PIXELS]
+        records[_PIXELS], end = pixels._replace(length=size - pixels.start), size
     if end > size:
         raise InputError(f"{name}: the FLIR data is truncated: it needs {end:,} bytes and has {size:,}")
     for kind, what in ((_PIXELS, "sensor counts"), (_CAMERA, "camera constants")):
@@ -126,6 +134,18 @@ def _directory(name: str, file: BinaryIO, start: int, size: int) -> tuple[dict[i
         if sum(first < at + length and at < stop for first, stop in spans) > 1:
             raise InputError(f"{name}: the FLIR data is damaged: its {what} overlap another record")
     return records, end
+
+
+def _lacks_only_padding(file: BinaryIO, pixels: _Record | None, end: int, size: int) -> bool:
+    """A CSQ file may stop within the zeros that follow the end marker of its last frame."""
+    if (
+        not pixels
+        or pixels.subtype != flir_pixels.JPEG_LS
+        or not pixels.start + pixels.length == end < size + 32
+    ):
+        return False
+    file.seek(size - 32)
+    return file.read().rstrip(b"\0").endswith(b"\xff\xd9")
 
 
 def _read(name: str, file: BinaryIO, start: int, length: int) -> bytes:
