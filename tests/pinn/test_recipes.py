@@ -10,7 +10,6 @@ import pytest
 from benchmarks.stacks import grid
 from tests.conduction.spectral import spectral_solution
 
-
 RECIPES = Path(__file__).parents[2] / "examples" / "recipes"
 
 

@@ -14,7 +14,7 @@ ADAM = optax.adam(1e-2)
 
 
 class Tanh(nnx.Module):
-    def __init__(self, rngs):
+    def __init__(self, *, rngs):
         self.hidden, self.last = nnx.Linear(2, 20, rngs=rngs), nnx.Linear(20, 1, rngs=rngs)
 
     def __call__(self, point):
@@ -98,6 +98,16 @@ def test_a_checkpoint_of_other_settings_is_refused(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_a_checkpoint_from_before_an_edit_of_the_network_is_refused(tmp_path, monkeypatch):
+    def train():
+        return pinn.train(Relaxation(), Tanh, pinn.Descent(ADAM, 10), checkpoint=tmp_path / "state.h5")
+
+    train()
+    monkeypatch.setattr(Tanh, "__call__", lambda self, point: self.last(jnp.sin(self.hidden(point))))
+    with pytest.raises(tj.InputError, match="other settings"):
+        train()
+
+
 def test_a_slab_resumes_between_its_windows(dam, tmp_path):
     def interrupt(progress):
         if progress.window == 0:
@@ -122,9 +132,7 @@ def test_extra_terms_enter_the_loss():
     pull = pinn.Residual("pull", lambda temperature, x, t: temperature(x, t) - 25, weight=1e8, side="back")
     data = pinn.Measurements(0, [5e4, 7e4], [12, np.nan], weight=1e8)
     run = tj.MSPINN(optimiser=pinn.LastLayer(), residuals=[pull, data], windows=1).train(slab)
-    np.testing.assert_allclose(
-        run.field.temperature(np.array([0, 0.1]), np.array([5e4])), [[12, 25]], atol=0.1
-    )
+    np.testing.assert_allclose(run.field.temperature([0, 0.1], [5e4]), [[12, 25]], atol=0.1)
     assert "misses the tolerance" in run.failure
 
 
@@ -133,6 +141,11 @@ def test_extra_terms_enter_the_loss():
     [
         ({"network": lambda rngs: nnx.Linear(2, 3, rngs=rngs)}, r"to \(1,\), not to \(3,\)"),
         ({"network": lambda rngs: jnp.tanh}, "must return an nnx.Module"),
+        ({"optimiser": pinn.GaussNewton}, "optimiser must be"),
+        ({"network": pinn.MLP(nnx.Rngs(0))}, "not a module"),
+        ({"network": lambda rngs: nnx.Linear(3, 1, rngs=rngs)}, r"fails on a point of shape \(2,\)"),
+        ({"weighting": pinn.NTK}, "weighting must be an object"),
+        ({"callbacks": print}, "callbacks must be a list"),
         ({"optimiser": "adam"}, "optimiser must be"),
         ({"tolerance": 0}, "between 0 and 1"),
         ({"residuals": [pinn.Measurements(2.0, [100], [20])]}, "x must be between 0 and 1 m"),

@@ -147,7 +147,11 @@ def _matches(word: str, slab: Slab, catalogue: Mapping[str, Quantity]) -> list[s
         "h": "a face with h",
     }.get(key):
         raise InputError(f"{word} needs {needs}, and the case has none; choose from {', '.join(catalogue)}")
-    plain = [] if path else ["depth", "resistance", "absorptance"]
+    plain = [
+        word
+        for word in ("depth", "resistance", "absorptance")
+        if not path and any(word in n for n in catalogue)
+    ]
     return [names.known_name(key, [*catalogue, *plain])]
 
 

@@ -12,6 +12,7 @@ import optax
 from thermojax.errors import InputError
 from thermojax.pinn.core.objective import Objective, Parameters, loss_of
 from thermojax.pinn.core.parts import Optimiser, Round
+from thermojax.pinn.options import check_counts, has_method
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Descent:
     transformation: Any
     steps: int = 10_000
     per_round: int = 200
+
+    def __post_init__(self) -> None:
+        check_counts(steps=self.steps, per_round=self.per_round)
 
     def start(self, objective: Objective, parameters: Parameters) -> Any:
         # Through the host, so that no leaf is weakly typed and the second round needs no compilation.
@@ -45,11 +49,13 @@ def as_stages(optimiser: Any) -> list[Optimiser]:
     """An `Optimiser`, an optax transformation, or a list of those to be run in turn."""
     if isinstance(optimiser, optax.GradientTransformation):
         return [Descent(optimiser)]
-    if hasattr(optimiser, "advance"):
+    if has_method(optimiser, "advance"):
         return [optimiser]
     if isinstance(optimiser, Sequence) and not isinstance(optimiser, str) and optimiser:
         return [stage for item in optimiser for stage in as_stages(item)]
-    raise InputError(f"optimiser must be an optax transformation, an Optimiser or a list, not {optimiser!r}")
+    raise InputError(
+        f"optimiser must be an optax transformation, one such as GaussNewton(), or a list, not {optimiser!r}"
+    )
 
 
 @partial(jax.jit, static_argnums=0)

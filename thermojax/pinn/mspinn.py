@@ -4,27 +4,27 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from thermojax.conduction.pytree import Number, check, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status
 from thermojax.errors import InputError
-from thermojax.pinn.core.model import Model, Network, Networks, initialise
+from thermojax.pinn.core.model import Model, Network, Networks, behaviour, initialise
 from thermojax.pinn.core.parts import Callback, Optimiser, Recipe, Sampler, Weighting
 from thermojax.pinn.core.session import Fit, Session, TrainingError, training_scope
 from thermojax.pinn.descent import as_stages
 from thermojax.pinn.gauss_newton import GaussNewton, LastLayer
 from thermojax.pinn.judge import NO_MISFIT, Judge, Misfit
-from thermojax.pinn.networks import Sines
+from thermojax.pinn.networks import MLP, Sines
+from thermojax.pinn.options import check_counts, check_parts
 from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.field import NetworkField
-from thermojax.pinn.slab.posing import Outline, outline, pose
+from thermojax.pinn.slab.posing import Outline, on_host, outline, pose
 from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.run import Run
 from thermojax.pinn.slab.windows import Window, equal_windows, plan_windows
@@ -82,8 +82,9 @@ class MSPINN:
     def __post_init__(self) -> None:
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
             raise InputError(f"tolerance must be a relative error between 0 and 1, not {self.tolerance!r}")
-        if self.windows is not None and not (isinstance(self.windows, Integral) and self.windows > 0):
-            raise InputError(f"windows must be a positive whole number, not {self.windows!r}")
+        check_parts(self.weighting, self.sampler, self.callbacks, self.residuals)
+        if self.windows is not None:
+            check_counts(windows=self.windows)
         if self.points is not None and not (np.shape(self.points) == (2,) and min(self.points) >= 2):
             raise InputError(f"points must be two counts of at least 2, (depth, time), not {self.points!r}")
 
@@ -101,8 +102,9 @@ class MSPINN:
         tolerance = self.tolerance or TOLERANCE
         with training_scope(), ThreadPoolExecutor(1) as background:
             check(slab)
-            slab = jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)
-            settings = slab, replace(self, callbacks=(), checkpoint=None)
+            slab = on_host(slab)
+            probe = self.checkpoint and behaviour(next(self._attempts()).network, self.seed, 2)
+            settings = slab, probe, replace(self, network=None, callbacks=(), checkpoint=None)
             session = Session(self.seed, self.callbacks, self.checkpoint, settings)
             sketch = outline(slab)
             count = len(plan_windows(slab, sketch.smoothness, 1.0))
@@ -137,14 +139,22 @@ class MSPINN:
     def _attempts(self) -> Iterator[_Attempt]:
         """Ever dearer ways to train. Only the default parts have more than one."""
         if self.network is not None or self.optimiser is not None:
-            default = [GaussNewton()] if self.network else [LastLayer()]
-            stages = as_stages(default if self.optimiser is None else self.optimiser)
-            yield _Attempt(self.network or Sines, stages, (24, 16) if self.network else (48, 16))
+            stages = as_stages(GaussNewton() if self.optimiser is None else self.optimiser)
+            # Sines need a least-squares fit: gradient descent gets nowhere with them.
+            network = self.network or (Sines if isinstance(stages[0], LastLayer) else MLP)
+            sines = getattr(network, "func", network) is Sines
+            yield _Attempt(
+                network,
+                [LastLayer(), *stages] if sines and not self.optimiser else stages,
+                (48, 16) if sines else (24, 16),
+            )
             return
+        # Weights and points that adapt to the residual need more than one fit to see it.
+        fits = [LastLayer()] * (4 if self.weighting or self.sampler else 1)
         wide = partial(Sines, width=512, bandwidth=(30.0, 6.0))
-        yield _Attempt(Sines, [LastLayer()], (48, 16))
-        yield _Attempt(wide, [LastLayer()], (80, 18), parts=2)
-        yield _Attempt(wide, [LastLayer(), GaussNewton(steps=2, damping=1e-7)], (80, 18), parts=4)
+        yield _Attempt(Sines, fits, (48, 16))
+        yield _Attempt(wide, fits, (80, 18), parts=2)
+        yield _Attempt(wide, [*fits, GaussNewton(steps=2, damping=1e-7)], (80, 18), parts=4)
 
     def _march(
         self,
@@ -171,15 +181,11 @@ class MSPINN:
             fit = partial(session.fit, recipe=recipe, aim=aim / MARGIN, window=(index, len(windows)))
             model, _, failure = self.fit_window(fit, problem, networks, error)
             models.append(model)
-            previous, total = partial(_at_time, model, window.end), total.plus(error.misfit(model))
+            previous, total = partial(model.at_time, window.end), total.plus(error.misfit(model))
             if failure:
                 break
         ends = np.array([window.end for window in windows[: len(models)]])
         return _Outcome(total, NetworkField(slab, ends, models), failure)
-
-
-def _at_time(model: Model, t: float, x: np.ndarray) -> np.ndarray:
-    return model.evaluate(x, np.asarray(t))
 
 
 @dataclass

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.pinn.core.model import Model, Network, initialise
+from thermojax.pinn.core.model import Model, Network, behaviour, initialise
 from thermojax.pinn.core.parts import Callback, Recipe, Sampler, Weighting
 from thermojax.pinn.core.problem import Problem
 from thermojax.pinn.core.session import Session, TrainingError, training_scope
 from thermojax.pinn.descent import as_stages
+from thermojax.pinn.options import check_parts
 from thermojax.pinn.samplers import Chebyshev
 
 
@@ -45,7 +46,9 @@ def train(
     """
     with training_scope():
         recipe = Recipe(as_stages(optimiser), weighting, sampler or Chebyshev())
-        session = Session(seed, callbacks, checkpoint, (problem, network, recipe, seed, tolerance))
+        check_parts(weighting, sampler, callbacks)
+        probe = checkpoint and behaviour(network, seed, len(problem.boxes()[0].axes))
+        session = Session(seed, callbacks, checkpoint, (problem, probe, recipe, seed, tolerance))
         networks = initialise(network, len(problem.boxes()), seed)
         model, unknowns, failure = session.fit(problem, networks, recipe, error, tolerance)
     trained = Trained(model, {name: float(value) for name, value in unknowns.items()}, session.history)

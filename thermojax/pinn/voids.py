@@ -3,7 +3,6 @@
 from numbers import Integral
 from typing import Any
 
-import jax
 import numpy as np
 
 from thermojax.conduction.pytree import as_float, check, enforce, is_traced, positive
@@ -32,7 +31,3 @@ def positive_number(value: Any, name: str) -> float:
         raise InputError(f"{name} must be one number, not {value!r}")
     enforce([positive(name, number)])
     return number
-
-
-def on_host(slab: Slab) -> Slab:
-    return jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)

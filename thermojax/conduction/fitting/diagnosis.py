@@ -55,7 +55,8 @@ def identifiability(names: Sequence[str], covariance: np.ndarray) -> Iterator[Fi
             "inseparable",
             (names[first], names[second]),
             f"The data cannot separate {names[first]} from {names[second]} (correlation "
-            f"{correlation[first, second]:+.3f}): fix one of them, or measure at another depth too.",
+            f"{correlation[first, second]:+.3f}): fix one of them, narrow the constants' "
+            "uncertainty, or measure at another depth too.",
         )
 
 

@@ -76,7 +76,8 @@ def estimate(
 
     # Freeing constants that were right only adds noise to the unknowns, so that needs the data's evidence.
     gain = objective.cost(held, noise.effective) - objective.cost(joint, noise.effective)
-    adjusted = given is None and bool(gain > chdtri(max(fitted - unknown.sum(), 1), _FALSE_ALARM))
+    contradicted = bool(gain > chdtri(max(fitted - unknown.sum(), 1), _FALSE_ALARM))
+    adjusted = contradicted and given is None
     best = starts[0] if given is not None else joint if adjusted else held
 
     covariance = objective.covariance(joint, noise.effective)
@@ -98,6 +99,9 @@ def estimate(
         *diagnosis.identifiability(names, among),
         *diagnosis.extremes(parameters, best.z),
     ]
+    if contradicted and not adjusted:
+        message = "The data contradict the stated constants, which this method holds: use the default method."
+        findings.append(Finding("misfit", (), message))
     if rivals:
         other = ", ".join(
             f"{p.name} = {p.at(z):.4g}" for p, z in zip(parameters, rivals[0], strict=True) if p.is_unknown

@@ -23,9 +23,9 @@ from thermojax.pinn.gauss_newton import LastLayer
 from thermojax.pinn.mspinn import MSPINN
 from thermojax.pinn.polynomials import Polynomials
 from thermojax.pinn.samplers import Chebyshev
-from thermojax.pinn.slab.posing import given_start
+from thermojax.pinn.slab.posing import given_start, on_host
 from thermojax.pinn.slab.windows import Window, equal_windows
-from thermojax.pinn.voids import locate_void, on_host, positive_number
+from thermojax.pinn.voids import locate_void, positive_number
 
 DEGREES = (10, 10, 6), (14, 14, 7), (17, 17, 10)  # along r, x and t
 MAX_LAYERS, MAX_WINDOWS = 8, 200

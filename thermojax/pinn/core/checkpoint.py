@@ -31,6 +31,8 @@ def save(path: Path, fingerprint: str, sections: dict[str, Any]) -> None:
 
 def load(path: Path, fingerprint: str) -> Sections:
     """The leaves that `save` wrote, or none if there is no file yet."""
+    if path.is_dir():
+        raise InputError(f"{path}: a checkpoint is a file, and this is a folder")
     if not path.exists():
         return {}
     with hdf5.open_checked(path, KIND, VERSION) as file:
@@ -55,6 +57,11 @@ def fingerprint(*settings: Any) -> str:
     return digest.hexdigest()
 
 
+def _is_users(item: Any) -> bool:
+    """Users edit their code between runs. A library's changes with its releases, which must not matter."""
+    return (item.__module__ or "").partition(".")[0] not in ("thermojax", "optax", "jax", "flax", "numpy")
+
+
 def _describe(item: Any, above: tuple[int, ...]) -> Iterator[bytes]:
     inside: list[Any] = []
     if id(item) in above:
@@ -71,6 +78,8 @@ def _describe(item: Any, above: tuple[int, ...]) -> Iterator[bytes]:
         inside = [item.__func__, item.__self__]
     elif isinstance(item, FunctionType):
         constants = [value for value in item.__code__.co_consts if isinstance(value, int | float)]
+        if _is_users(item):
+            yield item.__code__.co_code + repr(item.__code__.co_names).encode()
         inside = [
             item.__name__,
             constants,
@@ -78,7 +87,8 @@ def _describe(item: Any, above: tuple[int, ...]) -> Iterator[bytes]:
             [c.cell_contents for c in item.__closure__ or ()],
         ]
     elif isinstance(item, type):
-        inside = [item.__name__]
+        methods = [value for value in vars(item).values() if isinstance(value, FunctionType)]
+        inside = [item.__name__, methods if _is_users(item) else None]
     else:
         inside = [type(item), vars(item) if dataclasses.is_dataclass(item) else None]
     for part in inside:

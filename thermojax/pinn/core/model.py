@@ -1,5 +1,6 @@
 """One network per subdomain, as stacked arrays that `jit` and `vmap` can take."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +36,10 @@ class Architecture:
 
     def function(self, weights: list[Number], buffers: list[Number]) -> Callable[[jax.Array], jax.Array]:
         def network(point: jax.Array) -> jax.Array:
-            value = self.module(weights, buffers)(point)
+            try:
+                value = self.module(weights, buffers)(point)
+            except TypeError as error:
+                raise InputError(f"the network fails on a point of shape {point.shape}: {error}") from error
             if jnp.shape(value) != (1,):
                 raise InputError(f"a network must map shape {point.shape} to (1,), not to {jnp.shape(value)}")
             return value[0]
@@ -64,7 +68,7 @@ def initialise(network: Network, count: int, seed: int) -> Networks:
     """`count` independently drawn networks, in float64."""
     rngs, members = nnx.Rngs(seed), []
     for _ in range(count):
-        module = network(rngs)
+        module = _call(network, rngs)
         if not isinstance(module, nnx.Module):
             raise InputError(f"network(rngs) must return an nnx.Module, not {type(module).__name__}")
         graph, *states = nnx.split(module, nnx.Param, ...)
@@ -78,6 +82,25 @@ def initialise(network: Network, count: int, seed: int) -> Networks:
     is_output = tuple(path[:-1] in outputs for path, _ in nnx.to_flat_state(weights))
     architecture = Architecture(graph, jax.tree.structure(weights), jax.tree.structure(buffers), is_output)
     return Networks(architecture, *stack(members))
+
+
+def _call(network: Any, rngs: nnx.Rngs) -> nnx.Module:
+    """Flax's own modules take `rngs` by keyword only."""
+    if isinstance(network, nnx.Module) or not callable(network):
+        raise InputError("network must make a module from rngs: pass a class or function, not a module")
+    maker: Any = network
+    parameters = inspect.signature(maker.__init__ if isinstance(network, type) else maker).parameters
+    by_keyword = "rngs" in parameters and parameters["rngs"].kind is inspect.Parameter.KEYWORD_ONLY
+    return network(rngs=rngs) if by_keyword else network(rngs)
+
+
+def behaviour(network: Network, seed: int, inputs: int) -> np.ndarray:
+    """Numbers that tell one network from another, even after its class is edited under the same name."""
+    first = initialise(network, 1, seed)
+    weights, buffers = pick((first.weights, first.buffers), 0)
+    # Shifted, since a network may start at zero everywhere.
+    function = first.architecture.function([weight + 0.1 for weight in weights], buffers)
+    return np.array([first.size, jax.jit(function)(np.linspace(-0.7, 0.4, inputs))], np.float32)
 
 
 def _on_host(leaf: Any) -> np.ndarray:
@@ -96,6 +119,10 @@ class Model(Node):
         """One subdomain's field as a JAX function of physical coordinates. It needs float64."""
         box, weights, buffers = pick((self.boxes, self.networks.weights, self.networks.buffers), index)
         return box.field(self.networks.architecture.function(weights, buffers))
+
+    def at_time(self, t: float, *space: np.ndarray) -> np.ndarray:
+        """`evaluate`, with the last coordinate at one value."""
+        return self.evaluate(*space, np.asarray(t))
 
     def evaluate(self, *coordinates: np.ndarray, slope: int | None = None) -> np.ndarray:
         """The fields, or their derivatives along an axis, where arrays [subdomain, ...] broadcast to."""

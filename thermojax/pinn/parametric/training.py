@@ -28,9 +28,9 @@ from thermojax.pinn.parametric.family import VoidFamily
 from thermojax.pinn.parametric.walls import Range, carry, cut_at_kink, resized
 from thermojax.pinn.polynomials import Polynomials
 from thermojax.pinn.samplers import Chebyshev
-from thermojax.pinn.slab.posing import Outline, initial_state, outline, pose
+from thermojax.pinn.slab.posing import Outline, initial_state, on_host, outline, pose
 from thermojax.pinn.slab.windows import Window, plan_windows
-from thermojax.pinn.voids import locate_void, on_host, positive_number
+from thermojax.pinn.voids import locate_void, positive_number
 
 DEGREES = (9, 7, 20, 12), (13, 15, 26, 16), (19, 27, 32, 20)  # along depth, thickness, x and t
 CHECKED = 13, 7  # depths and thicknesses on which the error is measured, the ranges' ends among them
@@ -145,12 +145,8 @@ class _Plan:
                 model, _, failure = session.fit(problem, networks, recipe, window=(len(weights), blocks))
                 if failure:
                     raise TrainingError(failure)
-                states[index] = partial(_at_time, model, window.end)
+                states[index] = partial(model.at_time, window.end)
                 weights.append(model.networks.weights[0])
         ends = np.array([window.end for window in self.windows])
         output = np.moveaxis(np.reshape(weights, (len(ends), *map(len, nodes), *weights[0].shape)), 0, 2)
         return VoidFamily(nominal, self.void, self.ranges, ends, stack(models), output)
-
-
-def _at_time(model: Model, t: float, x: np.ndarray) -> np.ndarray:
-    return model.evaluate(x, np.asarray(t))

@@ -8,7 +8,7 @@ import numpy as np
 
 from thermojax.conduction.pytree import Number, enforce, is_traced
 from thermojax.conduction.slab import Settled, Slab
-from thermojax.conduction.solution import within
+from thermojax.conduction.solution import as_axis, within
 from thermojax.pinn.core.domain import namespace, pick, stack
 from thermojax.pinn.core.model import Model
 from thermojax.pinn.slab.posing import given_start
@@ -26,6 +26,7 @@ class NetworkField:
     models: list[Model]
 
     def temperature(self, x: Number, t: Number) -> Number:
+        x, t = as_axis(x, "x"), as_axis(t, "t")
         temperature = self._evaluate(x, t, flux=False)
         if resistance := self.slab.contacts[0]:
             temperature += (x == 0) * resistance * self._evaluate(np.zeros(1), t, flux=True)
@@ -35,7 +36,7 @@ class NetworkField:
         return namespace(x, t).where(t[:, None] > 0, temperature, given_start(self.slab, x))
 
     def flux(self, x: Number, t: Number) -> Number:
-        return self._evaluate(x, t, flux=True)
+        return self._evaluate(as_axis(x, "x"), as_axis(t, "t"), flux=True)
 
     def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
         enforce([within("t", t, self.ends[-1], "s, where training stopped")])

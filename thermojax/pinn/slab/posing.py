@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import jax
 import numpy as np
 
 from thermojax.conduction.faces import Dirichlet
@@ -33,6 +34,10 @@ class Outline:
     smoothness: float  # the rise at a face starts as this power of time
     active: tuple[bool, bool]  # whether each face ever disturbs the initial state
     everywhere: bool  # whether temperatures change far from both faces too
+
+
+def on_host(slab: Slab) -> Slab:
+    return jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)
 
 
 def given_start(slab: Slab, x: Number) -> Number:
