@@ -1,3 +1,4 @@
+from .correction import correct as correct
 from .hot_spots import HotSpot as HotSpot
 from .hot_spots import hot_spots as hot_spots
 from .measuring import Difference as Difference
@@ -12,6 +13,7 @@ from .pictures.palettes import PALETTES as PALETTES
 from .pictures.rendering import colourise as colourise
 from .pictures.rendering import full_range as full_range
 from .pictures.rendering import render as render
+from .propagation import uncertainty as uncertainty
 from .radiometry import celsius_to_counts as celsius_to_counts
 from .radiometry import counts_to_celsius as counts_to_celsius
 from .reading import frames as frames

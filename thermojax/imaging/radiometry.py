@@ -10,6 +10,10 @@ import numpy as np
 
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Calibration, Settings
 
+# For files that give temperatures but no constants: Planck's law at 10 µm, and the atmosphere's constants that
+# FLIR's long-wave cameras carry. The scale r1 / r2 cancels.
+LONG_WAVE = Calibration(1e6, 1.0, 1430.0, 1.0, 0.0, 0.006569, 0.01262, -0.002276, -0.00667, 1.9)
+
 
 def counts_to_celsius(counts: Any, calibration: Calibration, settings: Settings) -> Any:
     """The surface temperature that gives `counts`, or NaN if none does."""
@@ -59,7 +63,8 @@ def _radiance(xp: Any, celsius: Any, c: Calibration) -> Any:
     """A black body's counts, without the camera's offset."""
     # With the exponent negative, nothing overflows towards absolute zero.
     decay = xp.exp(-c.b / xp.maximum(xp.asarray(celsius, dtype=float) - ABSOLUTE_ZERO, 1.0))
-    return c.r1 / c.r2 * decay / (1 - c.f * decay)
+    # A curve with f > 1 has a pole far above the camera's range, past which it would turn negative.
+    return c.r1 / c.r2 * decay / xp.maximum(1 - c.f * decay, 1e-6)
 
 
 def _root(xp: Any, value: Any) -> Any:

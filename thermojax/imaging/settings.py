@@ -1,4 +1,6 @@
-"""Which radiometric settings are possible, and which are likely."""
+"""Which radiometric settings are possible, and the notes that a user gets about doubtful ones."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,10 +12,10 @@ from thermojax.imaging.thermogram import Calibration, Settings
 _POSSIBLE = Settings(
     emissivity=(0.001, 1, ""),
     distance=(0, 100_000, " m"),
-    reflected=(-273.15, 3000, " °C"),
+    reflected=(-273.15, 10_000, " °C"),
     air=(-273.15, 1000, " °C"),
     humidity=(0, 1, ""),
-    window_temperature=(-273.15, 3000, " °C"),
+    window_temperature=(-273.15, 10_000, " °C"),
     window_transmission=(0.001, 1, ""),
 )
 _LIKELY = {
@@ -24,6 +26,8 @@ _LIKELY = {
     "window_temperature": (-60, 150),
     "window_transmission": (0.099, 1),
 }
+_DOUBT = "The file's {} setting,"
+_OFF_CURVE = "pixels have no temperature: with these settings, their signal is off the calibration curve."
 
 
 def check(source: object, settings: Settings, calibration: Calibration) -> None:
@@ -42,12 +46,22 @@ def check(source: object, settings: Settings, calibration: Calibration) -> None:
 def doubts(settings: Settings) -> tuple[str, ...]:
     """A note for each of a file's own settings that is more likely a slip than a fact."""
     return tuple(
-        f"The file's {name} setting, {getattr(settings, name):.4g}{getattr(_POSSIBLE, name)[2]}, is "
+        f"{_DOUBT.format(name)} {getattr(settings, name):.4g}{getattr(_POSSIBLE, name)[2]}, is "
         "implausible. It was used as it stands; correct it if it is wrong."
         for name, (least, most) in _LIKELY.items()
         if not least <= getattr(settings, name) <= most
         and (name != "window_temperature" or settings.window_transmission < 1)
     )
+
+
+def off_curve(count: int, size: int) -> tuple[str, ...]:
+    return (f"{count:,} of {size:,} {_OFF_CURVE}",) if count else ()
+
+
+def still_true(notes: tuple[str, ...], replaced: Iterable[str]) -> tuple[str, ...]:
+    """The notes that outlast a new conversion, in which the settings named were replaced everywhere."""
+    doubted = tuple(map(_DOUBT.format, replaced))
+    return tuple(note for note in notes if not (note.startswith(doubted) or note.endswith(_OFF_CURVE)))
 
 
 def _extremes(value: float | np.ndarray) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ from thermojax.errors import InputError
 from thermojax.imaging.formats import jpeg
 from thermojax.imaging.formats.flir_pixels import byte_order
 from thermojax.imaging.radiometry import counts_to_celsius
-from thermojax.imaging.settings import check, doubts
+from thermojax.imaging.settings import check, doubts, off_curve
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Calibration, Position, Settings
 
 
@@ -62,16 +62,14 @@ def convert(counts: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray,
     valid = (temperature >= calibration.low) & (temperature <= calibration.high)
     notes = doubts(camera.settings)
     if not valid.all():
-        above, below = (
-            np.count_nonzero(temperature > calibration.high),
-            np.count_nonzero(temperature < calibration.low),
-        )
+        above = np.count_nonzero(temperature > calibration.high)
+        below = np.count_nonzero(temperature < calibration.low)
         causes = {
             f"above the camera's limit of {calibration.high:.0f} °C, and may be hotter than shown": above,
             f"below the camera's limit of {calibration.low:.0f} °C": below,
-            "off the calibration curve, without a temperature": np.count_nonzero(np.isnan(temperature)),
         }
         notes += tuple(f"{n:,} of {valid.size:,} pixels are {cause}." for cause, n in causes.items() if n)
+        notes += off_curve(np.count_nonzero(np.isnan(temperature)), valid.size)
     return temperature, valid, notes
 
 

@@ -1,0 +1,127 @@
+"""A frame's temperatures under other settings than those it was taken with."""
+
+from typing import Any
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.imaging.radiometry import LONG_WAVE, celsius_to_counts, counts_to_celsius
+from thermojax.imaging.settings import check, off_curve, still_true
+from thermojax.imaging.thermogram import Calibration, Settings, Thermogram
+
+_GENERIC = (
+    "The file has no calibration, so the new settings were applied with a generic long-wave model "
+    f"(B = {LONG_WAVE.b:g} K). The camera's own software may differ."
+)
+_MAX_DJI_RUNS = 32
+
+
+def correct(
+    thermogram: Thermogram,
+    *,
+    region: Any = None,
+    emissivity: Any = None,
+    distance: Any = None,
+    reflected: Any = None,
+    air: Any = None,
+    humidity: Any = None,
+    window_temperature: Any = None,
+    window_transmission: Any = None,
+) -> Thermogram:
+    """The frame with some settings changed: each a number or a matrix, in °C, m or a fraction of 1.
+
+    `region` limits the change to a boolean mask, or to anything with `.mask(shape)`. The other pixels keep
+    their settings, so that corrections of several regions add up.
+    """
+    given = Settings(emissivity, distance, reflected, air, humidity, window_temperature, window_transmission)
+    changes = {
+        name: per_pixel(thermogram, name, value)
+        for name, value in given._asdict().items()
+        if value is not None
+    }
+    if not changes:
+        return thermogram
+    counts, calibration, old = signal(thermogram)
+    inside = np.ones(thermogram.shape, bool) if region is None else _mask(thermogram, region)
+    notes = still_true(thermogram.notes, changes if inside.all() else ())
+    if not inside.all():
+        changes = {name: np.where(inside, value, getattr(old, name)) for name, value in changes.items()}
+    settings = old._replace(**changes)
+    check(thermogram.name, settings, calibration)
+
+    if thermogram.calibration is None and thermogram.format.startswith("DJI"):
+        temperature = _through_dji(thermogram, settings, inside)
+    else:
+        temperature = np.where(
+            inside, counts_to_celsius(counts, calibration, settings), thermogram.temperature
+        )
+        if calibration is LONG_WAVE and _GENERIC not in notes:
+            notes += (_GENERIC,)
+        notes += off_curve(np.count_nonzero(np.isnan(temperature) & np.isfinite(counts)), temperature.size)
+    # New settings cannot bring a saturated pixel into the sensor's range, nor take a good one out of it. Only
+    # a pixel that had no temperature is judged anew.
+    regained = (
+        np.isnan(thermogram.temperature)
+        & (temperature >= calibration.low)
+        & (temperature <= calibration.high)
+    )
+    return thermogram.replace(
+        temperature=temperature, valid=thermogram.valid | regained, settings=settings, notes=notes
+    )
+
+
+def signal(thermogram: Thermogram) -> tuple[np.ndarray, Calibration, Settings]:
+    """The counts behind a frame, with their calibration and settings: the file's, or else a generic camera's."""
+    settings, counts = thermogram.settings, thermogram.counts
+    if settings is None:
+        raise InputError(
+            f"{thermogram.name}: does not say which emissivity and surroundings its temperatures assume, so "
+            "other settings cannot be applied. Use the camera's radiometric file"
+        )
+    calibration = thermogram.calibration or LONG_WAVE
+    if thermogram.calibration is None or counts is None:
+        counts = celsius_to_counts(thermogram.temperature, calibration, settings)
+    if counts.shape != thermogram.shape:
+        raise InputError(f"{thermogram.name}: counts must have the shape {thermogram.shape}")
+    return counts, calibration, settings
+
+
+def per_pixel(thermogram: Thermogram, name: str, value: Any) -> float | np.ndarray:
+    """`value` as a number, or as a matrix of the frame's shape."""
+    try:
+        array = np.array(value, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{thermogram.name}: {name} must be a number, not {value!r}") from None
+    if array.ndim and array.shape != thermogram.shape:
+        raise InputError(f"{thermogram.name}: {name} must be a number or have the shape {thermogram.shape}")
+    return array if array.ndim else float(array)
+
+
+def _mask(thermogram: Thermogram, region: Any) -> np.ndarray:
+    mask = np.asarray(region.mask(thermogram.shape) if callable(getattr(region, "mask", None)) else region)
+    if mask.dtype != bool or mask.shape != thermogram.shape:
+        raise InputError(f"{thermogram.name}: region must be a boolean mask of the shape {thermogram.shape}")
+    if not mask.any():
+        raise InputError(f"{thermogram.name}: region holds no pixel of the frame")
+    return mask
+
+
+def _through_dji(thermogram: Thermogram, settings: Settings, inside: np.ndarray) -> np.ndarray:
+    """DJI's conversion takes one set of numbers for the whole frame, so it runs once for each set."""
+    from thermojax.imaging.formats.dji import with_settings
+
+    fields = [np.broadcast_to(value, inside.shape) for value in settings]
+    runs, left = [], inside.copy()
+    while left.any():
+        if len(runs) == _MAX_DJI_RUNS:
+            raise InputError(
+                f"{thermogram.name}: a DJI file takes at most {_MAX_DJI_RUNS} different settings"
+            )
+        values = Settings(*(float(field.flat[left.argmax()]) for field in fields))
+        alike = left & np.all([field == value for field, value in zip(fields, values, strict=True)], axis=0)
+        runs.append((values, alike))
+        left &= ~alike
+    temperature = thermogram.temperature.copy()
+    for values, alike in runs:
+        temperature[alike] = with_settings(thermogram, values).temperature[alike]
+    return temperature
