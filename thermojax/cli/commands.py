@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from thermojax.cli import image
 from thermojax.cli.fit import FitCommand, fit
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command()(solve)
 app.command()(sweep)
 app.command(cls=FitCommand)(fit)
+app.add_typer(image.app, name="image")
 
 
 def _print_version(wanted: bool) -> None:

@@ -42,12 +42,19 @@ def _log_lines() -> Callable[[str, float | None], None]:
     return show
 
 
-def summarise(title: str, figures: Mapping[str, str], out: Path) -> None:
+def summarise(title: str, figures: Mapping[str, str], out: Path | None = None) -> None:
     """The title, a line for each figure, and where the report is."""
     width = max(map(len, figures))
     lines = [title, *(f"  {label:<{width}}  {value}" for label, value in figures.items())]
-    for line in (*lines, f"Report: {out / 'report.html'}"):
-        print(_printable(line, sys.stdout.encoding))
+    say("\n".join([*lines, f"Report: {out / 'report.html'}"] if out else lines))
+
+
+def say(text: str) -> None:
+    print(_printable(text, sys.stdout.encoding))
+
+
+def warn(message: str) -> None:
+    print(_printable(f"Note: {message}", sys.stderr.encoding), file=sys.stderr)
 
 
 def complain(message: str) -> None:

@@ -33,3 +33,10 @@ from .thermogram import Calibration as Calibration
 from .thermogram import Position as Position
 from .thermogram import Settings as Settings
 from .thermogram import Thermogram as Thermogram
+from .workflows.converting import convert_files as convert_files
+from .workflows.describing import describe_file as describe_file
+from .workflows.findings import Criteria as Criteria
+from .workflows.findings import findings as findings
+from .workflows.inspecting import inspect_files as inspect_files
+from .workflows.options import Reading as Reading
+from .workflows.plates import Layout as Layout

@@ -4,11 +4,12 @@ import base64
 import io
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jinja2
 
@@ -17,7 +18,43 @@ from thermojax.files.atomic import atomic_write
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Tone = Literal["info", "good", "warning", "bad"]
+Tone = Literal["info", "good", "warning", "serious", "bad"]
+
+
+class Number(str):
+    """A number that is already text, such as "≥ 310.0", to be aligned as numbers are."""
+
+
+class Link(NamedTuple):
+    """A table cell that leads to the plate with this anchor."""
+
+    text: str
+    anchor: str
+
+
+class Badge(NamedTuple):
+    """A table cell in the colour of a tone."""
+
+    text: str
+    tone: Tone
+
+
+class Mark(NamedTuple):
+    """A labelled rectangle on a plate, in fractions of the picture's width and height."""
+
+    label: str
+    left: float
+    top: float
+    width: float
+    height: float
+    tone: Tone = "info"
+
+
+class Scale(NamedTuple):
+    """A plate's scale bar: RGB colours and labels, each evenly spaced from the bottom to the top."""
+
+    colours: Sequence[Sequence[int]]
+    labels: Sequence[str]
 
 
 @dataclass
@@ -55,8 +92,8 @@ class Page:
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "") -> None:
         """Columns that hold a number are aligned to the right."""
         rows = list(rows)
-        numeric = [any(isinstance(row[i], numbers.Real) for row in rows) for i in range(len(header))]
-        cells = [[as_text(cell) for cell in row] for row in rows]
+        numeric = [any(isinstance(row[i], numbers.Real | Number) for row in rows) for i in range(len(header))]
+        cells = [[cell if isinstance(cell, Link | Badge) else as_text(cell) for cell in row] for row in rows]
         self._add("table", header=header, rows=cells, numeric=numeric, caption=caption)
 
     def figure(self, figure: "Figure", caption: str) -> None:
@@ -67,8 +104,40 @@ class Page:
 
     def picture(self, content: bytes, caption: str, media_type: str = "image/png") -> None:
         """An image that is already encoded."""
-        source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-        self._add("picture", source=source, caption=caption)
+        self._add("picture", source=_embedded(content, media_type), caption=caption)
+
+    def plate(
+        self,
+        title: str,
+        jpeg: bytes,
+        aspect: float,
+        scale: Scale,
+        marks: Sequence[Mark] = (),
+        facts: Mapping[str, str] | None = None,
+        anchor: str = "",
+    ) -> None:
+        """A titled picture, `aspect` times as wide as high, with its scale and facts beside it.
+
+        The browser draws the marks and the scale, so they print sharply however small the picture is.
+        """
+        self._add(
+            "plate",
+            title=title,
+            source=_embedded(jpeg, "image/jpeg"),
+            aspect=aspect,
+            colours=", ".join("#" + bytes(map(int, colour)).hex() for colour in scale.colours),
+            labels=scale.labels[::-1],
+            marks=marks,
+            facts=facts or {},
+            anchor=anchor,
+        )
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Blocks added inside are printed on one sheet, if they fit."""
+        self._add("open")
+        yield
+        self._add("close")
 
     def html(self) -> str:
         environment = jinja2.Environment(
@@ -83,6 +152,10 @@ class Page:
 
     def _add(self, kind: str, **content: Any) -> None:
         self.blocks.append({"kind": kind, **content})
+
+
+def _embedded(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def as_text(value: Any) -> str:

@@ -1,0 +1,124 @@
+"""Work through many files: find them, name their results, and finish the rest when one is bad."""
+
+import glob
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike
+
+T = TypeVar("T")
+Inputs: TypeAlias = PathLike | Iterable[PathLike]
+Progress: TypeAlias = Callable[[str, float | None], None]
+
+# These choose the files of a folder. Each is then read by its content.
+SUFFIXES = (".jpg", ".jpeg", ".fff", ".seq", ".csq", ".irg", ".tif", ".tiff", ".npy", ".csv", ".png", ".bmp")
+_MOST_THREADS = 4  # each holds a frame's working arrays, and more would mostly wait for the interpreter
+
+
+class Failure(NamedTuple):
+    """A file that was left out, and a message that names it and the cause."""
+
+    file: Path
+    error: str
+
+
+def named(failures: Sequence[Failure]) -> str:
+    """One message for all the bad files of a batch."""
+    errors = [failure.error for failure in failures]
+    return "\n  ".join([f"{len(errors):,} files were left out:", *errors] if len(errors) > 1 else errors)
+
+
+def listed(inputs: Inputs) -> list[Path]:
+    return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
+
+
+def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
+    """The files named, and those of each folder or pattern in order of name, each once.
+
+    Subfolders are searched too, except hidden ones and `skip`, which is where the results go.
+    """
+    skipped = None if skip is None else os.path.realpath(skip)
+    found: dict[str, Path] = {}
+    for path in listed(inputs):
+        # Not every shell expands a pattern. A name that matches nothing is kept, to fail when it is read.
+        matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path)))  # noqa: PTH207
+        for match in map(Path, matches or [str(path)]):
+            files = list(_walk(match, skipped)) if os.path.isdir(match) else [match]  # noqa: PTH112
+            if not files:
+                raise InputError(f"{match}: the folder has no file that ends in {', '.join(SUFFIXES)}")
+            for file in files:
+                found.setdefault(os.path.realpath(file), file)
+    if not found:
+        raise InputError("give at least one file or folder")
+    return list(found.values())
+
+
+def _walk(top: Path, skipped: str | None) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot be listed: {error.strerror}")
+
+    for folder, folders, names in os.walk(top, onerror=refuse):
+        here = Path(folder)
+        folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(here / f) != skipped)
+        yield from (
+            here / name for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES)
+        )
+
+
+def distinct_stems(files: Sequence[Path]) -> list[str]:
+    """Each file's stem, made longer where another has it too, even in another letter case.
+
+    >>> distinct_stems([Path("a.jpg"), Path("b.jpg"), Path("b.csv"), Path("x/c.jpg"), Path("y/c.jpg")])
+    ['a', 'b_jpg', 'b_csv', 'x_c', 'y_c']
+    """
+    spellings = [
+        [file.stem for file in files],
+        [f"{file.stem}_{file.suffix[1:]}" for file in files],
+        [f"{file.absolute().parent.name}_{file.stem}" for file in files],
+    ]
+    uses = Counter(name.casefold() for names in spellings for name in names)
+    stems = []
+    for choices in zip(*spellings, strict=True):
+        numbered = (f"{choices[0]}_{n}" for n in count(1))
+        stem = next((name for name in choices if uses[name.casefold()] == 1), None)
+        stems.append(stem or next(name for name in numbered if not uses[name.casefold()]))
+        uses[stems[-1].casefold()] += 1
+    return stems
+
+
+def each_file(
+    work: Callable[[Path], T], files: Sequence[Path], progress: Progress | None = None, doing: str = "Reading"
+) -> Iterator[T | Failure]:
+    """`work(file)` for each file in order, or a `Failure` where it raises `InputError`.
+
+    A few files are worked on at once, in threads, so memory does not grow with their number.
+    """
+
+    def attempt(file: Path) -> T | Failure:
+        try:
+            return work(file)
+        except InputError as error:
+            return Failure(file, str(error) if file.name in str(error) else f"{file}: {error}")
+
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    if len(files) == 1:  # in this thread, where an interrupt stops a long sequence at once
+        yield attempt(files[0])
+        return
+    pool = ThreadPoolExecutor(threads)
+    ahead: deque[Future[T | Failure]] = deque(pool.submit(attempt, file) for file in files[: 2 * threads])
+    try:
+        for index, file in enumerate(files):
+            if progress:
+                progress(f"{doing} {file.name}", index / len(files))
+            result = ahead.popleft().result()
+            if (following := index + 2 * threads) < len(files):
+                ahead.append(pool.submit(attempt, files[following]))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,144 @@
+"""`thermojax image convert`: files and folders as temperatures in another format."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.workflows import stacks
+from thermojax.imaging.workflows.batch import Failure, Inputs, Progress, each_file, find_files, listed, named
+from thermojax.imaging.workflows.destinations import destinations, output_pattern
+from thermojax.imaging.workflows.options import Reading
+from thermojax.imaging.writing import write
+
+_STACKS = {".npy": stacks.write_npy, ".tiff": stacks.write_tiff, ".tif": stacks.write_tiff}
+_MOST_NOTES, _MOST_LINES = 5, 10
+
+
+class Converted(NamedTuple):
+    """The `outputs` that hold the `frames` converted from one file, and what its reader had to say."""
+
+    file: Path
+    outputs: list[Path]
+    frames: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        written = " to ".join(map(str, dict.fromkeys([self.outputs[0], self.outputs[-1]])))
+        how = "a file each" if len(self.outputs) > 1 else "as one stack"
+        return f"{self.file} -> {written}" + (f" ({self.frames:,} frames, {how})" if self.frames > 1 else "")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    converted: list[Converted]
+    failures: list[Failure]
+
+    def summary(self) -> str:
+        """What went where: for every file if they are few, and else for the sequences."""
+        if len(self.converted) <= _MOST_LINES:
+            return "\n".join(map(str, self.converted))
+        sequences = [str(converted) for converted in self.converted if converted.frames > 1]
+        return "\n".join(
+            [*sequences, f"{len(self.converted):,} files -> {self.converted[0].outputs[0].parent}"]
+        )
+
+
+def convert_files(
+    inputs: Inputs,
+    out: PathLike,
+    *,
+    format: str | None = None,
+    reading: Reading | None = None,
+    palette: str = "iron",
+    progress: Progress | None = None,
+) -> Conversion:
+    """Write each input as `imaging.write` does. `out` is a file, a folder, or a pattern such as "DIR/*.csv".
+
+    A sequence becomes one stack in TIFF and NPY, and a numbered file for each frame in CSV and PNG. No input
+    is ever overwritten. A bad file is listed in `failures`; if there is no good one, `InputError` is raised.
+    """
+    given, reading = listed(inputs), reading or Reading()
+    pattern = output_pattern(out, format, batch=len(given) > 1 or any(map(_stands_for_many, given)))
+    files = find_files(given, skip=pattern.parent)
+    targets = destinations(files, pattern)
+    picture = {"palette": palette, "range": reading.range} if pattern.suffix.lower() == ".png" else {}
+    if picture:
+        from thermojax.imaging.pictures.palettes import colours
+
+        colours(palette)  # an unknown palette is no fault of any one file
+    originals = {identity: file for file in files if (identity := _identity(file))}
+    planned = {target.name.casefold() for target in targets.values()}
+
+    def check(file: Path, output: Path) -> None:
+        if original := originals.get(_identity(output) or ()):
+            raise InputError(f"{file}: its output would overwrite the input {original}; choose another --out")
+        if output != targets[file] and output.name.casefold() in planned:
+            raise InputError(f"{file}: one of its frames would overwrite {output}; convert it on its own")
+
+    def convert(file: Path) -> Converted:
+        return _convert(file, targets[file], reading, picture, check, progress if len(files) == 1 else None)
+
+    if len(files) > 1:
+        with atomic_folder(pattern.parent):  # made once, or refused once, before threads race to
+            pass
+    results = list(each_file(convert, files, progress, "Converting"))
+    failures = [result for result in results if isinstance(result, Failure)]
+    if len(failures) == len(files):
+        raise InputError(named(failures))
+    return Conversion([result for result in results if isinstance(result, Converted)], failures)
+
+
+def _convert(
+    file: Path,
+    target: Path,
+    reading: Reading,
+    picture: dict[str, Any],
+    check: Callable[[Path, Path], None],
+    progress: Progress | None,
+) -> Converted:
+    count, numbered = reading.frames(file)
+    count = count if reading.frame is None else 1
+    notes: dict[str, None] = {}
+
+    def frames() -> Iterator[Thermogram]:
+        for number, frame in numbered:
+            if progress and count > 1:
+                progress(f"Converting frame {number:,} of {count:,}", number / count)
+            notes.update(dict.fromkeys(frame.notes))
+            yield frame
+
+    stack = _STACKS.get(target.suffix.lower()) if count > 1 else None
+    outputs = [target]
+    if count > 1 and not stack:
+        digits = max(4, len(str(count - 1)))
+        outputs = [target.with_stem(f"{target.stem}_frame{number:0{digits}}") for number in range(count)]
+    for output in outputs:
+        check(file, output)
+    with atomic_folder(target.parent) as folder:
+        try:
+            if stack:
+                stack(frames(), count, folder / target.name)
+            else:
+                for frame, output in zip(frames(), outputs, strict=True):
+                    write(frame, folder / output.name, **picture)
+        except OSError as error:
+            raise InputError(f"{target}: cannot write there: {error.strerror or error}") from error
+    return Converted(file, outputs, count, list(notes)[:_MOST_NOTES])
+
+
+def _stands_for_many(path: Path) -> bool:
+    return os.path.isdir(path) or (not os.path.lexists(path) and any(mark in str(path) for mark in "*?"))  # noqa: PTH112
+
+
+def _identity(path: Path) -> tuple[int, ...] | None:
+    """The same for every spelling of a file's path: through links, or in another letter case."""
+    try:
+        status = path.resolve().stat()
+    except (OSError, RuntimeError):
+        return None
+    return status.st_dev, status.st_ino

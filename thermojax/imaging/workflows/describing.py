@@ -1,0 +1,84 @@
+"""What a file holds: as data, and as lines for people."""
+
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thermojax.files.atomic import PathLike
+from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.workflows.options import Reading
+
+_SETTINGS = {
+    "emissivity": ("emissivity", "Emissivity", "{:.3g}"),
+    "distance": ("distance_m", "Distance", "{:.4g} m"),
+    "reflected": ("reflected_c", "Reflected", "{:.1f} °C"),
+    "air": ("air_c", "Air setting", "{:.1f} °C"),
+    "humidity": ("humidity", "Humidity", "{:.0%}"),
+    "window_transmission": ("window_transmission", "Window transmission", "{:.3g}"),
+    "window_temperature": ("window_temperature_c", "Window", "{:.1f} °C"),
+}
+
+
+def describe_file(path: PathLike, reading: Reading | None = None) -> dict[str, Any]:
+    """`thermojax image info --json`. A sequence is described by its first frame, or by `reading.frame`."""
+    reading = reading or Reading()
+    count, frames = replace(reading, frame=reading.frame or 0).frames(path)
+    number, thermogram = next(frames)
+    return describe(Path(path), thermogram, number, count)
+
+
+def describe(file: Path, thermogram: Thermogram, frame: int = 0, frames: int = 1) -> dict[str, Any]:
+    """An entry of `images` in results.json. The temperatures are those of the valid pixels."""
+    values = thermogram.temperature[thermogram.valid]
+    settings, position = thermogram.settings, thermogram.position
+    statistics = {"min_c": np.min, "mean_c": np.mean, "max_c": np.max}
+    return {
+        "file": str(file),
+        "format": thermogram.format,
+        "camera": thermogram.camera or None,
+        "width": thermogram.shape[1],
+        "height": thermogram.shape[0],
+        "frames": frames,
+        "frame": frame,
+        "time": thermogram.time and thermogram.time.isoformat(),
+        "position": position and position._asdict(),
+        **{key: rounded(of(values.astype(float))) if values.size else None for key, of in statistics.items()},
+        "invalid_pixels": thermogram.valid.size - values.size,
+        "settings": settings
+        and {key: rounded(getattr(settings, name)) for name, (key, *_) in _SETTINGS.items()},
+        "notes": list(thermogram.notes),
+    }
+
+
+def rounded(value: Any) -> float | None:
+    """Without the digits that single precision invents."""
+    return round(float(value), 4) if value is not None and np.isfinite(value) else None
+
+
+def facts(image: dict[str, Any]) -> dict[str, str]:
+    """What `describe` knows, under labels. What the file does not say is left out."""
+    lines = {
+        "Format": image["format"],
+        "Camera": image["camera"],
+        "Size": f"{image['width']} x {image['height']} pixels",
+        "Frame": image["frames"] > 1 and f"{image['frame']}, of {image['frames']:,} numbered from 0",
+        "Time": image["time"] and datetime.fromisoformat(image["time"]).isoformat(" ", "seconds"),
+        "Position": image["position"] and _place(**image["position"]),
+        "Temperature": image["max_c"] is not None
+        and "{min_c:.1f} to {max_c:.1f} °C, mean {mean_c:.1f}".format(**image),
+        "Not measured": image["invalid_pixels"] and f"{image['invalid_pixels']:,} pixels",
+    }
+    settings = image["settings"] or {}
+    windowless = settings.get("window_transmission") in (1, None)
+    for key, label, style in _SETTINGS.values():
+        if settings.get(key) is not None and not (windowless and key.startswith("window")):
+            lines[label] = style.format(settings[key])
+    return {label: text for label, text in lines.items() if text}
+
+
+def _place(latitude: float, longitude: float, altitude: float | None) -> str:
+    place = f"{abs(latitude):.6f}° {'S' if latitude < 0 else 'N'}, {abs(longitude):.6f}° {'W' if longitude < 0 else 'E'}"
+    return place if altitude is None else f"{place}, {altitude:.0f} m"

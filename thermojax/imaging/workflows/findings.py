@@ -1,0 +1,148 @@
+"""Grade a frame's hot spots, and record what each grade was measured against."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.imaging.hot_spots import HotSpot, hot_spots
+from thermojax.imaging.measuring import difference, measure
+from thermojax.imaging.regions import Box, Region
+from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
+from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.workflows.options import Reading
+
+NORMAL = "normal"
+_REACH = 3  # pixels around the warmest place, which forgive a slight shift against a reference frame
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    """What findings are compared with.
+
+    `reference` is a like component under like load: a region of each frame, an aligned frame, or °C.
+    `ambient` is the measured air temperature in °C. With neither, a spot is compared with its surroundings.
+    `bands` replace NETA's, and grade the first of those three that there is. `min_rise` and `most` are as
+    for `hot_spots`.
+    """
+
+    ambient: float | None = None
+    reference: Region | Thermogram | float | None = None
+    bands: Sequence[Band] | None = None
+    min_rise: float = 3.0
+    most: int = 10
+
+    def __post_init__(self) -> None:
+        for name, value in (("ambient", self.ambient), ("reference", self.reference)):
+            if isinstance(value, int | float) and not ABSOLUTE_ZERO < value < math.inf:
+                raise InputError(f"{name} must be a temperature in °C, not {value}")
+        if not 0 <= self.min_rise < math.inf or self.most < 1:
+            raise InputError(f"min_rise must be 0 K or more and most 1 or more: {self.min_rise}, {self.most}")
+
+    def tables(self) -> dict[str, Sequence[Band]]:
+        """The bands for each comparison that is graded."""
+        given = {"reference": (self.reference, NETA_SIMILAR), "ambient": (self.ambient, NETA_AMBIENT)}
+        tables: dict[str, Sequence[Band]] = {
+            basis: bands for basis, (value, bands) in given.items() if value is not None
+        }
+        # The surroundings are not known to be a like component, so the milder table serves.
+        tables = tables or {"surroundings": NETA_AMBIENT}
+        return tables if self.bands is None else {next(iter(tables)): self.bands}
+
+
+def parse_reference(text: str, reading: Reading) -> Region | Thermogram | float:
+    """A file's first frame, a box as X,Y,WIDTH,HEIGHT, or a temperature in °C."""
+    words = re.split(r"[\s,;]+", text.strip())
+    if os.path.exists(text) or not all(re.fullmatch(r"[+-]?\d*\.?\d+", word) for word in words):  # noqa: PTH110
+        return next(replace(reading, frame=0).frames(text)[1])[1]
+    if len(words) not in (1, 4):
+        raise InputError(f"--reference {text}: give a file, a box as X,Y,WIDTH,HEIGHT, or °C such as 35.5")
+    return Box(*map(float, words)) if len(words) == 4 else float(words[0])
+
+
+class Finding(NamedTuple):
+    """`rise_k` is `peak_c` less the temperature that `basis` names, and decides `severity`.
+
+    `rank` is 0 below every band, and higher is worse. If `clipped`, the true peak is higher than `peak_c`.
+    """
+
+    severity: str
+    rank: int
+    action: str
+    peak_c: float
+    rise_k: float
+    basis: str
+    surroundings_c: float | None
+    ambient_c: float | None
+    reference_c: float | None
+    relative_difference: float | None
+    clipped: bool
+    x: int
+    y: int
+    box: Box
+    area_px: int | None
+
+    @property
+    def urgency(self) -> tuple[int, bool, float]:
+        return self.rank, self.clipped, self.rise_k
+
+
+def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[Finding]:
+    """The frame's graded hot spots, the worst first."""
+    criteria = criteria or Criteria()
+    spots = hot_spots(thermogram, criteria.min_rise, criteria.most)
+    found = [_graded(thermogram, spot, criteria) for spot in spots]
+    if "surroundings" not in criteria.tables():
+        # A part that is too hot all over has no spot.
+        for place in _warmest(thermogram, criteria):
+            broad = _graded(thermogram, place, criteria)
+            covered = any(f.box.mask(thermogram.shape)[place.y, place.x] for f in found)
+            if broad.rank > max((f.rank for f in found), default=0) and not covered:
+                found.append(broad)
+    return sorted(found, key=lambda finding: finding.urgency, reverse=True)
+
+
+def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> Finding:
+    reference = None
+    if criteria.reference is not None:
+        reference = difference(thermogram, spot.box, criteria.reference).reference
+    surroundings = spot.background if math.isfinite(spot.background) else None
+    levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings}
+    grades = []
+    for basis, bands in criteria.tables().items():
+        # Rounded, so that single precision cannot carry a rise across a band's edge.
+        rise = round(spot.peak - levels[basis], 3)  # type: ignore[operator]
+        grades.append((grade(rise, bands) or Band(0, 0, NORMAL), rise, basis))
+    band, rise, basis = max(grades, key=lambda graded: graded[0].rank)
+    ratio = None
+    if reference is not None and criteria.ambient is not None and spot.peak > criteria.ambient:
+        ratio = relative_difference(spot.peak, reference, criteria.ambient)
+    return Finding(
+        *(band.name, band.rank, band.action, spot.peak, rise, basis),
+        *(surroundings, criteria.ambient, reference, ratio),
+        *(spot.clipped, spot.x, spot.y, spot.box, spot.area or None),
+    )
+
+
+def _warmest(thermogram: Thermogram, criteria: Criteria) -> Iterator[HotSpot]:
+    """The warmest place, and the one that has warmed most since a reference frame."""
+    fields = [thermogram.temperature]
+    if isinstance(criteria.reference, Thermogram):
+        difference(thermogram, None, criteria.reference)  # refuses another shape
+        fields.append(thermogram.temperature - criteria.reference.temperature)
+    rows, columns = thermogram.shape
+    for field in fields:
+        padded = np.pad(field, ((0, 1), (0, 1)), "reflect")
+        # The coolest of four pixels, so that one faulty pixel is no finding.
+        level = np.minimum.reduce([padded[:-1, :-1], padded[1:, :-1], padded[:-1, 1:], padded[1:, 1:]])
+        if np.isfinite(level).any():
+            y, x = divmod(int(np.nanargmax(level)), columns)
+            left, top = max(x - _REACH, 0), max(y - _REACH, 0)
+            box = Box(left, top, min(x + _REACH + 1, columns) - left, min(y + _REACH + 1, rows) - top)
+            inside = measure(thermogram, box)
+            yield HotSpot(*inside.maximum_at, inside.maximum, math.nan, math.nan, 0, box, inside.clipped)
