@@ -9,6 +9,8 @@ from .measuring import difference as difference
 from .measuring import isotherm as isotherm
 from .measuring import measure as measure
 from .measuring import profile as profile
+from .pictures.inversion import invert as invert
+from .pictures.overlays import inpaint as inpaint
 from .pictures.palettes import PALETTES as PALETTES
 from .pictures.rendering import colourise as colourise
 from .pictures.rendering import full_range as full_range

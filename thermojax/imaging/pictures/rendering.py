@@ -6,13 +6,10 @@ same in the picture and in the thermogram.
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageDraw, ImageFont
 
+from thermojax.imaging.pictures.margin import add_margin
 from thermojax.imaging.pictures.palettes import INVALID, Range, Scale, check_range, colours, to_level
 from thermojax.imaging.thermogram import Thermogram
-
-MARGIN = (16, 72, 64)  # in no palette, which is how `invert` knows where the frame ends
-MIN_HEIGHT = 96  # room for a bar between two labels
 
 
 def colourise(
@@ -45,27 +42,4 @@ def render(
     temperature = np.where(thermogram.valid, thermogram.temperature, np.nan)
     limits = full_range(temperature) if range is None else check_range(range, thermogram.name)
     frame = colourise(temperature, palette, limits)
-    if not bar:
-        return frame
-    rows, columns = thermogram.shape
-    margin = _margin(max(rows, MIN_HEIGHT), palette, limits)
-    picture = np.full((len(margin), columns + margin.shape[1], 3), MARGIN, np.uint8)
-    picture[:rows, :columns] = frame
-    picture[:, columns:] = margin
-    return picture
-
-
-def _margin(height: int, palette: str, limits: tuple[float, float]) -> np.ndarray:
-    size = max(11, height // 32)
-    font = ImageFont.load_default(size)
-    low, high = (f"{limit:.7g} °C" for limit in limits)
-    width = int(max(font.getlength(low), font.getlength(high))) + size
-    margin = Image.new("RGB", (width, height), MARGIN)
-    draw = ImageDraw.Draw(margin)
-    draw.text((width // 2, size), high, "white", font, anchor="mm")
-    draw.text((width // 2, height - size), low, "white", font, anchor="mm")
-    pixels = np.array(margin)
-    left = (width - size) // 2
-    ramp = colourise(np.linspace(limits[1], limits[0], height - 4 * size), palette, limits)
-    pixels[2 * size : -2 * size, left : left + size] = ramp[:, None]
-    return pixels
+    return add_margin(frame, palette, limits) if bar else frame

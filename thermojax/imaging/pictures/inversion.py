@@ -1,0 +1,122 @@
+"""Temperatures from the colours of a picture and the limits of its scale."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from thermojax.errors import InputError
+from thermojax.imaging.pictures.margin import split_margin
+from thermojax.imaging.pictures.matching import luma_chroma, match
+from thermojax.imaging.pictures.overlays import FOREIGN, find_overlays
+from thermojax.imaging.pictures.palettes import Range, Scale, check_range, colours, from_level, resample
+from thermojax.imaging.pictures.scale_bar import Box, find_bar, read_bar
+from thermojax.imaging.thermogram import Thermogram, check_size
+
+Picture = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+def invert(
+    picture: Picture,
+    range: Range | None = None,
+    source: str = "",
+    *,
+    bar: Sequence[int] | None = None,
+    palette: str | None = None,
+    scale: Scale | None = None,
+) -> Thermogram:
+    """Estimate °C from a file, Pillow image or uint8 array whose scale runs over `range`.
+
+    The palette is read from the scale bar, hot at the top or right. If none is found, give `bar` as (left,
+    top, right, bottom), or `palette` as the name of one of ours. `scale` defaults to "radiance" for a bar
+    read from the picture, as cameras draw it, and to "linear" for our palettes, as `render` does.
+
+    The result has the picture's size, less the margin that `render` adds. Overlays are invalid and NaN.
+    Saturated pixels are invalid and hold the limit that they reach or pass.
+    """
+    if isinstance(picture, str | os.PathLike):
+        source = source or os.fspath(picture)
+    name = source or "picture"
+    limits = check_range(range, name)
+    if bar is not None and palette is not None:
+        raise InputError(f"{name}: give bar or palette, not both")
+    rgb = load_picture(picture, name)
+    if bar is None and (ours := split_margin(rgb)):
+        rgb, palette = ours[0], palette or ours[1]
+    box, table = (None, colours(palette)) if palette else _bar_and_palette(rgb, bar, name)
+    scale = scale or ("linear" if palette else "radiance")
+
+    index, distance = match(rgb, table)
+    if (distance < FOREIGN).mean() < 0.25 and not palette:
+        raise InputError(
+            f"{name}: most of the picture is not in the colours of the bar at {tuple(box or ())}"
+        )
+    overlays = find_overlays(rgb, distance, box)
+
+    levels = np.linspace(0, 1, len(table))
+    cold, hot = _end_colours(table, 0 if palette else 1.5)
+    levels[cold], levels[hot] = 0, 1
+    temperature = from_level(levels, limits, scale).astype(np.float32).take(index)
+    temperature[overlays] = np.nan
+    notes = [
+        f"Temperatures are estimated from colours, on a scale from {limits[0]:g} to {limits[1]:g} °C "
+        f"taken as linear in {'°C' if scale == 'linear' else scale}."
+    ]
+    if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
+        notes.append(
+            f"{too_hot:,} pixels are at the top of the scale, and may be hotter than {limits[1]:g} °C."
+        )
+    if luma_chroma(table[0] - table[-1].astype(float))[0] > 100:
+        notes.append("The bar's dark end is taken as hot. If the picture was rotated, turn it upright first.")
+    return Thermogram(temperature, ~(cold | hot).take(index), source, "picture", notes=tuple(notes))
+
+
+def load_picture(picture: Picture, name: str = "picture") -> np.ndarray:
+    """The pixels as uint8 [row, column, RGB]."""
+    if isinstance(picture, str | os.PathLike):
+        try:
+            with Image.open(picture) as image:
+                return load_picture(image, name)
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(f"{name}: cannot be read as a picture: {error}") from None
+    if isinstance(picture, Image.Image):
+        check_size(name, picture.height, picture.width)
+        picture = np.asarray(picture if picture.mode[0] in "IF" else picture.convert("RGB"))
+    pixels = np.asarray(picture)
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise InputError(f"{name}: must be 8-bit grey or RGB, not {pixels.dtype} of shape {pixels.shape}")
+    check_size(name, *pixels.shape[:2])
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels[..., :3]
+
+
+def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[Box, np.ndarray]:
+    box = find_bar(rgb) if bar is None else _check_box(bar, rgb.shape, name)
+    if box is None:
+        raise InputError(
+            f"{name}: no scale bar was found, so its colours cannot be read as temperatures; "
+            "in Python, give the bar's box as bar=, or palette= for a picture that thermojax rendered"
+        )
+    table = resample(read_bar(rgb, box), 256)
+    if np.ptp(table, axis=0).max() < 32:
+        raise InputError(f"{name}: the bar at {tuple(box)} is all of one colour")
+    return box, table
+
+
+def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Box:
+    try:
+        box = Box(*map(int, bar))
+    except (TypeError, ValueError, OverflowError):
+        box = Box(0, 0, 0, 0)
+    if not (0 <= box.left < box.right <= shape[1] and 0 <= box.top < box.bottom <= shape[0]):
+        raise InputError(
+            f"{name}: bar must be (left, top, right, bottom) within {shape[1]} x {shape[0]} pixels, not {bar!r}"
+        )
+    return box
+
+
+def _end_colours(table: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Which entries cannot be told from the coldest, and from the hottest."""
+    points = luma_chroma(table)
+    cold, hot = (np.linalg.norm(points - points[end], axis=1) <= tolerance for end in (0, -1))
+    return np.logical_and.accumulate(cold), np.logical_and.accumulate(hot[::-1])[::-1]
