@@ -1,4 +1,4 @@
-"""FLIR files made from counts, and the radiometric model in plain arithmetic. Nothing here uses the package."""
+"""FLIR files made from counts, and the radiometric model written plainly. It uses none of the package."""
 
 import io
 import struct

@@ -71,7 +71,7 @@ def correct(
 
 
 def signal(thermogram: Thermogram) -> tuple[np.ndarray, Calibration, Settings]:
-    """The counts behind a frame, with their calibration and settings: the file's, or else a generic camera's."""
+    """A frame's counts, calibration and settings. A generic camera stands in for a missing calibration."""
     settings, counts = thermogram.settings, thermogram.counts
     if settings is None:
         raise InputError(

@@ -10,8 +10,8 @@ import numpy as np
 
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Calibration, Settings
 
-# For files that give temperatures but no constants: Planck's law at 10 µm, and the atmosphere's constants that
-# FLIR's long-wave cameras carry. The scale r1 / r2 cancels.
+# For files that give temperatures but no constants: Planck's law at 10 µm, and the atmosphere that
+# FLIR's long-wave cameras assume. The scale r1 / r2 cancels.
 LONG_WAVE = Calibration(1e6, 1.0, 1430.0, 1.0, 0.0, 0.006569, 0.01262, -0.002276, -0.00667, 1.9)
 
 
