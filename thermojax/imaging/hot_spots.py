@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from skimage.filters import threshold_otsu
 from skimage.morphology import diameter_opening
 
 from thermojax.errors import InputError
@@ -19,6 +20,9 @@ from thermojax.imaging.thermogram import Thermogram
 
 NOISE_MULTIPLE = 6  # standard deviations by which a spot must stand out
 CELLS = 80  # along the longer side of the grid that backgrounds are found on
+DIP = 0.25  # share of its rise by which a peak must stand clear of a hotter one
+WARMEST_SKY = 5.0  # °C
+SKY_CONTRAST = 10.0  # K
 TOUCHING = np.ones((3, 3), bool)
 
 
@@ -26,8 +30,8 @@ TOUCHING = np.ones((3, 3), bool)
 class HotSpot:
     """The hottest pixel (x, y), its `peak` and `background` in °C, and the `rise` between them in K.
 
-    `area` counts the pixels above half the rise, and `box` holds them. If `clipped`, the peak is beyond the
-    camera's range, so `peak` and `rise` are lower bounds.
+    `area` counts the pixels above half the rise (only the summit, beside a hotter spot), and `box` holds
+    them. If `clipped`, the peak is beyond the camera's range, so `peak` and `rise` are lower bounds.
     """
 
     x: int
@@ -47,12 +51,16 @@ def hot_spots(
     *,
     min_share: float = 0.0,
     max_size: float | None = None,
+    sky: bool | None = None,
 ) -> list[HotSpot]:
     """At most `most` hot spots: those beyond the camera's range first, then by falling rise.
 
     A spot rises by `min_rise` K, by six times the frame's noise, and by `min_share` of the frame's spread
     (1st to 99th percentile). For sensor counts, set `min_rise=0` and give a share. A warm patch longer than
     `max_size` pixels, by default half the frame's shorter side, is a background and not a spot.
+
+    `sky` says whether the cold part of the frame is sky, which is then never a background. By default it is
+    taken for sky if it is below 5 °C and at least 10 K colder than the rest.
     """
     size = max(min(thermogram.shape) / 2, 8) if max_size is None else max_size
     for name, value, least in [
@@ -66,60 +74,58 @@ def hot_spots(
     known = np.isfinite(thermogram.temperature)
     if not known.any():
         raise InputError(f"{thermogram.name}: no pixel has a temperature")
-    frame = _filled(thermogram.temperature, known)
+    frame = _filled(thermogram.temperature, known)  # so that a masked logo cuts no conductor in two
     noise = _noise(thermogram.temperature)
-    dead = _mend_dead_pixels(frame, noise)
-    over = out_of_range(thermogram)[1] & ~dead
     spread = float(np.ptp(np.percentile(frame[::2, ::2], [1, 99]))) if min_share else 0
     least_rise = max(min_rise, NOISE_MULTIPLE * noise, min_share * spread, 1e-3)
+    dead = _mend_dead_pixels(frame, noise, least_rise / 2)
+    over = out_of_range(thermogram)[1] & ~dead
+    background = _background(frame, size, sky)
+    if over.any() and not over.all():  # however large, a patch out of range is not its own background
+        background[over & (background >= frame[over].min())] = np.median(frame[~over])
 
-    background = _background(frame, size)
     rise = frame - background
-    candidates = ((rise >= least_rise) | over) & known & (frame == _dilated(frame))
-    ys, xs = np.nonzero(candidates)
+    ys, xs = np.nonzero(over | ((rise >= least_rise) & known & (frame >= _hottest_neighbour(frame))))
     order = np.lexsort((-rise[ys, xs], ~over[ys, xs]))
     claimed = np.zeros(frame.shape, bool)
     spots: list[HotSpot] = []
     for y, x in zip(ys[order].tolist(), xs[order].tolist(), strict=True):
         if len(spots) == most:
             break
-        if not claimed[y, x] and (spot := _spot(frame, y, x, background, over, claimed, least_rise, size)):
+        if claimed[y, x]:
+            continue
+        peak, base, clipped = float(frame[y, x]), float(background[y, x]), bool(over[y, x])
+        dip = max(least_rise, DIP * (peak - base))
+        window, summit = _patch(frame, y, x, peak - dip, over if clipped else None)
+        # A patch out of range is reported once, even if something within the range reads higher.
+        ripple = (claimed[window] & over[window] if clipped else frame[window] > peak)[summit].any()
+        claimed[window] |= summit & (frame[window] <= peak)
+        if ripple:
+            continue
+        half_window, half = _patch(frame, y, x, min((peak + base) / 2, peak))
+        if frame[half_window][half].max() <= peak:  # or it would take in a hotter neighbour
+            window, summit = half_window, half
+        rows, columns = np.nonzero(summit)
+        spot = _described(frame, rows + window[0].start, columns + window[1].start, peak, base, clipped)
+        if clipped or not _slopes_out_of_frame(spot, frame.shape, size):
             spots.append(spot)
     return spots
 
 
-def _spot(
-    frame: np.ndarray,
-    y: int,
-    x: int,
-    background: np.ndarray,
-    over: np.ndarray,
-    claimed: np.ndarray,
-    least_rise: float,
-    size: float,
-) -> HotSpot | None:
-    """The spot with this peak, unless it is a ripple on a hotter one or the top of a slope."""
-    peak, base, clipped = float(frame[y, x]), float(background[y, x]), bool(over[y, x])
-    window, summit = _patch(frame, y, x, peak - least_rise, over if clipped else None)
-    values = frame[window]
-    taken = claimed[window][summit & (values >= peak)].any()
-    claimed[window] |= summit & (values <= peak)
-    if taken or (values[summit].max() > peak and not clipped):
-        return None
-    level = (peak + base) / 2
-    window, patch = _patch(frame, y, x, level)
-    while (
-        frame[window][patch].max() > peak and level < peak - least_rise
-    ):  # shrink clear of a hotter neighbour
-        level = min(level + (peak - base) / 8, peak - least_rise)
-        window, patch = _patch(frame, y, x, level)
-    rows, columns = np.nonzero(patch)
-    rows, columns = rows + window[0].start, columns + window[1].start
+def _described(
+    frame: np.ndarray, rows: np.ndarray, columns: np.ndarray, peak: float, base: float, clipped: bool
+) -> HotSpot:
     box = Box(int(columns.min()), int(rows.min()), int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
     # A flat top is reported at its middle.
     top = np.flatnonzero(frame[rows, columns] == peak)
     middle = top[np.hypot(rows[top] - rows[top].mean(), columns[top] - columns[top].mean()).argmin()]
     return HotSpot(int(columns[middle]), int(rows[middle]), peak, base, peak - base, rows.size, box, clipped)
+
+
+def _slopes_out_of_frame(spot: HotSpot, shape: tuple[int, ...], size: float) -> bool:
+    """Whether a broad patch is still rising at the frame's edge, as a gradient does in its corner."""
+    margin = min(spot.x, spot.y, shape[1] - 1 - spot.x, shape[0] - 1 - spot.y)
+    return margin <= size / 20 and max(spot.box.width, spot.box.height) > size / 3
 
 
 def _patch(
@@ -144,7 +150,7 @@ def _patch(
         reach *= 3
 
 
-def _background(frame: np.ndarray, size: float) -> np.ndarray:
+def _background(frame: np.ndarray, size: float, sky: bool | None) -> np.ndarray:
     """For each pixel, the highest level at which the patch that holds it is `size` pixels long."""
     step = max(1, min(math.ceil(max(frame.shape) / CELLS), int(size // 8)))
     # Each cell takes its hottest pixel, so that a thin conductor stays in one piece.
@@ -153,11 +159,28 @@ def _background(frame: np.ndarray, size: float) -> np.ndarray:
         cells = np.maximum.reduceat(cells, np.arange(0, frame.shape[axis], step), axis)
     padded = np.pad(cells, 1, constant_values=cells.min())  # the max-tree needs three cells a side
     opened = diameter_opening(padded, math.ceil(size / step), connectivity=2)[1:-1, 1:-1]
+    if sky is not False:
+        opened = _without_sky(opened, sky)
     return opened.repeat(step, 0).repeat(step, 1)[: frame.shape[0], : frame.shape[1]]
 
 
+def _without_sky(levels: np.ndarray, sky: bool | None) -> np.ndarray:
+    """Backgrounds, with those of the sky and thin wires raised to that of the nearest solid structure.
+
+    A wire thinner than a pixel reads mostly sky, so a sound fitting on it would seem hot beside it.
+    """
+    broad = ndimage.minimum_filter(levels, 3)
+    split = threshold_otsu(broad.ravel().astype(float))
+    solid = broad > (split if sky else min(split, WARMEST_SKY))
+    if solid.all() or not solid.any():
+        return levels
+    if not sky and np.median(broad[solid]) - np.median(broad[~solid]) < SKY_CONTRAST:
+        return levels
+    return np.maximum(levels, _filled(ndimage.maximum_filter(broad, 3), solid))
+
+
 def _filled(temperature: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A copy in which unknown pixels take the nearest known value, so that a logo cuts nothing in two."""
+    """A copy in which unknown pixels take the nearest known value."""
     if known.all():
         return temperature.copy()
     return temperature[
@@ -174,26 +197,20 @@ def _noise(temperature: np.ndarray) -> float:
     return float(np.median(bends)) * 1.4826 / math.sqrt(6) if bends.size else 0.0
 
 
-def _dilated(frame: np.ndarray) -> np.ndarray:
-    """The hottest of each pixel's eight neighbours and itself."""
-    return np.maximum(frame, _hottest_neighbour(frame))
-
-
 def _hottest_neighbour(frame: np.ndarray) -> np.ndarray:
-    # Shifted slices are ten times as fast as SciPy's general maximum filter.
     padded = np.pad(frame, 1, constant_values=-np.inf)
     beside = np.maximum(padded[:, :-2], padded[:, 2:])
     across = np.maximum(beside, padded[:, 1:-1])
     return np.maximum(np.maximum(across[:-2], across[2:]), beside[1:-1])
 
 
-def _mend_dead_pixels(frame: np.ndarray, noise: float) -> np.ndarray:
+def _mend_dead_pixels(frame: np.ndarray, noise: float, least_excess: float) -> np.ndarray:
     """Level and mark the pixels that are hot alone. A lens spreads any real source over its neighbours."""
     dead = np.zeros(frame.shape, bool)
     if min(frame.shape) < 3:
         return dead
     neighbour = _hottest_neighbour(frame)
-    y, x = np.nonzero(frame - neighbour > 3 * noise)
+    y, x = np.nonzero(frame - neighbour > least_excess)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(frame, 2, "reflect"), (5, 5))[y, x]
     ring = np.abs(np.mgrid[-2:3, -2:3]).max(0)
     glow = np.median(around[:, ring == 1], 1) - np.median(around[:, ring == 2], 1)

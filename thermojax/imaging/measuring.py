@@ -52,7 +52,7 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class Isotherm:
-    """The pixels in a band of temperature, and closed outlines of (x, y) points around them and their holes."""
+    """The pixels in a band of temperature, and closed outlines of (x, y) around them and their holes."""
 
     mask: np.ndarray = field(repr=False)
     outlines: list[np.ndarray] = field(repr=False)
@@ -131,7 +131,7 @@ def profile(thermogram: Thermogram, line: Line) -> Profile:
 
 
 def isotherm(thermogram: Thermogram, low: float | None = None, high: float | None = None) -> Isotherm:
-    """Pixels from `low` to `high` °C inclusive. Those out of range count if the band is open on their side."""
+    """Pixels from `low` to `high` °C. Those out of range count if the band is open on their side."""
     from skimage.measure import find_contours
 
     bottom, top = -math.inf if low is None else low, math.inf if high is None else high
