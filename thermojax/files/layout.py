@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 def find_layout(text: str, header: bool | None) -> Layout:
     """Split a text. `header` says whether the table's first row names its columns; None finds out."""
-    separator = max(SEPARATORS, key=lambda candidate: _fit(text, candidate))
+    separator = find_separator(text)
     rows = list(_split(text, separator))
     if not rows:
         return Layout(separator, [], None, [], [])
@@ -68,6 +68,11 @@ def find_layout(text: str, header: bool | None) -> Layout:
     while body and valued and _is_remark(body[-1], valued):
         body.pop()
     return Layout(separator, rows[: first if names is None else names], head, units, body)
+
+
+def find_separator(text: str) -> str:
+    """The one of `SEPARATORS` that turns most of a text into values."""
+    return max(SEPARATORS, key=lambda candidate: _fit(text, candidate))
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:

@@ -42,3 +42,4 @@ from .workflows.findings import findings as findings
 from .workflows.inspecting import inspect_files as inspect_files
 from .workflows.options import Reading as Reading
 from .workflows.plates import Layout as Layout
+from .writing import write as write

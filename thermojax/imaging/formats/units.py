@@ -1,0 +1,81 @@
+"""Bare numbers, from a TIFF, an array or a table, as °C."""
+
+import math
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.imaging.formats import Options
+from thermojax.imaging.thermogram import ABSOLUTE_ZERO
+
+UNITS = {"c": "°C", "celsius": "°C", "f": "°F", "fahrenheit": "°F", "k": "K", "kelvin": "K"}
+# °C. Most of a frame is never outside these, and is seldom wholly above what a cold sky reads in kelvin.
+COLDEST, HOTTEST, COLD_SKY_IN_KELVIN = -150.0, 3500.0, 180.0
+
+_SCALE_EXAMPLE = "for 0.04 K a count, --scale 0.04 --unit K (in Python, scale=0.04, unit='K')"
+
+
+def unit_named(name: str) -> str:
+    """°C, °F or K."""
+    if (unit := UNITS.get(name.strip().lower().removeprefix("°"))) is None:
+        raise InputError(f"unit: {name!r} is not one of C, F and K")
+    return unit
+
+
+def known(celsius: np.ndarray) -> np.ndarray:
+    """A float32 copy with NaN for the fillers for no data: absolute zero or less, and huge numbers."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        celsius = np.array(celsius, np.float32)
+        celsius[~((celsius > ABSOLUTE_ZERO + 0.06) & (celsius < 1e30))] = np.nan  # -273.1 is that zero too
+    return celsius
+
+
+def to_celsius(source: object, values: np.ndarray, options: Options, stated: str | None = None) -> np.ndarray:
+    """`values * scale + offset` is a temperature in `options.unit`, or the unit the file `stated`, or °C.
+
+    Integers need a scale. Masked values and those not `known` become NaN.
+    Numbers that look like kelvin or like counts are refused, never taken for °C.
+    """
+    given = unit_named(options.unit) if options.unit else None
+    if given and stated and given != stated:
+        raise InputError(f"{source}: says that it is in {stated}, but the unit given is {given}")
+    if values.dtype.kind != "f" and options.scale is None:
+        raise InputError(
+            f"{source}: holds integers, which have no standard scale; give the camera's: {_SCALE_EXAMPLE}"
+        )
+    scale, offset = 1.0 if options.scale is None else options.scale, options.offset or 0.0
+    if not (0 < scale < math.inf and math.isfinite(offset)):
+        raise InputError(f"{source}: scale must be above 0 and offset finite, not {scale} and {offset}")
+    unit = given or stated
+    if unit == "K":
+        offset += ABSOLUTE_ZERO
+    elif unit == "°F":
+        scale, offset = scale / 1.8, (offset - 32) / 1.8
+    with np.errstate(over="ignore", invalid="ignore"):
+        celsius = known(values if (scale, offset) == (1, 0) else np.asarray(values, float) * scale + offset)
+    celsius[np.ma.getmask(values)] = np.nan
+    _check_plausible(source, celsius, unit, bool(given))
+    return celsius
+
+
+def _check_plausible(source: object, celsius: np.ndarray, unit: str | None, given: bool) -> None:
+    step = max(1, math.isqrt(celsius.size) // 128)
+    sample = celsius[::step, ::step]
+    # Mosaics are often padded with zeros.
+    sample = np.sort(sample[np.isfinite(sample) & (sample != 0)])
+    if not sample.size:
+        return
+    low, middle = sample[sample.size // 20], sample[sample.size // 2]
+    if middle > HOTTEST:
+        raise InputError(
+            f"{source}: would be about {middle:.0f} °C, so it holds counts; give a scale: {_SCALE_EXAMPLE}"
+        )
+    if unit is None and low > COLD_SKY_IN_KELVIN:
+        raise InputError(
+            f"{source}: names no unit, and values near {middle:.0f} look like kelvin; "
+            "say which with --unit K, C or F (in Python, unit='K')"
+        )
+    if middle < COLDEST and not given:
+        raise InputError(
+            f"{source}: would be about {middle:.0f} °C; if that is right, confirm it with --unit"
+        )
