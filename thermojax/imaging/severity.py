@@ -47,7 +47,7 @@ def read_bands(path: PathLike) -> tuple[Band, ...]:
     """A table with the columns `from` (inclusive) or `above`, `name`, and optionally `action` and `rank`."""
     from thermojax.files.tables import read_table
 
-    table = read_table(path, header=True)
+    table = read_table(path)
     limit = table.find("from", "above") or "from"
     starts, names = table.numbers(limit), table.text("name")
     if (unit := table.unit(limit)).lower().lstrip("°º\ufffdδ ") not in ("", "k", "c", "degc", "%", "-"):
