@@ -1,5 +1,6 @@
 """Whole commands with an empty and a filled compilation cache, and a large sweep from Python."""
 
+import io
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, timed
+from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, real_data, timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 GRID = ["--vary", "layers.0.thickness=0.03:0.3:1000", "--vary", "front.h=5:25:100"]
@@ -46,9 +47,48 @@ def python_sweep(count: int) -> dict[str, float]:
     return {"cold_s": timed(call)[1], "warm_s": best_of(call, 3), "peak_mb": peak_memory_mb()}
 
 
+def image_rows(count: int, repeats: int) -> list[Row]:
+    """On copies of a real FLIR JPEG if there is one, and else on simulated frames."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder)
+        if data := real_data():
+            kind, content, suffix = "real 640x512 JPEG", (data / "cameras/DJI_XT2.jpg").read_bytes(), ".jpg"
+        else:
+            y, x = np.mgrid[:512, :640]
+            np.save(
+                saved := io.BytesIO(), 20 + 30 * np.exp(-((x - 200) ** 2 + (y - 300) ** 2) / 200, dtype="f")
+            )
+            kind, content, suffix = "simulated 640x512 NPY", saved.getvalue(), ".npy"
+        (first := files / f"0{suffix}").write_bytes(content)
+        for number in range(1, count):
+            (files / f"{number}{suffix}").hardlink_to(first)
+        commands = {
+            f"image info, 1 {kind}": ["info", str(first)],
+            f"image convert to TIFF, 1 {kind}": ["convert", str(first), "--out", "one.tiff"],
+            f"image convert to TIFF, {count} {kind}s": ["convert", folder, "--out", "many"],
+            f"image report, 1 {kind}": ["report", str(first)],
+            f"image report, {count} {kind}s": ["report", folder],
+        }
+        rows = [
+            Row(task, "command line", command(["image", *words], repeats)) for task, words in commands.items()
+        ]
+        figures = in_fresh_process("benchmarks.commands", "python_report", folder)
+        return [*rows, Row(f"inspect_files, {count} {kind}s", "Python", figures)]
+
+
+def python_report(folder: str) -> dict[str, float]:
+    from thermojax import imaging
+
+    with tempfile.TemporaryDirectory() as out:
+        seconds = timed(partial(imaging.inspect_files, folder, out))[1]
+        size = (Path(out) / "report.html").stat().st_size
+    return {"cold_s": seconds, "peak_mb": peak_memory_mb(), "report_mb": size / 2**20}
+
+
 def run(quick: bool) -> list[Row]:
     count, repeats = (2000, 1) if quick else (100_000, 3)
     commands = {"--help": ["--help"]} | (QUICK if quick else FULL)
     rows = [Row(task, "command line", command(arguments, repeats)) for task, arguments in commands.items()]
     figures = in_fresh_process("benchmarks.commands", "python_sweep", count)
-    return [*rows, Row(f"sweep_case, {count:,} surface curves", "Python", figures)]
+    rows.append(Row(f"sweep_case, {count:,} surface curves", "Python", figures))
+    return rows + image_rows(4 if quick else 200, repeats)

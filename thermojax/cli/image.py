@@ -126,6 +126,8 @@ def report(
         done = imaging.inspect_files(
             files, out, criteria=criteria, reading=reading, layout=layout, progress=progress
         )
-    terminal.summarise(title, headlines(done), out)
+    bases = " and ".join(done.criteria.tables())
+    advice = " (provisional: give --ambient or --reference)" if bases == "surroundings" else ""
+    terminal.summarise(title, headlines(done) | {"Graded against": bases + advice}, out)
     if done.failures:
         raise InputError(named(done.failures))

@@ -44,7 +44,7 @@ def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
     Subfolders are searched too, except hidden ones and `skip`, which is where the results go.
     """
     skipped = None if skip is None else os.path.realpath(skip)
-    found: dict[str, Path] = {}
+    found: dict[Path, Path] = {}
     for path in listed(inputs):
         # Not every shell expands a pattern. A name that matches nothing is kept, to fail when it is read.
         matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path)))  # noqa: PTH207
@@ -53,7 +53,7 @@ def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
             if not files:
                 raise InputError(f"{match}: the folder has no file that ends in {', '.join(SUFFIXES)}")
             for file in files:
-                found.setdefault(os.path.realpath(file), file)
+                found.setdefault(file.absolute(), file)
     if not found:
         raise InputError("give at least one file or folder")
     return list(found.values())

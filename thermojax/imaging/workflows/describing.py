@@ -34,7 +34,7 @@ def describe(file: Path, thermogram: Thermogram, frame: int = 0, frames: int = 1
     """An entry of `images` in results.json. The temperatures are those of the valid pixels."""
     values = thermogram.temperature[thermogram.valid]
     settings, position = thermogram.settings, thermogram.position
-    statistics = {"min_c": np.min, "mean_c": np.mean, "max_c": np.max}
+    statistics: dict[str, Any] = {"min_c": np.min, "mean_c": np.mean, "max_c": np.max}
     return {
         "file": str(file),
         "format": thermogram.format,
@@ -80,5 +80,6 @@ def facts(image: dict[str, Any]) -> dict[str, str]:
 
 
 def _place(latitude: float, longitude: float, altitude: float | None) -> str:
-    place = f"{abs(latitude):.6f}° {'S' if latitude < 0 else 'N'}, {abs(longitude):.6f}° {'W' if longitude < 0 else 'E'}"
+    north, east = "S" if latitude < 0 else "N", "W" if longitude < 0 else "E"
+    place = f"{abs(latitude):.6f}° {north}, {abs(longitude):.6f}° {east}"
     return place if altitude is None else f"{place}, {altitude:.0f} m"

@@ -11,7 +11,7 @@ import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.imaging.hot_spots import HotSpot, hot_spots
-from thermojax.imaging.measuring import difference, measure
+from thermojax.imaging.measuring import difference, out_of_range
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
@@ -123,9 +123,21 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> Findin
     if reference is not None and criteria.ambient is not None and spot.peak > criteria.ambient:
         ratio = relative_difference(spot.peak, reference, criteria.ambient)
     return Finding(
-        *(band.name, band.rank, band.action, spot.peak, rise, basis),
-        *(surroundings, criteria.ambient, reference, ratio),
-        *(spot.clipped, spot.x, spot.y, spot.box, spot.area or None),
+        severity=band.name,
+        rank=band.rank,
+        action=band.action,
+        peak_c=spot.peak,
+        rise_k=rise,
+        basis=basis,
+        surroundings_c=surroundings,
+        ambient_c=criteria.ambient,
+        reference_c=reference,
+        relative_difference=ratio,
+        clipped=spot.clipped,
+        x=spot.x,
+        y=spot.y,
+        box=spot.box,
+        area_px=spot.area or None,
     )
 
 
@@ -137,12 +149,13 @@ def _warmest(thermogram: Thermogram, criteria: Criteria) -> Iterator[HotSpot]:
         fields.append(thermogram.temperature - criteria.reference.temperature)
     rows, columns = thermogram.shape
     for field in fields:
-        padded = np.pad(field, ((0, 1), (0, 1)), "reflect")
-        # The coolest of four pixels, so that one faulty pixel is no finding.
-        level = np.minimum.reduce([padded[:-1, :-1], padded[1:, :-1], padded[:-1, 1:], padded[1:, 1:]])
+        # The coolest of four neighbours, so that one faulty pixel is no finding.
+        level = np.minimum.reduce([field[:-1, :-1], field[1:, :-1], field[:-1, 1:], field[1:, 1:]])
         if np.isfinite(level).any():
-            y, x = divmod(int(np.nanargmax(level)), columns)
+            row, column = divmod(int(np.nanargmax(level)), columns - 1)
+            down, right = divmod(int(field[row : row + 2, column : column + 2].argmin()), 2)
+            x, y = column + right, row + down
             left, top = max(x - _REACH, 0), max(y - _REACH, 0)
             box = Box(left, top, min(x + _REACH + 1, columns) - left, min(y + _REACH + 1, rows) - top)
-            inside = measure(thermogram, box)
-            yield HotSpot(*inside.maximum_at, inside.maximum, math.nan, math.nan, 0, box, inside.clipped)
+            peak, clipped = float(thermogram.temperature[y, x]), bool(out_of_range(thermogram)[1][y, x])
+            yield HotSpot(x, y, peak, math.nan, math.nan, 0, box, clipped)

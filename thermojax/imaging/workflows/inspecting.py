@@ -140,7 +140,7 @@ def _inspect(file: Path, criteria: Criteria, reading: Reading, layout: Layout | 
     found = findings(thermogram, criteria)
     if len(found) >= criteria.most:
         image["notes"].append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
-    return Inspected(file, image, found, layout and view(thermogram, layout))
+    return Inspected(file, image, found, view(thermogram, layout) if layout else None)
 
 
 def _hottest(thermogram: Thermogram) -> float:

@@ -28,11 +28,7 @@ def headlines(inspection: "Inspection") -> dict[str, str]:
     if inspection.failures:
         figures["Not inspected"] = f"{len(inspection.failures):,}"
     counts = {f"{name[:1].upper()}{name[1:]}": f"{count:,}" for name, count in inspection.counts().items()}
-    return (
-        figures
-        | (counts or {"Findings": "0"})
-        | {"Graded against": " and ".join(inspection.criteria.tables())}
-    )
+    return figures | (counts or {"Findings": "0"})
 
 
 def inspection_page(inspection: "Inspection", layout: Layout) -> Page:
@@ -68,7 +64,7 @@ def inspection_page(inspection: "Inspection", layout: Layout) -> Page:
 def _names(images: "list[Inspected]") -> dict[Path, Link]:
     """Paths without the folders that all of them share."""
     parts = [image.file.absolute().parts for image in images]
-    shared = len(os.path.commonprefix([path[:-1] for path in parts]))
+    shared = len(os.path.commonprefix([path[:-1] for path in parts]))  # noqa: RUF071 (whole parts)
     return {
         image.file: Link("/".join(path[shared:]), f"image-{number}")
         for number, (image, path) in enumerate(zip(images, parts, strict=True), 1)
@@ -161,11 +157,11 @@ def _row(number: int, finding: Finding, criteria: Criteria) -> dict[str, Any]:
         "Severity": _badge(finding, criteria),
         "Peak (°C)": _figure(finding.peak_c, finding.clipped),
         "Rise (K)": _figure(finding.rise_k, finding.clipped),
-        "Over": f"{finding.basis}, {finding.peak_c - finding.rise_k:z.1f} °C",
+        "Over": f"{finding.basis}, {finding.peak_c - finding.rise_k:z.1f}\xa0°C",
     }
     if criteria.reference is not None and criteria.ambient is not None:
         ratio = finding.relative_difference
-        row["DL/T 664 ratio"] = Number("–" if ratio is None else f"{ratio:z.0%}")
+        row["DL/T 664 ratio"] = Number("–" if ratio is None or ratio < 0 else f"{ratio:z.0%}")
     return row | {"x, y": Number(f"{finding.x}, {finding.y}"), "Action": finding.action}
 
 
@@ -183,7 +179,8 @@ def _bands(page: Page, criteria: Criteria) -> None:
         page.heading("How findings are graded")
         page.paragraph(
             f"A hot spot stands at least {criteria.min_rise:g} K above its surroundings. Emissivity, "
-            "reflections, load and wind all change what a camera sees, so confirm a finding before acting on it."
+            "reflections, load and wind all change what a camera sees, so confirm a finding before acting. "
+            "Magenta pixels have no temperature."
         )
         for basis, bands in criteria.tables().items():
             rows = (

@@ -1,0 +1,94 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from thermojax import imaging
+from thermojax.errors import InputError
+from thermojax.imaging import Box, Criteria
+
+
+def graded(file, **criteria):
+    found = imaging.findings(imaging.read(file), Criteria(**criteria))
+    return [(finding.basis, round(finding.rise_k), finding.rank) for finding in found]
+
+
+def test_each_grade_names_its_basis(scene):
+    file, sound = scene("a.npy", (30, 40, 28), (90, 40, 12)), scene("b.npy", (30, 40, 26), (90, 40, 7))
+    like = Box(80, 30, 20, 20)
+    assert graded(file) == [("surroundings", 28, 3), ("surroundings", 12, 2)]
+    assert graded(file, ambient=5) == [("ambient", 43, 4), ("ambient", 27, 3)]
+    assert graded(file, reference=like) == [("reference", 16, 4), ("reference", 0, 0)]
+    assert graded(file, reference=like, ambient=20) == [("reference", 16, 4), ("ambient", 12, 2)]
+    assert graded(file, reference=imaging.read(sound)) == [("reference", 5, 2), ("reference", 2, 1)]
+    assert graded(file, bands=[imaging.Band(20, 1, "hot")]) == [
+        ("surroundings", 28, 1),
+        ("surroundings", 12, 0),
+    ]
+    worst = imaging.findings(imaging.read(file), Criteria(ambient=20, reference=like))[0]
+    assert (worst.x, worst.y, worst.relative_difference) == (30, 40, pytest.approx(16 / 28))
+
+
+def test_an_evenly_hot_part_is_a_finding_but_a_dead_pixel_is_not(scene):
+    assert graded(scene("a.npy", level=70), ambient=20) == [("ambient", 50, 4)]
+    for y, x in ((50, 60), (1, 1)):
+        frame = np.full((96, 128), 20.0)
+        frame[y, x] = 90
+        assert imaging.findings(imaging.Thermogram(frame), Criteria(ambient=20)) == []
+
+
+def test_the_camera_s_air_setting_is_not_ambient(scene):
+    frame = imaging.read(scene("a.npy", (30, 40, 8))).replace(settings=imaging.Settings(air=-30))
+    assert [(f.basis, f.rank) for f in imaging.findings(frame)] == [("surroundings", 1)]
+
+
+def test_a_batch_is_ranked_and_a_bad_file_is_named_everywhere(scene, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scene("=1+1.npy", (30, 40, 6))
+    scene("even.npy")
+    scene("hot.npy", (30, 40, 15), (90, 20, 60))
+    (tmp_path / "cut.jpg").touch()
+    for _ in range(2):  # the second run finds the first one's files among its inputs
+        done = imaging.inspect_files(".", ".", layout=imaging.Layout(pictures=1))
+    images = json.loads((tmp_path / "results.json").read_text("utf-8"))["images"]
+    assert [(image["file"], image.get("rank")) for image in images] == [
+        ("=1+1.npy", 1),
+        ("cut.jpg", None),
+        ("even.npy", 0),
+        ("hot.npy", 4),
+    ]
+    rows = list(csv.DictReader((tmp_path / "findings.csv").read_text("utf-8").splitlines()))
+    assert [(row["file"], float(row["peak_c"])) for row in rows] == [
+        ("hot.npy", 80),
+        ("hot.npy", 35),
+        ("'=1+1.npy", 26),
+    ]
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert images[1]["error"] == done.failures[0].error == "cut.jpg: the file is empty"
+    assert all(text in report for text in (images[1]["error"], "provisional", "even.npy"))
+    assert report.count("<img") == 1
+
+
+def test_with_no_good_file_earlier_results_stay(scene, tmp_path):
+    imaging.inspect_files(scene("a.npy"), tmp_path / "out")
+    before = (tmp_path / "out" / "results.json").read_bytes()
+    with pytest.raises(InputError, match="outside the frame"):
+        imaging.inspect_files(
+            scene("a.npy"), tmp_path / "out", criteria=Criteria(reference=Box(120, 0, 20, 5))
+        )
+    assert (tmp_path / "out" / "results.json").read_bytes() == before
+
+
+def test_the_hottest_frame_of_a_sequence_is_graded(scene, tmp_path):
+    np.save(tmp_path / "run.npy", [np.load(scene("a.npy", (30, 40, rise))) for rise in (5, 45, 9)])
+    (image,) = imaging.inspect_files(tmp_path / "run.npy").results()["images"]
+    assert (image["frames"], image["frame"], image["rank"]) == (3, 1, 4)
+    assert "hottest of the file's 3 frames" in image["notes"][0]
+
+
+def test_a_real_fault_outranks_its_repair(real_data):
+    done = imaging.inspect_files([real_data / "pcb" / f"IR_{number}.jpg" for number in (6361, 6357)])
+    assert done.images[0].file.name == "IR_6357.jpg"
+    assert done.images[0].findings[0].peak_c > 90
+    assert done.images[0].findings[0].rank > done.images[1].findings[0].rank
