@@ -74,8 +74,8 @@ def pixel_record(counts, order="<", coding="raw", *, size=None, data=None):
 
 
 def block(records, order=">"):
-    """An FFF block of (type, subtype, bytes) records, with one empty entry in its directory."""
-    count = len(records) + 1
+    """An FFF block of (type, subtype, bytes) records, with spare entries in its directory as cameras leave."""
+    count = len(records) + 2
     header = b"FFF\0" + struct.pack(order + "16x3I32x", 100, 64, count)
     directory, body = b"", b""
     for kind, subtype, record in records:
@@ -83,7 +83,7 @@ def block(records, order=">"):
             order + "HH4I12x", kind, subtype, 100, 1, 64 + 32 * count + len(body), len(record)
         )
         body += record
-    return header + directory + bytes(32) + body
+    return header + directory + bytes(64) + body
 
 
 def fff(counts, *, order="<", header_order=">", coding="raw", size=None, data=None, **camera):

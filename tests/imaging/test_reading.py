@@ -18,7 +18,7 @@ def test_the_content_decides(tmp_path, name):
     np.testing.assert_allclose(read(str(tmp_path / name)).temperature, SCENE, atol=0.01)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF"])
 def test_grey_levels_are_never_taken_for_degrees(tmp_path, kind):
     Image.new("L", (40, 30), 90).save(tmp_path / "a", kind)
     with pytest.raises(InputError, match=r"no radiometric data.*--range LO HI"):

@@ -86,6 +86,20 @@ def test_real_sequence_and_positions(real_data):
     assert read(real_data / "cameras/DJI_XT2.jpg").position == pytest.approx((9.972157, 76.377786, 39.1))
 
 
+def test_the_readings_that_cameras_printed_on_their_pictures(real_data):
+    box, *spots = (
+        read(real_data / f"cameras/{name}.jpg").temperature for name in ("ax8", "FLIR_E40", "IR_56020")
+    )
+    assert (box.max(), box.min(), box.mean()) == pytest.approx((25.5, 24.3, 25.1), abs=0.15)
+    centres = [spot[spot.shape[0] // 2, spot.shape[1] // 2] for spot in spots]
+    assert centres == pytest.approx([20.9, 23.3], abs=0.15)
+
+
+def test_real_frames_past_the_cameras_limit_are_noted(real_data):
+    notes = [" ".join(read(path).notes) for path in (real_data / "pairs/c3x").glob("*.jpg")]
+    assert sum("above the camera's limit of 310 °C" in note for note in notes) == 8
+
+
 def test_a_real_placeholder_is_refused(real_data):
     with pytest.raises(InputError, match="no real radiometric data"):
         read(real_data / "cameras/placeholder_payload.jpg")

@@ -101,7 +101,6 @@ def _jpeg_ls(name: str, data: bytes, rows: int, columns: int) -> bytes:
         raise InputError(f"{name}: the JPEG-LS record is not the sensor's {columns} x {rows} 16-bit counts")
     if rows * columns > max(_LARGEST_SENSOR, 100 * len(data)):
         raise InputError(f"{name}: claims {columns} x {rows} pixels in a JPEG-LS of {len(data):,} bytes")
-    # Without its end marker, the decoder can spend seconds on the padding that it makes up.
     if b"\xff\xd9" not in data:
         raise InputError(f"{name}: the JPEG-LS of sensor counts is truncated")
     try:

@@ -1,4 +1,4 @@
-"""A JPEG, PNG or BMP with no radiometric data, whose colours stand for temperatures."""
+"""A JPEG, PNG, BMP or TIFF with no radiometric data, whose colours stand for temperatures."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Options, jpeg
+from thermojax.imaging.formats import Options, jpeg, tiff
 from thermojax.imaging.thermogram import Thermogram, check_size
 
 
 def recognise(path: Path, head: bytes) -> bool:
-    return head.startswith((jpeg.MAGIC, b"\x89PNG")) or (head[:2] == b"BM" and head[6:10] == bytes(4))
+    return head.startswith((jpeg.MAGIC, b"\x89PNG", *tiff.MAGIC)) or (
+        head[:2] == b"BM" and head[6:10] == bytes(4)
+    )
 
 
 def frames(path: Path, options: Options) -> Sequence[Thermogram]:
