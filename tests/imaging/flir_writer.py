@@ -74,7 +74,7 @@ def pixel_record(counts, order="<", coding="raw", *, size=None, data=None):
 
 
 def block(records, order=">"):
-    """An FFF block of (type, subtype, bytes) records, with spare entries in its directory as cameras leave."""
+    """An FFF block of (type, subtype, bytes) records, with two spare entries in its directory."""
     count = len(records) + 2
     header = b"FFF\0" + struct.pack(order + "16x3I32x", 100, 64, count)
     directory, body = b"", b""

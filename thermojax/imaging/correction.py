@@ -57,7 +57,7 @@ def correct(
         )
         if calibration is LONG_WAVE and _GENERIC not in notes:
             notes += (_GENERIC,)
-        notes += off_curve(np.count_nonzero(np.isnan(temperature) & np.isfinite(counts)), temperature.size)
+        notes += off_curve(np.isnan(temperature) & np.isfinite(counts))
     # New settings cannot bring a saturated pixel into the sensor's range, nor take a good one out of it. Only
     # a pixel that had no temperature is judged anew.
     regained = (
@@ -111,7 +111,8 @@ def _through_dji(thermogram: Thermogram, settings: Settings, inside: np.ndarray)
     from thermojax.imaging.formats.dji import with_settings
 
     fields = [np.broadcast_to(value, inside.shape) for value in settings]
-    runs, left = [], inside.copy()
+    runs: list[tuple[Settings, np.ndarray]] = []
+    left = inside.copy()
     while left.any():
         if len(runs) == _MAX_DJI_RUNS:
             raise InputError(

@@ -54,8 +54,8 @@ def doubts(settings: Settings) -> tuple[str, ...]:
     )
 
 
-def off_curve(count: int, size: int) -> tuple[str, ...]:
-    return (f"{count:,} of {size:,} {_OFF_CURVE}",) if count else ()
+def off_curve(lost: np.ndarray) -> tuple[str, ...]:
+    return (f"{lost.sum():,} of {lost.size:,} {_OFF_CURVE}",) if lost.any() else ()
 
 
 def still_true(notes: tuple[str, ...], replaced: Iterable[str]) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ def convert(counts: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray,
             f"below the camera's limit of {calibration.low:.0f} °C": below,
         }
         notes += tuple(f"{n:,} of {valid.size:,} pixels are {cause}." for cause, n in causes.items() if n)
-        notes += off_curve(np.count_nonzero(np.isnan(temperature)), valid.size)
+        notes += off_curve(np.isnan(temperature))
     return temperature, valid, notes
 
 
