@@ -49,7 +49,8 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
 def with_settings(thermogram: Thermogram, settings: Settings) -> Thermogram:
     """The frame converted anew from its file, with another emissivity, distance, humidity, reflected or air.
 
-    Each is one number for the whole frame, within the camera's limits. DJI's model has no window.
+    Each is one number for the whole frame, within the camera's limits. DJI's model has no window, and
+    on some cameras, such as the M3T, the air is always at the reflected temperature.
     """
     if thermogram.format != FORMAT:
         raise InputError(f"{thermogram.name}: is not a {FORMAT}")
@@ -69,6 +70,10 @@ def with_settings(thermogram: Thermogram, settings: Settings) -> Thermogram:
         if getattr(settings, name) != getattr(original.settings, name, None)
     }
     result = _convert(path, changes) if changes else original
+    for name in changes:
+        wanted, used = getattr(settings, name), getattr(result.settings, name, np.nan)
+        if wanted != getattr(thermogram.settings, name, None) and not np.isclose(used, wanted, 1e-3, 1e-3):
+            raise InputError(f"{path}: {name} cannot be set to {wanted:g} for this camera; it uses {used:g}")
     masked = ~thermogram.valid & np.isfinite(thermogram.temperature)
     return thermogram.replace(temperature=result.temperature, valid=~masked, settings=result.settings)
 

@@ -32,6 +32,7 @@ from thermojax.imaging.thermogram import Thermogram, check_size
 
 MAX_LINES = 500_000
 MANY = 8  # cells or rows: a pattern in fewer may be chance
+MOSTLY = 0.75
 
 _DEGREE = r"(?:[°º˚\ufffd]+ ?|\bdeg(?:rees?)?\.? ?)"
 _SIGNS = str.maketrans({"℃": "°C", "℉": "°F"})
@@ -74,6 +75,10 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     matrices = [sheet.matrix(block) for block in blocks if any(map(sheet.is_row, block))]
     if not matrices:
         raise InputError(f"{path}: there is no matrix of temperatures in this text")
+    if len(blocks) > 2 and not any(map(sheet.is_row, blocks[-1])):
+        raise InputError(
+            f"{path}, line {blocks[-1][0].number}: the frame has no rows; is the file cut short?"
+        )
     sheet.check_ending()
     stated = sheet.unit(options)
     thermograms = []
@@ -129,10 +134,11 @@ class Sheet:
         while cells and not cells[-1].strip():
             cells.pop()
         first = cells[0].strip() if cells else ""
-        # Python would read 1_0 as 10. Cells with a decimal comma come out of the cache nearly as fast.
-        if "_" not in text and self.mark != ",":
+        commas = self.mark == ","
+        if "_" not in text and not (commas and "." in text):  # Python would read 1_0 as 10
+            plain = "\n".join(cells).replace(",", ".").split("\n") if commas and cells else cells
             with suppress(ValueError):
-                return Line(number, text, first, np.array(cells, float), (), width)
+                return Line(number, text, first, np.array(plain, float), (), width)
         numbers = list(map(self._number, cells))
         words = tuple(column for column, value in enumerate(numbers) if value is None)
         return Line(number, text, first, np.array(numbers, float), words, width)
@@ -164,11 +170,11 @@ class Sheet:
         if header:
             rows = rows[1:]
         else:
-            header = start and self._column_names(block[start - 1], rows[0])
+            header = self._column_names(block[start - 1], rows[0]) if start else 0
         if stop < len(block) and len(block[stop].values) == self.typical >= MANY:
             rows.append(block[stop])  # as wide as a row, so no closing remark
         values = self._rectangle(rows)
-        numbered = self._row_numbers(rows, values)
+        numbered = self._row_numbers(rows, values, 0 < header < values.shape[1])
         # A block pasted into a spreadsheet, or set beside a label, has empty columns to its left.
         margin = int(numbered)
         while margin < values.shape[1] and not any(self._holds(line, margin) for line in rows):
@@ -191,6 +197,10 @@ class Sheet:
         """How many columns a line numbers: none if it holds temperatures."""
         cells = [cell.strip() for cell in self.cells(line.text)[: len(line.values)]]
         corner = not _INDEX.fullmatch(cells[0]) and not np.isfinite(line.values[0])
+        # After an empty corner, a long run is enough, however it is spelled and even with a slip in it.
+        run = line.values[1:]
+        if not cells[0] and len(run) >= MANY and (np.diff(run) == 1).mean() >= MOSTLY:
+            return len(run) - int(np.isfinite(run).argmax()) * (not below or not below[0].first)
         indices = _indices([cell for cell in cells[corner:] if cell])
         if not below or len(indices) < 2 or (np.diff(indices) != 1).any():
             return 0
@@ -203,7 +213,8 @@ class Sheet:
             return count
         names = [cell.strip() for cell in self.cells(line.text) if cell.strip()]
         named = len(set(names)) == len(line.words) == len(row.values) > 1 and not names[0].endswith(":")
-        if named and names[:2] != ["A", "B"]:
+        sentence = self.separator == " " and line.number + 1 < row.number
+        if named and not sentence and names[:2] != ["A", "B"]:
             raise InputError(
                 f"{self.path}, line {line.number}: a table of named columns ({', '.join(names[:3])[:60]}), "
                 "not a matrix of temperatures"
@@ -230,15 +241,16 @@ class Sheet:
             row[: len(line.values)] = line.values
         return values
 
-    def _row_numbers(self, rows: list[Line], values: np.ndarray) -> bool:
-        """Whether the first column numbers the rows."""
+    def _row_numbers(self, rows: list[Line], values: np.ndarray, headed: bool) -> bool:
+        """Whether the first column numbers the rows. It is `headed` if the column numbers leave it out."""
         indices = _indices([line.first for line in rows])
+        if headed and not indices and (values[:, 0] % 1 == 0).all():
+            indices = [int(value) for value in values[:, 0]]
         steps = np.diff(indices)
         labelled = [line for line in rows if line.words and not _FRAME.fullmatch(line.first)]
-        if not steps.size or values.shape[1] < 2 or (steps == 1).mean() < 0.75:
+        if not steps.size or values.shape[1] < 2 or (steps == 1).mean() < MOSTLY:
             numbered = False
         else:
-            headed = any(line.number < rows[0].number and not line.first for line in self.lines[:50])
             numbered = headed or bool(labelled) or _unlike_temperatures(indices, values[:, 1])
         if labelled and not numbered:
             line = labelled[0]

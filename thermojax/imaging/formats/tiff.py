@@ -106,7 +106,7 @@ def _is_picture(page: "tifffile.TiffPage") -> bool:
 
 
 def _check_complete(path: Path, file: "tifffile.TiffFile", count: int) -> None:
-    file.filehandle.seek(file.pages.next_page_offset)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
     if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
         raise InputError(f"{path}: the TIFF is cut short or damaged after {count} pages")
     if count and (claimed := (file.imagej_metadata or {}).get("images", count)) > count:
@@ -164,13 +164,18 @@ def _bands(path: Path, page: "tifffile.TiffPage", file_size: int) -> np.ndarray:
         check_size(path, page.tilelength * page.tiledepth, page.tilewidth)
     pieces = list(zip(page.dataoffsets, page.databytecounts, strict=True))
     stored = sum(page.databytecounts)
-    # Deflate packs about 1,000 to 1 at best, and only tiles may be left out.
+    # Deflate packs a constant image about 1,000 to 1, and newer codecs tighter.
     needed = page.size * page.bitspersample // 8 // (1 if page.compression == 1 else 50_000)
-    whole = page.is_tiled or (stored >= needed and all(start and size for start, size in pieces))
+    sparse = page.is_tiled and NO_DATA_TAG in page.tags  # tiles that are left out read as no data
+    whole = sparse or (stored >= needed and all(start and size for start, size in pieces))
     if not whole or len(pieces) != math.prod(page.chunked) or max(map(sum, pieces)) > file_size:
         raise InputError(
             f"{path}: the TIFF is cut short or damaged: it lacks data for {page.imagewidth} x "
             f"{page.imagelength} pixels"
+        )
+    if page.compression == 1 and stored > len(pieces) * math.prod(page.chunks) * page.dtype.itemsize + 8:
+        raise InputError(
+            f"{path}: the TIFF holds more than its {page.imagewidth} x {page.imagelength} pixels"
         )
     values = page.asarray(squeeze=False).squeeze(1)  # [plane, row, column, sample]
     return np.moveaxis(values, 3, 0).reshape(-1, page.imagelength, page.imagewidth)
