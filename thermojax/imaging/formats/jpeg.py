@@ -54,7 +54,7 @@ def exif(path: object, data: bytes) -> tuple[str, datetime | None, Position | No
         return "", None, None
     brand = make.partition(" ")[0]
     camera = model if model.lower().startswith(brand.lower()) else f"{brand} {model}".strip()
-    return camera, _time(_text(details.get(_TAKEN)) or changed, _text(details.get(_ZONE))), _position(gps)
+    return camera, exif_time(_text(details.get(_TAKEN)) or changed, _text(details.get(_ZONE))), exif_position(gps)
 
 
 def position(latitude: float, longitude: float, altitude: float | None) -> Position | None:
@@ -68,7 +68,7 @@ def _text(value: object) -> str:
     return value.partition("\0")[0].strip() if isinstance(value, str) else ""
 
 
-def _time(clock: str, zone: str) -> datetime | None:
+def exif_time(clock: str, zone: str) -> datetime | None:
     for text in (clock + zone, clock):
         try:
             return datetime.fromisoformat(text.replace(":", "-", 2))
@@ -77,7 +77,7 @@ def _time(clock: str, zone: str) -> datetime | None:
     return None
 
 
-def _position(gps: Mapping[int, Any]) -> Position | None:
+def exif_position(gps: Mapping[int, Any]) -> Position | None:
     def degrees(tag: int, negative: str) -> float:
         angle = sum(float(part) / 60**place for place, part in enumerate(gps[tag]))
         return -angle if _text(gps.get(tag - 1)) == negative else angle

@@ -143,10 +143,10 @@ def _exif(tags: "tifffile.TiffTags") -> dict[str, Any]:
             numbered[number] = value
     return {
         "camera": " ".join(str(tags.valueof(name, "")) for name in ("Make", "Model")).strip(),
-        "time": jpeg._time(
+        "time": jpeg.exif_time(
             str(details.get("DateTimeOriginal", "")), str(details.get("OffsetTimeOriginal", ""))
         ),
-        "position": jpeg._position(numbered),
+        "position": jpeg.exif_position(numbered),
     }
 
 
