@@ -4,14 +4,22 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.margin import split_margin
 from thermojax.imaging.pictures.matching import luma_chroma, match
 from thermojax.imaging.pictures.overlays import FOREIGN, find_overlays
-from thermojax.imaging.pictures.palettes import Range, Scale, check_range, colours, from_level, resample
-from thermojax.imaging.pictures.scale_bar import Box, find_bar, read_bar
+from thermojax.imaging.pictures.palettes import (
+    INVALID,
+    Range,
+    Scale,
+    check_range,
+    colours,
+    from_level,
+    resample,
+)
+from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar, read_bar
 from thermojax.imaging.thermogram import Thermogram, check_size
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
@@ -42,17 +50,20 @@ def invert(
     if bar is not None and palette is not None:
         raise InputError(f"{name}: give bar or palette, not both")
     rgb = load_picture(picture, name)
-    if bar is None and (ours := split_margin(rgb)):
+    if ours := split_margin(rgb) if bar is None else None:
         rgb, palette = ours[0], palette or ours[1]
     box, table = (None, colours(palette)) if palette else _bar_and_palette(rgb, bar, name)
     scale = scale or ("linear" if palette else "radiance")
 
     index, distance = match(rgb, table)
-    if (distance < FOREIGN).mean() < 0.25 and not palette:
-        raise InputError(
-            f"{name}: most of the picture is not in the colours of the bar at {tuple(box or ())}"
-        )
-    overlays = find_overlays(rgb, distance, box)
+    unexplained = (distance[::2, ::2] > FOREIGN) & (rgb[::2, ::2] != INVALID).any(axis=2)
+    if not ours and unexplained.mean() > 0.6:
+        origin = f"the bar at {tuple(box)}" if box else f"the {palette} palette"
+        raise InputError(f"{name}: most of the picture is not in the colours of {origin}")
+    # A lossless rendering needs no guesswork, however sharp its scene: only other colours are not data.
+    foreign = distance > 0.01
+    lossless = palette and (foreign & (distance < FOREIGN)).sum() <= 0.1 * (~foreign).sum()
+    overlays = foreign if lossless else find_overlays(rgb, distance, box)
 
     levels = np.linspace(0, 1, len(table))
     cold, hot = _end_colours(table, 0 if palette else 1.5)
@@ -63,6 +74,8 @@ def invert(
         f"Temperatures are estimated from colours, on a scale from {limits[0]:g} to {limits[1]:g} °C "
         f"taken as linear in {'°C' if scale == 'linear' else scale}."
     ]
+    if box:
+        notes.append(f"The palette was read from the bar at (left, top, right, bottom) = {tuple(box)}.")
     if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
         notes.append(
             f"{too_hot:,} pixels are at the top of the scale, and may be hotter than {limits[1]:g} °C."
@@ -82,7 +95,8 @@ def load_picture(picture: Picture, name: str = "picture") -> np.ndarray:
             raise InputError(f"{name}: cannot be read as a picture: {error}") from None
     if isinstance(picture, Image.Image):
         check_size(name, picture.height, picture.width)
-        picture = np.asarray(picture if picture.mode[0] in "IF" else picture.convert("RGB"))
+        upright = ImageOps.exif_transpose(picture)
+        picture = np.asarray(upright if upright.mode[0] in "IF" else upright.convert("RGB"))
     pixels = np.asarray(picture)
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
         raise InputError(f"{name}: must be 8-bit grey or RGB, not {pixels.dtype} of shape {pixels.shape}")
@@ -90,7 +104,7 @@ def load_picture(picture: Picture, name: str = "picture") -> np.ndarray:
     return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels[..., :3]
 
 
-def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[Box, np.ndarray]:
+def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[Rectangle, np.ndarray]:
     box = find_bar(rgb) if bar is None else _check_box(bar, rgb.shape, name)
     if box is None:
         raise InputError(
@@ -103,11 +117,11 @@ def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> t
     return box, table
 
 
-def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Box:
+def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Rectangle:
     try:
-        box = Box(*map(int, bar))
+        box = Rectangle(*map(int, bar))
     except (TypeError, ValueError, OverflowError):
-        box = Box(0, 0, 0, 0)
+        box = Rectangle(0, 0, 0, 0)
     if not (0 <= box.left < box.right <= shape[1] and 0 <= box.top < box.bottom <= shape[0]):
         raise InputError(
             f"{name}: bar must be (left, top, right, bottom) within {shape[1]} x {shape[0]} pixels, not {bar!r}"
@@ -118,5 +132,6 @@ def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Box:
 def _end_colours(table: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """Which entries cannot be told from the coldest, and from the hottest."""
     points = luma_chroma(table)
-    cold, hot = (np.linalg.norm(points - points[end], axis=1) <= tolerance for end in (0, -1))
+    cold = np.linalg.norm(points - points[0], axis=1) <= tolerance / 3
+    hot = np.linalg.norm(points - points[-1], axis=1) <= tolerance  # a missed peak is the worse mistake
     return np.logical_and.accumulate(cold), np.logical_and.accumulate(hot[::-1])[::-1]

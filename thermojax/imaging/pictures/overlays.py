@@ -5,52 +5,83 @@ from scipy import ndimage
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.matching import luma_chroma
-from thermojax.imaging.pictures.scale_bar import Box
+from thermojax.imaging.pictures.scale_bar import Rectangle
 from thermojax.imaging.thermogram import Thermogram
 
 FOREIGN = 16  # a colour this far from the palette is not JPEG damage, unless at an edge
 
 
-def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: Box | None = None) -> np.ndarray:
+def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: Rectangle | None = None) -> np.ndarray:
     """True on the bar, logos, text, markers and label plates. `distance` is each pixel's from the palette.
 
     Two things give an overlay away: colours that the palette lacks, and white or black strokes with edges
     sharper than the lens gives to the scene.
     """
     unit = max(1, round(min(distance.shape) / 240))  # overlays are drawn in proportion to the picture
-    colour = luma_chroma(rgb)
-    luma = np.ascontiguousarray(colour[..., 0])
-    brightness = luma.astype(np.uint8)
-    contrast = _dilate(brightness, 1) - _erode(brightness, 1)
-    sample = contrast[::3, ::3]
-    sharp = contrast > np.clip(4 * np.percentile(sample, 75), 55, 130)
-    neutral = np.abs(colour[..., 1]) + np.abs(colour[..., 2]) < 16
-    foreign = distance > FOREIGN + 2 * np.median(distance[::3, ::3])
-    strokes = sharp & neutral & ((contrast > 110) | (np.percentile(sample, 75) < 8) | (distance > 8))
-    seeds = strokes | foreign & (sharp | (_dilate(_erode(foreign, 1), 1)))
-    if bar:
-        seeds[bar.slices(4 * unit)] = False
-    mask = _dilate(_erode(_dilate(seeds, 3 * unit), 3 * unit) | seeds, 1 + unit // 2)
+    mask = _dilate(_ink(rgb, distance, unit, bar), 1 + unit // 2)
     labels, _ = ndimage.label(mask)
+    value = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]).astype(np.float32)
     for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
-        box, own = Box(columns.start, rows.start, columns.stop, rows.stop), labels[rows, columns] == label
+        box, own = (
+            Rectangle(columns.start, rows.start, columns.stop, rows.stop),
+            labels[rows, columns] == label,
+        )
         if max(own.shape) <= 8 + 2 * unit and distance[rows, columns].max() < 2.5 * FOREIGN:
             mask[rows, columns] &= ~own  # a small hot spot is sharp too, and must not be lost
-        elif own.mean() > 0.4 and (plate := _plate(luma, box, 14 * unit)):
+        elif own.mean() > 0.4 and (plate := _plate(value, box, 14 * unit)):
             mask[plate.slices(1)] = True
     if bar:
         mask[bar.slices(4 * unit)] = True
     return mask
 
 
-def _plate(luma: np.ndarray, text: Box, reach: int) -> Box | None:
+def _ink(rgb: np.ndarray, distance: np.ndarray, unit: int, bar: Rectangle | None) -> np.ndarray:
+    """The pixels that were drawn, and the gaps within words."""
+    colour = luma_chroma(rgb)
+    brightness = colour[..., 0].astype(np.uint8)
+    neutral = np.abs(colour[..., 1]) + np.abs(colour[..., 2]) < 16
+    radius = 1 + unit // 4
+    brightest, darkest = _dilate(brightness, radius), _erode(brightness, radius)
+    contrast = brightest - darkest
+    busy, noise = np.percentile(contrast[::3, ::3], 75), 2 * np.median(distance[::3, ::3])
+    # A drawn edge is complete within a pixel or two, where a steep flank of the scene goes on rising.
+    abrupt = contrast > np.float32(0.75) * (_dilate(brightest, radius) - _erode(darkest, radius))
+    sharp = abrupt & (contrast > np.clip(5 * busy, 55, 110))
+    strokes = sharp & neutral & ((contrast > 110) | (busy < 8) | (distance > 8))
+    strokes |= abrupt & (brightness > 230) & (contrast > np.clip(5 * busy, 40, 70))  # white on a bright scene
+    # At the scene's own edges JPEG mixes colours, the more so the steeper they are.
+    ink = strokes | sharp & (distance > FOREIGN + noise + np.float32(0.2) * contrast)
+    ink |= _open(distance > FOREIGN + noise, 1 + unit // 2)
+    if bar:
+        ink[bar.slices(4 * unit)] = False
+    # The insides of thick white letters, and dark plates, are told by what they touch.
+    ink |= _letters(neutral & (brightness > 215), strokes, 4 * unit)
+    ink |= _touching(_open(neutral & (brightness < 128) & (distance > 6 + noise), 2), _dilate(ink, 3))
+    return ink | _erode(_dilate(ink & neutral, 3 * unit), 3 * unit)
+
+
+def _letters(patches: np.ndarray, strokes: np.ndarray, radius: int) -> np.ndarray:
+    """The thin patches whose rim is mostly strokes. A hot object is broad, or fades to its surroundings."""
+    labels, count = ndimage.label(patches)
+    rim = patches & ~_erode(patches, 1)
+    drawn = np.bincount(labels[rim], strokes[rim] - 0.6, count + 1) > 0
+    drawn[labels[_erode(patches, radius)]] = False
+    return drawn.take(labels)
+
+
+def _touching(patches: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    labels, count = ndimage.label(patches)
+    return (np.bincount(labels[patches & seeds], minlength=count + 1) > 0).take(labels)
+
+
+def _plate(value: np.ndarray, text: Rectangle, reach: int) -> Rectangle | None:
     """The darkened rectangle that a label is written on, if there is one."""
     rows, columns = text.slices()
     outwards = [
-        luma[rows, text.left + 2 :: -1].T,
-        luma[text.top + 2 :: -1, columns],
-        luma[rows, max(text.right - 3, 0) :].T,
-        luma[max(text.bottom - 3, 0) :, columns],
+        value[rows, text.left + 2 :: -1].T,
+        value[text.top + 2 :: -1, columns],
+        value[rows, max(text.right - 3, 0) :].T,
+        value[max(text.bottom - 3, 0) :, columns],
     ]
     widths, found = [], 0
     for lines in outwards:
@@ -60,7 +91,9 @@ def _plate(luma: np.ndarray, text: Box, reach: int) -> Box | None:
         widths.append(int(brighter[0]) if brighter.size else len(lines) if len(lines) <= reach else 0)
     if found < 2:
         return None
-    return Box(text.left - widths[0], text.top - widths[1], text.right + widths[2], text.bottom + widths[3])
+    return Rectangle(
+        text.left - widths[0], text.top - widths[1], text.right + widths[2], text.bottom + widths[3]
+    )
 
 
 def _dilate(image: np.ndarray, radius: int, pick: np.ufunc = np.maximum) -> np.ndarray:
@@ -76,6 +109,10 @@ def _dilate(image: np.ndarray, radius: int, pick: np.ufunc = np.maximum) -> np.n
 
 def _erode(image: np.ndarray, radius: int) -> np.ndarray:
     return _dilate(image, radius, np.minimum)
+
+
+def _open(mask: np.ndarray, radius: int) -> np.ndarray:
+    return _dilate(_erode(mask, radius), radius)
 
 
 def inpaint(thermogram: Thermogram) -> Thermogram:

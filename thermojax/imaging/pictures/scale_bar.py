@@ -14,11 +14,11 @@ from thermojax.imaging.pictures.matching import luma_chroma
 
 EDGE = 14  # the least step, in any channel, at a bar's side
 MIN_LENGTH = 0.15  # of the picture's side
-MIN_SPAN = 90  # between a bar's two most different colours
+MIN_SPAN = 110  # between a bar's two most different colours
 MAX_UNEVENNESS = 7  # between its left and right
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     """Pixels, in Pillow's order: `right` and `bottom` are the first outside."""
 
     left: int
@@ -30,22 +30,22 @@ class Box(NamedTuple):
     def upright(self) -> bool:
         return self.bottom - self.top >= self.right - self.left
 
-    def transposed(self) -> "Box":
-        return Box(self.top, self.left, self.bottom, self.right)
+    def transposed(self) -> "Rectangle":
+        return Rectangle(self.top, self.left, self.bottom, self.right)
 
     def slices(self, margin: int = 0) -> tuple[slice, slice]:
         rows = slice(max(self.top - margin, 0), self.bottom + margin)
         return rows, slice(max(self.left - margin, 0), self.right + margin)
 
 
-def find_bar(rgb: np.ndarray) -> Box | None:
+def find_bar(rgb: np.ndarray) -> Rectangle | None:
     """The colours of the scale bar, without its outline, in a uint8 RGB picture."""
     found = list(_upright_bars(rgb))
     found += [(score, box.transposed()) for score, box in _upright_bars(rgb.transpose(1, 0, 2))]
     return max(found)[1] if found else None
 
 
-def read_bar(rgb: np.ndarray, box: Box) -> np.ndarray:
+def read_bar(rgb: np.ndarray, box: Rectangle) -> np.ndarray:
     """A bar's colours from cold to hot: from the bottom, or from the left."""
     strip = rgb[box.slices()]
     return _along(strip[::-1] if box.upright else strip.transpose(1, 0, 2))
@@ -57,19 +57,19 @@ def _along(strip: np.ndarray) -> np.ndarray:
     return strip[:, skip : strip.shape[1] - skip].mean(axis=1, dtype=np.float32)
 
 
-def _upright_bars(rgb: np.ndarray) -> Iterator[tuple[float, Box]]:
+def _upright_bars(rgb: np.ndarray) -> Iterator[tuple[float, Rectangle]]:
     rows, columns = rgb.shape[:2]
     shortest = max(24, int(MIN_LENGTH * rows))
     if rows < shortest or columns < 5:
         return
     x, top, bottom = _long_edges(rgb, shortest)
     for i in range(len(x)):
-        near = slice(*np.searchsorted(x, [x[i] + 3, x[i] + max(rows, columns) // 10]))
+        near = slice(*np.searchsorted(x, [x[i] + 5, x[i] + max(rows, columns) // 10]))
         tops, bottoms = np.maximum(top[i], top[near]), np.minimum(bottom[i], bottom[near])
         fits = bottoms - tops >= np.maximum(shortest, 3 * (x[near] - x[i]))
         # A farther edge would put the nearer ones inside the bar.
-        for sides in list(zip(tops[fits], x[near][fits], bottoms[fits], strict=True))[:3]:
-            if found := _as_bar(rgb, Box(int(x[i]), *map(int, sides))):
+        for sides in list(zip(tops[fits], x[near][fits], bottoms[fits], strict=True))[:5]:
+            if found := _as_bar(rgb, Rectangle(int(x[i]), *map(int, sides))):
                 yield found
 
 
@@ -91,7 +91,7 @@ def _long_edges(rgb: np.ndarray, shortest: int) -> tuple[np.ndarray, np.ndarray,
     return kept[line[long]] + 1, top[long] - shortest, bottom[long] - shortest
 
 
-def _as_bar(rgb: np.ndarray, between: Box) -> tuple[float, Box] | None:
+def _as_bar(rgb: np.ndarray, between: Rectangle) -> tuple[float, Rectangle] | None:
     """How like a bar the strip between two edges is, and its exact box."""
     left, top, right, bottom = between
     inset = (right - left) // 4
@@ -99,45 +99,70 @@ def _as_bar(rgb: np.ndarray, between: Box) -> tuple[float, Box] | None:
     if np.abs(luma_chroma(across)).sum() > 2 * MAX_UNEVENNESS * len(across):
         return None
     profile = luma_chroma(_along(rgb[:, left:right]))
-    if np.linalg.norm(np.ptp(profile[top:bottom], axis=0)) < MIN_SPAN:
+    if np.linalg.norm(np.ptp(profile[top:bottom], axis=0)) < MIN_SPAN / 3:
         return None
-    start, end = _ends(rgb, between, profile)
-    if end - start < max(24, 0.7 * (bottom - top)):
+    contrast = np.minimum(*(_side_contrast(rgb, x, max(3, inset)) for x in (left, right)))
+    start, end = _ends(profile, contrast, top, bottom)
+    if end - start < max(24, 0.5 * (bottom - top), 3 * (right - left)):
         return None
-    box = Box(left, start, right, end)
     colours = profile[np.linspace(start, end - 1, 24).astype(int)]
     apart = np.linalg.norm(colours[:, None] - colours, axis=2)
     steps = np.diagonal(apart, 1)
-    returns = (apart[np.triu_indices(24, 6)] < 8).mean()
-    if apart.max() < MIN_SPAN or returns > 0.08 or steps.max() > 0.3 * steps.sum():
+    travel = np.r_[0, steps.cumsum()]  # cameras stretch parts of a palette, and a pause is no return
+    returns = ((apart < 8) & (np.abs(travel[:, None] - travel) > 40)).mean()
+    if (
+        apart.max() < MIN_SPAN
+        or returns > 0.03
+        or steps.max() > 0.3 * steps.sum()
+        or np.mean(steps < 1) > 0.4
+    ):
         return None
-    luma = luma_chroma(rgb[start:end, max(left - 2, 0) : right + 2])[..., 0]
-    middle = profile[start:end, :1]
-    inside = luma[:, min(left, 2) :][:, inset : right - left - inset]
-    unevenness = np.abs(inside - middle).mean()
-    contrast = min(np.abs(side - middle).max(axis=1).mean() for side in (luma[:, :3], luma[:, -3:]))
-    roughness = np.abs(np.diff(middle[:, 0], 2)).mean()
-    if unevenness > MAX_UNEVENNESS or contrast < 20 + 8 * unevenness:
+    luma = profile[start:end, :1]
+    unevenness = np.abs(luma_chroma(rgb[start:end, left + inset : right - inset])[..., 0] - luma).mean()
+    roughness = np.abs(np.diff(luma, 2, axis=0)).mean()
+    standing_out = contrast[start:end].mean()
+    if unevenness > MAX_UNEVENNESS or standing_out < 15 + 8 * unevenness:
         return None
-    return float(apart.max() * (end - start) * contrast / (2 + unevenness + roughness)), box
+    score = apart.max() * (end - start) ** 2 * standing_out / (2 + unevenness + roughness)
+    return float(score), Rectangle(left, start, right, end)
 
 
-def _ends(rgb: np.ndarray, between: Box, profile: np.ndarray) -> tuple[int, int]:
-    """The first row of the bar and the first after it. `profile` is the strip's colour in every row."""
-    left, top, right, bottom = between
+def _side_contrast(rgb: np.ndarray, x: int, reach: int) -> np.ndarray:
+    """In each row, the largest step over two pixels near column x."""
+    band = rgb[:, np.arange(x - reach - 1, x + 3).clip(0, rgb.shape[1] - 1)].astype(np.int16)
+    return np.abs(band[:, 2:] - band[:, :-2]).reshape(len(band), -1).max(axis=1)
+
+
+def _ends(profile: np.ndarray, contrast: np.ndarray, top: int, bottom: int) -> tuple[int, int]:
+    """The bar's first row and the first after it, from the strip's colour and its sides' contrast by row."""
     step = np.linalg.norm(np.diff(profile, axis=0), axis=1)
     usual = np.sort(step[top : bottom - 1])[3 * (bottom - top) // 4]
-    # With no outline, a bar may fade into the scene: it has ended where it is like both of its sides.
-    sides = luma_chroma(rgb[:, [max(left - 2, 0), left - 1, right, min(right + 1, rgb.shape[1] - 1)]])
-    faded = np.abs(sides - profile[:, None]).reshape(len(profile), -1).max(axis=1) < 3
-    faded[top:bottom] = False
-    breaks = np.r_[0, np.flatnonzero((step > 10 + 3 * usual) | faded[1:] | faded[:-1]) + 1, len(profile)]
+    breaks = np.r_[0, np.flatnonzero(step > 12 + 3 * usual) + 1, len(profile)]
     longest = np.diff(np.clip(breaks, top, bottom)).argmax()
-    spare = (bottom - top) // 5
-    start, end = max(breaks[longest], top - spare), min(breaks[longest + 1], bottom + spare)
+    start, end = breaks[longest : longest + 2]
+    start, end = start or top, bottom if end == len(profile) else end  # no step: it ran on into the scene
+    # With no outline, a bar may fade into the scene. It has ended where it last stood out from it.
+    distinct = np.flatnonzero(ndimage.minimum_filter1d(contrast[start:end], 9) > 20)
+    if not distinct.size:
+        return 0, 0
+    faint = np.r_[-1, np.flatnonzero(contrast[start:end] < 8), end - start]
+    start, end = start + faint[faint < distinct[0]][-1] + 1, start + faint[faint > distinct[-1]][0]
+    tip = (end - start) // 8
+    first, last = start + tip, end - 1 - tip
+    start, end = first + 1 - _onward(profile[start : first + 1][::-1]), last + _onward(profile[last:end])
     # Resizing blends a row or two with the outline.
     for _ in range(2):
         if end - start > 16:
             start += step[start] > 4 + 2.5 * step[start + 2 : start + 7].mean()
             end -= step[end - 2] > 4 + 2.5 * step[end - 8 : end - 3].mean()
     return int(start), int(end)
+
+
+def _onward(colours: np.ndarray) -> int:
+    """How many colours go on away from the first. Those that turn back from black are past an outline."""
+    away = np.linalg.norm(colours - colours[0], axis=1)
+    back = np.flatnonzero(np.maximum.accumulate(away) - away > 8)
+    if not back.size or back[0] >= len(colours) - 2:  # the last rows ring from the step after them
+        return len(colours)
+    turn = int(away[: back[0]].argmax())
+    return turn + 1 if colours[turn, 0] < 25 else len(colours)
