@@ -1,8 +1,8 @@
 """Scale-bar inversion of real pictures, against the radiometric data in the same files.
 
 `invert` gets the pixels and the limits printed on the picture, and nothing else. Its thresholds were chosen
-by looking at bars and masks in all these folders, so none of them is strictly held out. The frames are by Petre Rodan
-(rodan/thpp), frkatona/ThermalImageFitter and ayfdeveloper/ReconocimientoImg.
+by looking at bars and masks in all these folders, so none of them is strictly held out.
+The frames are by Petre Rodan (rodan/thpp), frkatona/ThermalImageFitter and ayfdeveloper/ReconocimientoImg.
 """
 
 from pathlib import Path

@@ -124,7 +124,8 @@ def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Rectang
         box = Rectangle(0, 0, 0, 0)
     if not (0 <= box.left < box.right <= shape[1] and 0 <= box.top < box.bottom <= shape[0]):
         raise InputError(
-            f"{name}: bar must be (left, top, right, bottom) within {shape[1]} x {shape[0]} pixels, not {bar!r}"
+            f"{name}: bar must be (left, top, right, bottom) within {shape[1]} x {shape[0]} pixels, "
+            f"not {bar!r}"
         )
     return box
 

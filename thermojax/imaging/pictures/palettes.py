@@ -63,7 +63,7 @@ def check_range(range: Range | None, source: str = "picture") -> tuple[float, fl
 def to_level(temperature: np.ndarray, limits: Range, scale: Scale) -> np.ndarray:
     """The place of each temperature along the scale, from 0 to 1."""
     low, high = _signal(np.array(limits), scale)
-    return (_signal(np.clip(temperature, *limits), scale) - low) / (high - low)
+    return (_signal(np.clip(temperature, limits[0], limits[1]), scale) - low) / (high - low)
 
 
 def from_level(level: np.ndarray, limits: Range, scale: Scale) -> np.ndarray:
