@@ -163,6 +163,11 @@ def test_inpainting_restores_a_plane_and_needs_something_to_start_from():
         inpaint(Thermogram(np.full((3, 3), np.nan)))
 
 
+def test_a_real_sky_below_the_scale_is_invalid(real_data):
+    found = invert(real_data / "cameras" / "Thermographie_photovoltaique.jpg", (-5.5, 12.6))
+    assert found.valid[100:500, 620:700].mean() < 0.05
+
+
 def test_real_frames_match_their_radiometric_data(real_data):
     figures = score(real_data, "pcb")
     assert figures["refused"] == 0

@@ -66,7 +66,11 @@ def invert(
     overlays = foreign if lossless else find_overlays(rgb, distance, box)
 
     levels = np.linspace(0, 1, len(table))
-    cold, hot = _end_colours(table, 0 if palette else 1.5)
+    if lossless:
+        cold, hot = (table == table[0]).all(axis=1), (table == table[-1]).all(axis=1)
+    else:
+        counts = np.bincount(index[~overlays], minlength=len(table))
+        cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
     levels[cold], levels[hot] = 0, 1
     temperature = from_level(levels, limits, scale).astype(np.float32).take(index)
     temperature[overlays] = np.nan
@@ -130,9 +134,14 @@ def _check_box(bar: Sequence[int], shape: tuple[int, ...], name: str) -> Rectang
     return box
 
 
-def _end_colours(table: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which entries cannot be told from the coldest, and from the hottest."""
+def _clipped(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which entries of a palette stand for its first colour, given how many pixels matched each."""
     points = luma_chroma(table)
-    cold = np.linalg.norm(points - points[0], axis=1) <= tolerance / 3
-    hot = np.linalg.norm(points - points[-1], axis=1) <= tolerance  # a missed peak is the worse mistake
-    return np.logical_and.accumulate(cold), np.logical_and.accumulate(hot[::-1])[::-1]
+    # JPEG keeps a flat grey, but shifts the colours of a narrow bar. Then a clipped area, such as the sky,
+    # shows as a heap of pixels on one entry just short of the end.
+    grey = np.abs(points[:, 1:]).max() < 2
+    heap = int(counts[: len(table) // 32].argmax())
+    end = heap if not grey and counts[heap] > max(0.02 * counts.sum(), 3 * counts[:heap].sum()) else 0
+    alike = np.linalg.norm(points - points[end], axis=1) <= (0.5 if grey else 1.5)
+    alike[:end] = True
+    return np.logical_and.accumulate(alike)
