@@ -54,7 +54,11 @@ def exif(path: object, data: bytes) -> tuple[str, datetime | None, Position | No
         return "", None, None
     brand = make.partition(" ")[0]
     camera = model if model.lower().startswith(brand.lower()) else f"{brand} {model}".strip()
-    return camera, exif_time(_text(details.get(_TAKEN)) or changed, _text(details.get(_ZONE))), exif_position(gps)
+    return (
+        camera,
+        exif_time(_text(details.get(_TAKEN)) or changed, _text(details.get(_ZONE))),
+        exif_position(gps),
+    )
 
 
 def position(latitude: float, longitude: float, altitude: float | None) -> Position | None:
