@@ -1,3 +1,4 @@
+from . import dam as dam
 from . import imaging as imaging
 from . import pinn as pinn
 from .conduction.exact import Exact as Exact

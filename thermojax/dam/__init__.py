@@ -1,0 +1,5 @@
+"""Hollowing in dams: plan a survey, simulate it, find the voids and size them. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
