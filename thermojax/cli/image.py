@@ -111,13 +111,13 @@ def report(
     """
     with terminal.progress() as progress:
         from thermojax import imaging
-        from thermojax.imaging.workflows.batch import named
+        from thermojax.imaging.workflows.batch import for_batch, named
         from thermojax.imaging.workflows.findings import parse_reference
         from thermojax.imaging.workflows.inspection_report import headlines
 
         criteria = imaging.Criteria(
             ambient=ambient,
-            reference=None if reference is None else parse_reference(reference, reading),
+            reference=None if reference is None else parse_reference(reference, for_batch(reading, files)),
             bands=imaging.read_bands(bands) if bands else None,
             min_rise=min_rise,
             most=most,
@@ -127,7 +127,8 @@ def report(
             files, out, criteria=criteria, reading=reading, layout=layout, progress=progress
         )
     bases = " and ".join(done.criteria.tables())
-    advice = " (provisional: give --ambient or --reference)" if bases == "surroundings" else ""
+    provisional = " and each frame's cool level (provisional: give --ambient or --reference)"
+    advice = provisional if bases == "surroundings" else ""
     terminal.summarise(title, headlines(done) | {"Graded against": bases + advice}, out)
     if done.failures:
         raise InputError(named(done.failures))

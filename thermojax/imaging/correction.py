@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from thermojax.errors import InputError
+from thermojax.imaging.formats.units import check_measurable
 from thermojax.imaging.radiometry import LONG_WAVE, celsius_to_counts, counts_to_celsius
-from thermojax.imaging.settings import check, off_curve, still_true
+from thermojax.imaging.settings import check, doubts, off_curve, still_true
 from thermojax.imaging.thermogram import Calibration, Settings, Thermogram
 
 _GENERIC = (
     "The file has no calibration, so the new settings were applied with a generic long-wave model "
     f"(B = {LONG_WAVE.b:g} K). The camera's own software may differ."
 )
+_GIVEN = "The given {} setting,"
 _MAX_DJI_RUNS = 32
 
 
@@ -44,6 +46,9 @@ def correct(
     counts, calibration, old = signal(thermogram)
     inside = np.ones(thermogram.shape, bool) if region is None else _mask(thermogram, region)
     notes = still_true(thermogram.notes, changes if inside.all() else ())
+    if inside.all():
+        notes = tuple(note for note in notes if not note.startswith(tuple(map(_GIVEN.format, changes))))
+    notes += _doubts(changes, old)
     if not inside.all():
         changes = {name: np.where(inside, value, getattr(old, name)) for name, value in changes.items()}
     settings = old._replace(**changes)
@@ -58,6 +63,7 @@ def correct(
         if calibration is LONG_WAVE and _GENERIC not in notes:
             notes += (_GENERIC,)
         notes += off_curve(np.isnan(temperature) & np.isfinite(counts))
+    check_measurable(thermogram.name, temperature, "check the emissivity and the other settings given")
     # New settings cannot bring a saturated pixel into the sensor's range, nor take a good one out of it. Only
     # a pixel that had no temperature is judged anew.
     regained = (
@@ -70,9 +76,23 @@ def correct(
     )
 
 
+def _doubts(changes: dict[str, Any], old: Settings) -> tuple[str, ...]:
+    """A typed number gets the note that it would get in a file."""
+    numbers = {name: value for name, value in changes.items() if not np.ndim(value)}
+    window = Settings(window_transmission=np.min(old.window_transmission))
+    notes = (note.replace("The file's", "The given") for note in doubts(window._replace(**numbers)))
+    return tuple(note for note in notes if note.startswith(tuple(map(_GIVEN.format, numbers))))
+
+
 def signal(thermogram: Thermogram) -> tuple[np.ndarray, Calibration, Settings]:
     """A frame's counts, calibration and settings. A generic camera stands in for a missing calibration."""
     settings, counts = thermogram.settings, thermogram.counts
+    if settings is None and thermogram.format == "InfiRay IRG":
+        raise InputError(
+            f"{thermogram.name}: an IRG file states its emissivity and distance, but where it keeps the "
+            "reflected and air temperatures is not known, so other settings cannot be applied. Change them "
+            "in the camera's own software"
+        )
     if settings is None:
         raise InputError(
             f"{thermogram.name}: does not say which emissivity and surroundings its temperatures assume, so "

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Tone = Literal["info", "good", "warning", "serious", "bad"]
+_LABEL_SIZE = 0.055  # the room for a mark's label, as a share of the picture's longer side
 
 
 class Number(str):
@@ -51,10 +52,14 @@ class Mark(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """A plate's scale bar: RGB colours and labels, each evenly spaced from the bottom to the top."""
+    """A plate's scale bar: RGB colours and labels, each evenly spaced from the bottom to the top.
+
+    `unknown` is the colour of the pixels with no temperature, if the picture has any.
+    """
 
     colours: Sequence[Sequence[int]]
     labels: Sequence[str]
+    unknown: Sequence[int] | None = None
 
 
 @dataclass
@@ -125,9 +130,10 @@ class Page:
             title=title,
             source=_embedded(jpeg, "image/jpeg"),
             aspect=aspect,
-            colours=", ".join("#" + bytes(map(int, colour)).hex() for colour in scale.colours),
+            colours=", ".join(map(_hex, scale.colours)),
+            unknown=scale.unknown and _hex(scale.unknown),
             labels=scale.labels[::-1],
-            marks=marks,
+            marks=list(zip(marks, label_places(marks, aspect), strict=True)),
             facts=facts or {},
             anchor=anchor,
         )
@@ -152,6 +158,29 @@ class Page:
 
     def _add(self, kind: str, **content: Any) -> None:
         self.blocks.append({"kind": kind, **content})
+
+
+def label_places(marks: Sequence[Mark], aspect: float) -> list[tuple[float, float]]:
+    """The middle of each mark's label: the free place nearest one of its corners, inside the picture."""
+    wide, high = _LABEL_SIZE * max(1, 1 / aspect), _LABEL_SIZE * max(1, aspect)
+    places: list[tuple[float, float]] = []
+    for mark in marks:
+        right, bottom = mark.left + mark.width, mark.top + mark.height
+        choices = [
+            (min(max(x, wide / 2), 1 - wide / 2), min(max(y, high / 2), 1 - high / 2))
+            for away in (0.6, 1.7, 2.8, 3.9, 5.0)
+            for y in (mark.top - away * high, bottom + away * high)
+            for x in (mark.left - 0.6 * wide, right + 0.6 * wide)
+        ]
+        free = (
+            (x, y) for x, y in choices if all(abs(x - a) >= wide or abs(y - b) >= high for a, b in places)
+        )
+        places.append(next(free, choices[0]))
+    return places
+
+
+def _hex(colour: Sequence[int]) -> str:
+    return "#" + bytes(map(int, colour)).hex()
 
 
 def _embedded(content: bytes, media_type: str) -> str:

@@ -81,7 +81,6 @@ def test_every_way_of_saving(save, shape, dialect, decimals, unit, in_cells, axe
         [f"Row {row}" for row in numbered(ROWS)],
         ["Temperature (F)", *lines(VALUES * 1.8 + 32, cell="{:.3f}")],
         ["Units:,Kelvin", *lines(VALUES + 273.15)],
-        ["Reflected,68.0,°F", *lines(VALUES * 1.8 + 32, cell="{:.3f}")],
     ],
 )
 def test_exports(save, rows):
@@ -101,7 +100,7 @@ def test_frames(save):
 def test_unknown_pixels(save):
     frame = read(save([",1.5,NaN", "2.5,-9999,3.5", "#N/A,4.5,"]))
     np.testing.assert_array_equal(frame.valid, [[0, 1, 0], [1, 0, 1], [0, 1, 0]])
-    assert frame.notes == ("5 of the cells hold no temperature",)
+    assert frame.notes[1:] == ("5 of the cells hold no temperature",)
 
 
 def test_options(save):
@@ -142,6 +141,53 @@ def test_options(save):
 def test_refused(save, rows, cause):
     with pytest.raises(InputError, match=cause):
         read(save(rows))
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("Temp F", "TempF", "Temperature_F", "temp_degF", "TemperatureUnit,F", "Scale: F", "Einheit;F"),
+        *("Temperatur in Grad F", "Temp. (oF)", "Temp (*F)", "Temperatures in °F from IR_0012.jpg"),
+        r"C:\data\IR1.is2 (°F)",
+    ],
+)
+def test_a_title_that_states_fahrenheit(save, title):
+    frame = read(save([title, *lines(VALUES * 1.8 + 32, cell="{:.3f}")]))
+    np.testing.assert_allclose(frame.temperature, VALUES, atol=1e-4)
+    assert "Converted from °F" in frame.notes[0]
+
+
+@pytest.mark.parametrize(
+    "title",
+    ["Panel (F)", "Hotspot in F", "Fuse in F block north", "Ambient,68 °F", "Limit (°F),68", "Unit F"],
+)
+def test_a_doubtful_title_needs_the_unit(save, title):
+    with pytest.raises(InputError, match=r"line 1.*give --unit"):
+        read(save([title, *ROWS]))
+    np.testing.assert_allclose(read(save([title, *ROWS]), unit="C").temperature, VALUES, atol=1e-4)
+    assert read(save([title, "Temperatures in °C", *ROWS])).notes == ()
+
+
+def test_an_assumed_unit_is_noted(save):
+    assert "°C was assumed" in read(save(["Temp of wall", *ROWS])).notes[0]
+
+
+@pytest.mark.parametrize("low, high", [(1, 254), (40, 374)])
+def test_whole_numbers_of_a_wide_span_need_a_unit_or_scale(save, low, high):
+    path = save(lines(np.linspace(low, high, 99).reshape(11, 9), cell="{:.0f}"))
+    with pytest.raises(InputError, match=r"whole numbers.*--unit.*--scale"):
+        read(path)
+    assert read(path, unit="C").temperature.max() == high
+    assert read(path, scale=0.1).temperature.max() == pytest.approx(high / 10)
+
+
+def test_cut_in_the_last_number_when_zeros_are_dropped(save):
+    rows = lines((VALUES / 20 + 16.7).round(3), cell="{:g}")
+    start = rows.pop().rpartition(",")[0]
+    for end in ("", "1", "17", "17."):
+        with pytest.raises(InputError, match="cut short"):
+            read(save([*rows, f"{start},{end}"], end=""))
+    assert read(save([*rows, f"{start},17.8"], end="")).temperature[-1, -1] == pytest.approx(17.8)
 
 
 def test_utf16_is_told_how_to_be_saved(save):

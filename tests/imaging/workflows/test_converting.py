@@ -94,3 +94,49 @@ def test_range_colours_a_picture_and_leaves_temperatures(scene, tmp_path):
         imaging.convert_files(file, tmp_path / name, reading=reading, palette="grey")
     assert np.array_equal(np.load(tmp_path / "b.npy"), np.load(file))
     assert np.asarray(Image.open(tmp_path / "b.png"))[[0, 40], [0, 30], 0] == pytest.approx([128, 255], abs=1)
+
+
+def test_a_batch_s_scale_is_for_its_integers(scene, tmp_path):
+    floats, reading = scene("in/a.npy", level=20.5), imaging.Reading(scale=0.04, unit="K")
+    np.save(tmp_path / "in/b.npy", np.full((9, 9), 7500, np.uint16))
+    np.savetxt(tmp_path / "in/c.csv", np.full((9, 9), 70.7), "%.1f", ",", header="Temp F", comments="")
+    done = imaging.convert_files(floats.parent, tmp_path / "out", format="npy", reading=reading)
+    assert [np.load(c.outputs[0]).mean() for c in done.converted] == pytest.approx([20.5, 26.85, 21.5])
+    images = imaging.inspect_files(floats.parent, reading=reading).results()["images"]
+    assert [image["mean_c"] for image in images] == pytest.approx([20.5, 26.85, 21.5])
+    for file, cause in ((floats, "about -272 °C"), (scene("cold.npy", level=-5.5), "no pixel")):
+        with pytest.raises(InputError, match=cause):
+            imaging.convert_files(file, tmp_path / "x.npy", reading=reading)
+
+
+def test_a_derived_name_replaces_only_an_earlier_output_beside_its_input(scene, tmp_path):
+    file, table = scene("a.npy"), tmp_path / "a.csv"
+    for _ in range(2):
+        imaging.convert_files(file, tmp_path, format="csv")
+    table.write_text("the vendor's")
+    with pytest.raises(InputError, match="not known as an earlier output"):
+        imaging.convert_files(file, tmp_path, format="csv")
+    assert table.read_text() == "the vendor's"
+    imaging.convert_files(file, table)
+    assert imaging.read(table).shape == (96, 128)
+
+
+def test_frames_of_two_recordings_are_not_mixed(tmp_path):
+    for count in (2, 3):
+        np.save(tmp_path / f"{count}.npy", np.full((count, 8, 8), count, float))
+        imaging.convert_files(tmp_path / f"{count}.npy", tmp_path / "st/s.csv")
+    with pytest.raises(InputError, match="another recording"):
+        imaging.convert_files(tmp_path / "2.npy", tmp_path / "st/s.csv")
+    assert {imaging.read(file).temperature.max() for file in (tmp_path / "st").iterdir()} == {3}
+
+
+def test_earlier_outputs_are_not_taken_for_inputs(scene, tmp_path):
+    for level in (20, 30, 40):
+        scene("a.npy", (30, 40, 9), level=level)
+        imaging.convert_files(tmp_path, tmp_path)
+        imaging.convert_files(tmp_path, tmp_path / f"c{level}", format="csv")
+        done = imaging.inspect_files(tmp_path, tmp_path / f"r{level}")
+        assert [file.file.name for file in done.files] == ["a.npy"]
+    assert [file.name for file in tmp_path.rglob("*.tiff")] == ["a.tiff"]
+    assert imaging.read(tmp_path / "a.tiff").temperature.min() == 40
+    assert len(imaging.inspect_files(tmp_path / "c40").images) == 1

@@ -92,3 +92,22 @@ def test_a_real_fault_outranks_its_repair(real_data):
     assert done.images[0].file.name == "IR_6357.jpg"
     assert done.images[0].findings[0].peak_c > 90
     assert done.images[0].findings[0].rank > done.images[1].findings[0].rank
+
+
+def test_with_no_ambient_the_frame_s_cool_level_counts_too(real_data):
+    done = imaging.inspect_files([real_data / "pcb" / f"IR_{number}.jpg" for number in (6349, 6357)])
+    worst = done.images[0].findings[0]
+    assert (done.images[0].file.name, worst.basis, worst.rank) == ("IR_6357.jpg", "cool level", 4)
+    assert imaging.findings(imaging.read(real_data / "cameras/example.irg"))[0].rank == 3
+
+
+@pytest.mark.parametrize(("behind", "level", "rises"), [(26, 49, [23]), (-30, 20, []), (-40, -5, [])])
+def test_a_large_warm_object_is_a_finding_but_not_against_the_sky(behind, level, rises):
+    frame = np.full((96, 128), float(behind))
+    frame[10:, 40:80] = level
+    assert [finding.rise_k for finding in imaging.findings(imaging.Thermogram(frame))] == rises
+
+
+def test_the_highest_temperature_agrees_with_a_clipped_peak(real_data):
+    (image,) = imaging.inspect_files(real_data / "pairs/c3x/FLIR2191.jpg").results()["images"]
+    assert (image["max_c"], image["max_clipped"]) == (image["findings"][0]["peak_c"], True)

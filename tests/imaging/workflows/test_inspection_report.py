@@ -6,10 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+from itertools import combinations
 
+import numpy as np
 import pytest
 
 from thermojax import imaging
+from thermojax.report.page import Mark, label_places
 
 NAME, NOTES = "<img src=x> & 'co'.npy", "<b>410 A</b>\n{{ 7*7 }}"
 SURVEY = """<script>onload = () => {
@@ -76,3 +79,19 @@ def test_it_prints_with_its_pictures(chromium, report, tmp_path):
     pdf = (tmp_path / "report.pdf").read_bytes()
     assert len(re.findall(rb"/Type /Page\b", pdf)) in (2, 3)
     assert pdf.count(b"/DCTDecode") == 2
+
+
+@pytest.mark.parametrize("corner", [0, 0.5, 0.95])
+def test_labels_of_close_marks_stay_apart_and_inside(corner):
+    places = np.array(label_places([Mark(str(n), corner + n / 100, corner, 0.01, 0.01) for n in range(4)], 1))
+    assert all(np.abs(a - b).max() >= 0.05 for a, b in combinations(places, 2))
+    assert np.abs(places - 0.5).max() < 0.48
+
+
+def test_masks_have_a_legend_and_tiles_say_what_they_count(report, scene, tmp_path):
+    text = report.read_text("utf-8")
+    assert "Findings: major discrepancy" in text
+    assert "Masked" not in text
+    np.save(file := scene("holed.npy"), np.where(np.eye(20), np.nan, 20.5))
+    imaging.inspect_files(file, report.parent)
+    assert "Masked" in report.read_text("utf-8")

@@ -27,23 +27,18 @@ from thermojax.files.cells import decimal_mark, is_missing, to_number
 from thermojax.files.layout import find_separator
 from thermojax.files.tables import read_text
 from thermojax.imaging.formats import Options
-from thermojax.imaging.formats.units import to_celsius, unit_named
+from thermojax.imaging.formats.titles import units_in
+from thermojax.imaging.formats.units import IntegerScale, all_whole, to_celsius, unit_named
 from thermojax.imaging.thermogram import Thermogram, check_size
 
 MAX_LINES = 500_000
 MANY = 8  # cells or rows: a pattern in fewer may be chance
 MOSTLY = 0.75
+MOST_WHOLE_DEGREES = 150  # whole numbers above this are more often grey levels or tenths of a degree
 
 _DEGREE = r"(?:[°º˚\ufffd]+ ?|\bdeg(?:rees?)?\.? ?)"
 _SIGNS = str.maketrans({"℃": "°C", "℉": "°F"})
 _CELL_UNIT = re.compile(rf"(?<=\d)[ \xa0\u202f]?(?:{_DEGREE}?([CFK])\b|°)")
-_TITLE_UNIT = re.compile(
-    rf"(?P<value>\d\W*)?(?:{_DEGREE}(?P<a>[cfk])\b|(?P<b>celsius|fahrenheit))"
-    r"|(?:\b(?:in|units?|temperatures?)\b\W+|^)(?P<c>[cfk]|kelvin)s?\b(?![:/\w-]| \w{2,}$)"
-    r"|[(\[](?P<d>[cfk]|kelvin)[)\]]",
-    re.IGNORECASE,
-)
-_FILE_NAME = re.compile(r"\\|\.[a-z]\w{2,3}$", re.IGNORECASE)
 _FRAME = re.compile(r"frame[ _#:]*\d+\b.*", re.IGNORECASE)
 _INDEX = re.compile(r"(?:(?:[xyrcv]|row|col|column|line)[ _.=]?)?(\d{1,6})", re.IGNORECASE)
 
@@ -80,7 +75,9 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
             f"{path}, line {blocks[-1][0].number}: the frame has no rows; is the file cut short?"
         )
     sheet.check_ending()
-    stated = sheet.unit(options)
+    passed_over = isinstance(options.scale, IntegerScale) and not all(map(all_whole, matrices))
+    given = None if passed_over else options.unit
+    stated = sheet.unit(given)
     thermograms = []
     for number, values in enumerate(matrices, 1):
         if values.shape != matrices[0].shape:
@@ -90,9 +87,13 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
             )
         if sheet.separator == "," and not options.unit:
             _check_not_split(path, values)
-        celsius = to_celsius(path, values, options, stated)
-        unknown = np.isnan(celsius).sum()
-        notes = (f"{unknown:,} of the cells hold no temperature",) if unknown else ()
+        celsius, notes = to_celsius(path, values, options, stated)
+        if not (stated or given):
+            notes += ("The file names no unit for its matrix, so °C was assumed.",)
+            if options.scale is None:
+                _check_not_levels(path, celsius)
+        if unknown := np.isnan(celsius).sum():
+            notes += (f"{unknown:,} of the cells hold no temperature",)
         thermograms.append(Thermogram(celsius, source=str(path), format="CSV", notes=notes))
     return thermograms
 
@@ -276,33 +277,52 @@ class Sheet:
             return
         cells = [cell for line in self.lines[-3:] for cell in self.cells(line.text)[1:]]
         *others, last = (len(re.sub(r"^[^.,]*", "", cell.strip())) for cell in cells or [""])
-        if len(others) >= MANY and last < min(others) == max(others) and not cells[-1].strip().isalpha():
+        fewer_decimals = len(others) >= MANY and last < min(others) == max(others)
+        if (fewer_decimals or self._ends_astray(cells)) and not cells[-1].strip().isalpha():
             raise InputError(
                 f"{self.path}, line {self.unfinished}: ends in {cells[-1]!r}, as if cut short; "
                 "if the file is whole, end the line"
             )
 
-    def unit(self, options: Options) -> str | None:
-        """The unit in the cells, or else in a title, or else of the temperatures in a parameter block."""
+    def _ends_astray(self, cells: list[str]) -> bool:
+        """Where trailing zeros are dropped, a short cell is suspect only if it is unlike its neighbours."""
+        if len(self.lines) < 2 or len(cells) < MANY:
+            return False
+        above, line = self.lines[-2:]
+        if not line.width == above.width == len(above.values) > 2:
+            return False
+        if len(cells[-1].strip()) >= np.median([len(cell.strip()) for cell in cells]):
+            return False
+        if len(line.values) < line.width or np.isnan(line.values[-1]):
+            return bool(np.isfinite(above.values[-1]))
+        steps = np.abs(np.diff(above.values[-2 * MANY :]))
+        if not (steps := steps[np.isfinite(steps)]).size:
+            return False
+        gap = np.fmin(abs(line.values[-1] - line.values[-2]), abs(line.values[-1] - above.values[-1]))
+        return bool(gap > max(4 * np.median(steps), 0.2))
+
+    def unit(self, given: str | None) -> str | None:
+        """The unit in the cells, or else in a title. A title that may mean °F needs the user's word."""
         in_cells: set[str] = set()
         in_titles: set[str] = set()
-        in_parameters: set[str] = set()
+        doubtful = None
         for line in self.lines:
             if not self.is_row(line):
-                cells = [cell.strip() for cell in self.cells(line.text.translate(_SIGNS))]
-                title = " ".join(cell for cell in cells if not _FILE_NAME.search(cell)).strip()
-                for found in _TITLE_UNIT.finditer(title):
-                    name = found["a"] or found["b"] or found["c"] or found["d"]
-                    (in_parameters if found["value"] else in_titles).add(name)
+                clear, doubt = units_in(line.text.translate(_SIGNS))
+                in_titles |= clear
+                doubtful = doubtful or (line if doubt else None)
             elif not line.text.isascii() or any(letter in line.text for letter in "CFK"):
                 in_cells.update(filter(None, _CELL_UNIT.findall(line.text.translate(_SIGNS))))
-        units = sorted(set(map(unit_named, in_cells or in_titles or in_parameters)))
-        if len(units) > 1 and (in_cells or not options.unit):
-            fix = "" if in_cells else "; say which the matrix is in with --unit"
+        units = sorted(set(map(unit_named, in_cells or in_titles)))
+        if len(units) > 1 and (in_cells or not given):
+            fix = "" if in_cells else "; give --unit to say which the matrix is in"
             raise InputError(f"{self.path}: names both {units[0]} and {units[1]}{fix}")
-        # A parameter's unit is only a hint of the matrix's, so the user's word goes before it.
-        certain = len(units) == 1 and (in_cells or in_titles or not options.unit)
-        return units[0] if certain else None
+        if doubtful and not units and not given:
+            raise InputError(
+                f"{self.path}, line {doubtful.number}: {doubtful.text.strip()[:60]!r} may or may not mean "
+                "that the matrix is in °F; give --unit F or --unit C"
+            )
+        return units[0] if len(units) == 1 else None
 
 
 def _sample(texts: list[str]) -> list[str]:
@@ -328,6 +348,15 @@ def _unlike_temperatures(indices: list[int], beside: np.ndarray) -> bool:
     if (beside != beside.round()).any():
         return from_start or long
     return from_start and long and bool((np.diff(beside) != 1).any())
+
+
+def _check_not_levels(path: Path, celsius: np.ndarray) -> None:
+    low, high = np.nanmin(celsius), np.nanmax(celsius)
+    if high > MOST_WHOLE_DEGREES and all_whole(celsius):
+        raise InputError(
+            f"{path}: holds only whole numbers, from {low:g} to {high:g}, which may be a picture's grey "
+            "levels or tenths of a degree; give --unit if they are whole degrees, or else --scale"
+        )
 
 
 def _check_not_split(path: Path, values: np.ndarray) -> None:

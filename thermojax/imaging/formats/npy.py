@@ -21,7 +21,8 @@ def recognise(path: Path, head: bytes) -> bool:
 def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     def frame(index: int) -> Thermogram:
         # Mapped anew each time, so that the frames already read do not stay in memory.
-        return Thermogram(to_celsius(path, _mapped(path)[index], options), source=str(path), format="NPY")
+        celsius, notes = to_celsius(path, _mapped(path)[index], options)
+        return Thermogram(celsius, source=str(path), format="NPY", notes=notes)
 
     return Frames(frame, range(len(_mapped(path))))
 

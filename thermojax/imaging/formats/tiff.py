@@ -125,8 +125,8 @@ def _frame(path: Path, offset: int, options: Options) -> Thermogram:
         with np.errstate(over="ignore", invalid="ignore"):
             unknown = values == float(page.tags.valueof(NO_DATA_TAG, "nan").replace(",", "."))
             unknown |= alpha[0] == 0 if alpha else False
-        celsius = to_celsius(path, np.ma.masked_array(values, unknown), options)
-        return Thermogram(celsius, source=str(path), format="TIFF", **_exif(page.tags))
+        celsius, notes = to_celsius(path, np.ma.masked_array(values, unknown), options)
+        return Thermogram(celsius, source=str(path), format="TIFF", notes=notes, **_exif(page.tags))
 
 
 def _exif(tags: "tifffile.TiffTags") -> dict[str, Any]:

@@ -11,8 +11,17 @@ from thermojax.imaging.thermogram import ABSOLUTE_ZERO
 UNITS = {"c": "°C", "celsius": "°C", "f": "°F", "fahrenheit": "°F", "k": "K", "kelvin": "K"}
 # °C. Most of a frame is never outside these, and is seldom wholly above what a cold sky reads in kelvin.
 COLDEST, HOTTEST, COLD_SKY_IN_KELVIN = -150.0, 3500.0, 180.0
+BEYOND_ANY_CAMERA = -200.0
 
 _SCALE_EXAMPLE = "for 0.04 K a count, --scale 0.04 --unit K (in Python, scale=0.04, unit='K')"
+
+
+class IntegerScale(float):
+    """A scale given for a batch. With its offset and unit, it passes over files that are not integers."""
+
+
+def all_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or not (np.abs(np.ma.filled(np.modf(values)[0], 0)) > 0).any()
 
 
 def unit_named(name: str) -> str:
@@ -30,12 +39,18 @@ def known(celsius: np.ndarray) -> np.ndarray:
     return celsius
 
 
-def to_celsius(source: object, values: np.ndarray, options: Options, stated: str | None = None) -> np.ndarray:
+def to_celsius(
+    source: object, values: np.ndarray, options: Options, stated: str | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """`values * scale + offset` is a temperature in `options.unit`, or the unit the file `stated`, or °C.
 
     Integers need a scale. Masked values and those not `known` become NaN.
-    Numbers that look like kelvin or like counts are refused, never taken for °C.
+    Numbers that look like kelvin or like counts are refused, never taken for °C. The notes say what was done.
     """
+    notes: tuple[str, ...] = ()
+    if isinstance(options.scale, IntegerScale) and not all_whole(values):
+        options = options._replace(scale=None, offset=None, unit=None)
+        notes = ("The file does not hold integers, so the batch's scale and unit were not applied.",)
     given = unit_named(options.unit) if options.unit else None
     if given and stated and given != stated:
         raise InputError(f"{source}: says that it is in {stated}, but the unit given is {given}")
@@ -54,11 +69,29 @@ def to_celsius(source: object, values: np.ndarray, options: Options, stated: str
     with np.errstate(over="ignore", invalid="ignore"):
         celsius = known(values if (scale, offset) == (1, 0) else np.asarray(values, float) * scale + offset)
     celsius[np.ma.getmask(values)] = np.nan
-    _check_plausible(source, celsius, unit, bool(given))
-    return celsius
+    try:
+        _check_plausible(source, celsius, unit, bool(given))
+    except InputError as error:
+        if not notes:
+            raise
+        raise InputError(f"{error}. A batch's scale is for integers, so read this file on its own") from None
+    if unit in ("K", "°F"):
+        notes += (f"Converted from {unit}, {'the unit given' if given else 'which the file names'}.",)
+    return celsius, notes
+
+
+def check_measurable(source: object, celsius: np.ndarray, advice: str) -> None:
+    """Refuse a frame that no camera can have seen, whatever the user says of it."""
+    finite = np.isfinite(celsius)
+    if not finite.any():
+        raise InputError(f"{source}: no pixel would have a temperature; {advice}")
+    if 2 * np.count_nonzero(celsius < BEYOND_ANY_CAMERA) > np.count_nonzero(finite):
+        middle = np.median(celsius[finite])
+        raise InputError(f"{source}: would be about {middle:.0f} °C, which no camera reads; {advice}")
 
 
 def _check_plausible(source: object, celsius: np.ndarray, unit: str | None, given: bool) -> None:
+    check_measurable(source, celsius, "check the file, its scale and its unit")
     step = max(1, math.isqrt(celsius.size) // 128)
     sample = celsius[::step, ::step]
     # Mosaics are often padded with zeros.

@@ -5,12 +5,16 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.formats.units import IntegerScale
+from thermojax.imaging.workflows.ledger import own_outputs
+from thermojax.imaging.workflows.options import Reading
 
 T = TypeVar("T")
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
@@ -38,37 +42,66 @@ def listed(inputs: Inputs) -> list[Path]:
     return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
 
 
+def is_batch(given: Sequence[Path]) -> bool:
+    """Whether these are several files, a folder or a pattern."""
+    patterns = (path for path in given if not os.path.lexists(path) and set(str(path)) & set("*?"))
+    return len(given) > 1 or any(map(os.path.isdir, given)) or any(patterns)
+
+
+def for_batch(reading: Reading, given: Sequence[Path]) -> Reading:
+    """A batch may mix counts with temperatures, so its scale is kept for the integers."""
+    if reading.scale is None or not is_batch(given):
+        return reading
+    return replace(reading, scale=IntegerScale(reading.scale))
+
+
 def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
     """The files named, and those of each folder or pattern in order of name, each once.
 
-    Subfolders are searched too, except hidden ones and `skip`, which is where the results go.
+    Subfolders are searched too, except hidden ones and `skip`, which is where the results go. A folder's
+    findings tables are passed over, and so are files converted from another of the files found.
     """
     skipped = None if skip is None else os.path.realpath(skip)
     found: dict[Path, Path] = {}
-    for path in listed(inputs):
+    sources: dict[Path, Path] = {}
+    for path in (given := listed(inputs)):
         # Not every shell expands a pattern. A name that matches nothing is kept, to fail when it is read.
         matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path)))  # noqa: PTH207
         for match in map(Path, matches or [str(path)]):
-            files = list(_walk(match, skipped)) if os.path.isdir(match) else [match]  # noqa: PTH112
+            files = list(_walk(match, skipped, sources)) if os.path.isdir(match) else [match]  # noqa: PTH112
             if not files:
                 raise InputError(f"{match}: the folder has no file that ends in {', '.join(SUFFIXES)}")
             for file in files:
                 found.setdefault(file.absolute(), file)
     if not found:
         raise InputError("give at least one file or folder")
-    return list(found.values())
+    originals = {Path(os.path.realpath(file)) for file in found} if sources else set()
+    typed = {path.absolute() for path in given}
+    return [file for key, file in found.items() if key in typed or sources.get(key) not in originals]
 
 
-def _walk(top: Path, skipped: str | None) -> Iterator[Path]:
+def _walk(top: Path, skipped: str | None, sources: dict[Path, Path]) -> Iterator[Path]:
+    """The files under `top`. Those that `convert` wrote are also entered in `sources`."""
+
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be listed: {error.strerror}")
 
     for folder, folders, names in os.walk(top, onerror=refuse):
         here = Path(folder)
         folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(here / f) != skipped)
-        yield from (
-            here / name for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES)
-        )
+        sources.update({(here / name).absolute(): source for name, source in own_outputs(here).items()})
+        files = (here / name for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
+        yield from (file for file in files if not _is_findings(file))
+
+
+def _is_findings(file: Path) -> bool:
+    if file.name != "findings.csv":
+        return False
+    try:
+        with file.open("rb") as table:
+            return b"file,spot,severity," in table.read(32)
+    except OSError:
+        return False  # reading it will name the cause
 
 
 def distinct_stems(files: Sequence[Path]) -> list[str]:

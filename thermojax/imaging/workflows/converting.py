@@ -1,6 +1,7 @@
 """`thermojax image convert`: files and folders as temperatures in another format."""
 
-import os
+import glob
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,18 @@ from typing import Any, NamedTuple
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows import stacks
-from thermojax.imaging.workflows.batch import Failure, Inputs, Progress, each_file, find_files, listed, named
+from thermojax.imaging.workflows import ledger, stacks
+from thermojax.imaging.workflows.batch import (
+    Failure,
+    Inputs,
+    Progress,
+    each_file,
+    find_files,
+    for_batch,
+    is_batch,
+    listed,
+    named,
+)
 from thermojax.imaging.workflows.destinations import destinations, output_pattern
 from thermojax.imaging.workflows.options import Reading
 from thermojax.imaging.writing import write
@@ -60,10 +71,12 @@ def convert_files(
     """Write each input as `imaging.write` does. `out` is a file, a folder, or a pattern such as "DIR/*.csv".
 
     A sequence becomes one stack in TIFF and NPY, and a numbered file for each frame in CSV and PNG. No input
-    is ever overwritten. A bad file is listed in `failures`; if there is no good one, `InputError` is raised.
+    is ever overwritten, nor a file beside one that was not named. A bad file is listed in `failures`; if
+    there is no good one, `InputError` is raised.
     """
-    given, reading = listed(inputs), reading or Reading()
-    pattern = output_pattern(out, format, batch=len(given) > 1 or any(map(_stands_for_many, given)))
+    given = listed(inputs)
+    reading = for_batch(reading or Reading(), given)
+    pattern = output_pattern(out, format, batch=is_batch(given))
     files = find_files(given, skip=pattern.parent)
     targets = destinations(files, pattern)
     picture = {"palette": palette, "range": reading.range} if pattern.suffix.lower() == ".png" else {}
@@ -73,12 +86,20 @@ def convert_files(
         colours(palette)  # an unknown palette is no fault of any one file
     originals = {identity: file for file in files if (identity := _identity(file))}
     planned = {target.name.casefold() for target in targets.values()}
+    folder = pattern.parent
+    beside = _identity(folder) in {_identity(parent) for parent in {file.parent for file in files}}
+    own = ledger.own_outputs(folder)
 
     def check(file: Path, output: Path) -> None:
         if original := originals.get(_identity(output) or ()):
             raise InputError(f"{file}: its output would overwrite the input {original}; choose another --out")
         if output != targets[file] and output.name.casefold() in planned:
             raise InputError(f"{file}: one of its frames would overwrite {output}; convert it on its own")
+        if beside and output != pattern and output.name not in own and _identity(output):
+            raise InputError(
+                f"{file}: its output would overwrite {output}, which is not known as an earlier output; "
+                "choose another --out, or name that file in full to replace it"
+            )
 
     def convert(file: Path) -> Converted:
         return _convert(file, targets[file], reading, picture, check, progress if len(files) == 1 else None)
@@ -90,7 +111,12 @@ def convert_files(
     failures = [result for result in results if isinstance(result, Failure)]
     if len(failures) == len(files):
         raise InputError(named(failures))
-    return Conversion([result for result in results if isinstance(result, Converted)], failures)
+    converted = [result for result in results if isinstance(result, Converted)]
+    derived = {output.name: one.file for one in converted for output in one.outputs if output != pattern}
+    # Only outputs that lie among the inputs can be mistaken for them.
+    if derived and (beside or any(folder.resolve().is_relative_to(path.resolve()) for path in given)):
+        ledger.record(folder, derived)
+    return Conversion(converted, failures)
 
 
 def _convert(
@@ -117,6 +143,7 @@ def _convert(
     if count > 1 and not stack:
         digits = max(4, len(str(count - 1)))
         outputs = [target.with_stem(f"{target.stem}_frame{number:0{digits}}") for number in range(count)]
+        _check_no_other_frames(file, target, outputs)
     for output in outputs:
         check(file, output)
     with atomic_folder(target.parent) as folder:
@@ -131,8 +158,16 @@ def _convert(
     return Converted(file, outputs, count, list(notes)[:_MOST_NOTES])
 
 
-def _stands_for_many(path: Path) -> bool:
-    return os.path.isdir(path) or (not os.path.lexists(path) and any(mark in str(path) for mark in "*?"))  # noqa: PTH112
+def _check_no_other_frames(file: Path, target: Path, outputs: list[Path]) -> None:
+    """Frames that these outputs would not replace would pass for the end of this recording."""
+    start = f"{target.stem}_frame"
+    alike = target.parent.glob(f"{glob.escape(start)}*{target.suffix}")
+    numbered = {path for path in alike if re.fullmatch(r"\d{4,}", path.stem.removeprefix(start))}
+    if others := sorted(numbered - set(outputs)):
+        raise InputError(
+            f"{file}: its {len(outputs):,} frames would be mixed with {len(others):,} of another recording, "
+            f"from {others[0]} on; remove those or choose another --out"
+        )
 
 
 def _identity(path: Path) -> tuple[int, ...] | None:

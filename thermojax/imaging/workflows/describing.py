@@ -31,10 +31,11 @@ def describe_file(path: PathLike, reading: Reading | None = None) -> dict[str, A
 
 
 def describe(file: Path, thermogram: Thermogram, frame: int = 0, frames: int = 1) -> dict[str, Any]:
-    """An entry of `images` in results.json. The temperatures are those of the valid pixels."""
+    """An entry of `images` in results.json. Only `max_c` counts pixels beyond the camera's range."""
     values = thermogram.temperature[thermogram.valid]
     settings, position = thermogram.settings, thermogram.position
-    statistics: dict[str, Any] = {"min_c": np.min, "mean_c": np.mean, "max_c": np.max}
+    statistics: dict[str, Any] = {"min_c": np.min, "mean_c": np.mean}
+    highest = np.nanmax(thermogram.temperature) if values.size else None
     return {
         "file": str(file),
         "format": thermogram.format,
@@ -46,6 +47,8 @@ def describe(file: Path, thermogram: Thermogram, frame: int = 0, frames: int = 1
         "time": thermogram.time and thermogram.time.isoformat(),
         "position": position and position._asdict(),
         **{key: rounded(of(values.astype(float))) if values.size else None for key, of in statistics.items()},
+        "max_c": rounded(highest),
+        "max_clipped": bool(values.size and highest > values.max()),
         "invalid_pixels": thermogram.valid.size - values.size,
         "settings": settings
         and {key: rounded(getattr(settings, name)) for name, (key, *_) in _SETTINGS.items()},
@@ -68,7 +71,9 @@ def facts(image: dict[str, Any]) -> dict[str, str]:
         "Time": image["time"] and datetime.fromisoformat(image["time"]).isoformat(" ", "seconds"),
         "Position": image["position"] and _place(**image["position"]),
         "Temperature": image["max_c"] is not None
-        and "{min_c:.1f} to {max_c:.1f} °C, mean {mean_c:.1f}".format(**image),
+        and "{min_c:.1f} to {0}{max_c:.1f} °C, mean {mean_c:.1f}".format(
+            "≥ " * image["max_clipped"], **image
+        ),
         "Not measured": image["invalid_pixels"] and f"{image['invalid_pixels']:,} pixels",
     }
     settings = image["settings"] or {}

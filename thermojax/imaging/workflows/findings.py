@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.imaging.hot_spots import HotSpot, hot_spots
+from thermojax.imaging.hot_spots import WARMEST_SKY, HotSpot, hot_spots
 from thermojax.imaging.measuring import difference, out_of_range
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
 from thermojax.imaging.workflows.options import Reading
 
-NORMAL = "normal"
+NORMAL, COOL = "normal", "cool level"
+LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
 _REACH = 3  # pixels around the warmest place, which forgive a slight shift against a reference frame
 
 
@@ -26,9 +27,9 @@ class Criteria:
     """What findings are compared with.
 
     `reference` is a like component under like load: a region of each frame, an aligned frame, or °C.
-    `ambient` is the measured air temperature in °C. With neither, a spot is compared with its surroundings.
-    `bands` replace NETA's, and grade the first of those three that there is. `min_rise` and `most` are as
-    for `hot_spots`.
+    `ambient` is the measured air temperature in °C. With neither, a spot is compared with its surroundings
+    and with the frame's `cool_level`. `bands` replace NETA's, and grade the first of those three that there
+    is. `min_rise` and `most` are as for `hot_spots`.
     """
 
     ambient: float | None = None
@@ -78,6 +79,7 @@ class Finding(NamedTuple):
     rise_k: float
     basis: str
     surroundings_c: float | None
+    cool_level_c: float | None
     ambient_c: float | None
     reference_c: float | None
     relative_difference: float | None
@@ -96,29 +98,51 @@ def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[F
     """The frame's graded hot spots, the worst first."""
     criteria = criteria or Criteria()
     spots = hot_spots(thermogram, criteria.min_rise, criteria.most)
-    found = [_graded(thermogram, spot, criteria) for spot in spots]
-    if "surroundings" not in criteria.tables():
-        # A part that is too hot all over has no spot.
-        for place in _warmest(thermogram, criteria):
-            broad = _graded(thermogram, place, criteria)
-            covered = any(f.box.mask(thermogram.shape)[place.y, place.x] for f in found)
-            if broad.rank > max((f.rank for f in found), default=0) and not covered:
-                found.append(broad)
+    provisional = "surroundings" in criteria.tables()
+    cool = cool_level(thermogram) if provisional else None
+    found = [_graded(thermogram, spot, criteria, cool) for spot in spots]
+    # A part that is too hot all over has no spot.
+    for place in _warmest(thermogram, criteria):
+        if provisional and (cool is None or place.peak - cool <= max(LEAST_BROAD_RISE, criteria.min_rise)):
+            continue
+        broad = _graded(thermogram, place, criteria, cool)
+        covered = any(f.box.mask(thermogram.shape)[place.y, place.x] for f in found)
+        if broad.rank > max((f.rank for f in found), default=0) and not covered:
+            found.append(broad)
     return sorted(found, key=lambda finding: finding.urgency, reverse=True)
 
 
-def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> Finding:
+def cool_level(thermogram: Thermogram) -> float | None:
+    """A stand-in for the air temperature: the level that a tenth of the frame is below.
+
+    If that is cold enough to be sky, it is the median of what is too warm to be sky, or None.
+    """
+    values = thermogram.temperature[np.isfinite(thermogram.temperature)]
+    if (level := float(np.percentile(values, 10))) > WARMEST_SKY:
+        return level
+    solid = values[values > WARMEST_SKY]
+    return float(np.median(solid)) if solid.size else None
+
+
+def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, cool: float | None) -> Finding:
     reference = None
     if criteria.reference is not None:
         reference = difference(thermogram, spot.box, criteria.reference).reference
     surroundings = spot.background if math.isfinite(spot.background) else None
-    levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings}
+    levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings, COOL: cool}
+    tables = criteria.tables()
+    if cool is not None:
+        tables[COOL] = tables["surroundings"]
     grades = []
-    for basis, bands in criteria.tables().items():
+    for basis, bands in tables.items():
+        if (level := levels[basis]) is None:
+            continue
         # Rounded, so that single precision cannot carry a rise across a band's edge.
-        rise = round(spot.peak - levels[basis], 3)  # type: ignore[operator]
+        rise = round(spot.peak - level, 3)
         grades.append((grade(rise, bands) or Band(0, 0, NORMAL), rise, basis))
     band, rise, basis = max(grades, key=lambda graded: graded[0].rank)
+    if cool is not None and grades[-1][1] >= rise + 1:  # so that like rises are ranked within a grade
+        band, rise, basis = grades[-1]
     ratio = None
     if reference is not None and criteria.ambient is not None and spot.peak > criteria.ambient:
         ratio = relative_difference(spot.peak, reference, criteria.ambient)
@@ -130,6 +154,7 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> Findin
         rise_k=rise,
         basis=basis,
         surroundings_c=surroundings,
+        cool_level_c=cool,
         ambient_c=criteria.ambient,
         reference_c=reference,
         relative_difference=ratio,

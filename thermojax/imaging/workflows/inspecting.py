@@ -13,7 +13,16 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows.batch import Failure, Inputs, Progress, each_file, find_files, named
+from thermojax.imaging.workflows.batch import (
+    Failure,
+    Inputs,
+    Progress,
+    each_file,
+    find_files,
+    for_batch,
+    listed,
+    named,
+)
 from thermojax.imaging.workflows.describing import describe, rounded
 from thermojax.imaging.workflows.findings import NORMAL, Criteria, Finding, findings
 from thermojax.imaging.workflows.options import Reading
@@ -116,7 +125,9 @@ def inspect_files(
     criteria, reading, layout = criteria or Criteria(), reading or Reading(), layout or Layout()
     if criteria.ambient is None and reading.air is not None:
         criteria = dataclasses.replace(criteria, ambient=reading.air)
-    files = find_files(inputs, skip=out)
+    given = listed(inputs)
+    reading = for_batch(reading, given)
+    files = find_files(given, skip=out)
     if out is not None:
         own = {(Path(out) / name).resolve() for name in OUTPUTS}
         files = [file for file in files if file.name not in OUTPUTS or file.resolve() not in own]

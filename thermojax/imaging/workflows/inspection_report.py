@@ -18,7 +18,7 @@ _MOST_RANKED, _MOST_LISTED = 200, 2000
 _NETA = {
     "reference": "NETA Table 100.18, against a like component under like load",
     "ambient": "NETA Table 100.18, against ambient air",
-    "surroundings": "NETA Table 100.18's bands for ambient air, applied to the surroundings",
+    "surroundings": "NETA Table 100.18's bands for ambient air, applied to the surroundings and cool level",
 }
 
 
@@ -26,8 +26,8 @@ def headlines(inspection: "Inspection") -> dict[str, str]:
     """The figures that open the report, and that the command prints."""
     figures = {"Images": f"{len(inspection.images):,}"}
     if inspection.failures:
-        figures["Not inspected"] = f"{len(inspection.failures):,}"
-    counts = {f"{name[:1].upper()}{name[1:]}": f"{count:,}" for name, count in inspection.counts().items()}
+        figures["Files not inspected"] = f"{len(inspection.failures):,}"
+    counts = {f"Findings: {name}": f"{count:,}" for name, count in inspection.counts().items()}
     return figures | (counts or {"Findings": "0"})
 
 
@@ -80,7 +80,9 @@ def _basis(criteria: Criteria) -> str:
     if "surroundings" in tables:
         return (
             "These grades are provisional. No measured air temperature or like component was given, so each "
-            "hot spot is compared with its own surroundings, and a part that is evenly hot is not found. "
+            "hot spot is compared with its own surroundings and with its image's cool level (what a tenth "
+            "of the image is below, leaving out cold sky), and the worse grade counts. "
+            "A part that is evenly hot is missed if it fills the image or stands against sky. "
             "The camera's air setting is not used, since it is often left at its default."
         )
     if isinstance(reference, Thermogram):
@@ -118,7 +120,7 @@ def _summary(page: Page, inspection: "Inspection", names: dict[Path, Link]) -> N
     )
     which = "each image" if len(worst) <= _MOST_RANKED else f"the {_MOST_RANKED} worst images"
     caption = f"The worst finding of {which}. findings.csv ranks all {len(ranked):,}."
-    page.table(["Severity", "Image", "Peak (°C)", "Rise (K)", "Over", "Spots", "Action"], rows, caption)
+    page.table(["Severity", "Image", "Peak (°C)", "Rise (K)", "Over", "Findings", "Action"], rows, caption)
 
 
 def _plate(page: Page, image: "Inspected", name: Link, criteria: Criteria) -> None:
@@ -179,8 +181,7 @@ def _bands(page: Page, criteria: Criteria) -> None:
         page.heading("How findings are graded")
         page.paragraph(
             f"A hot spot stands at least {criteria.min_rise:g} K above its surroundings. Emissivity, "
-            "reflections, load and wind all change what a camera sees, so confirm a finding before acting. "
-            "Magenta pixels have no temperature."
+            "reflections, load and wind all change what a camera sees, so confirm a finding before acting."
         )
         for basis, bands in criteria.tables().items():
             rows = (

@@ -9,7 +9,7 @@ from PIL import Image
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import colours
-from thermojax.imaging.pictures.rendering import colourise, full_range
+from thermojax.imaging.pictures.rendering import INVALID, colourise, full_range
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.report.page import Scale
 
@@ -49,4 +49,5 @@ def view(thermogram: Thermogram, layout: Layout) -> View:
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=80, subsampling=0)
     ramp = colourise(np.linspace(low, high, 33)[None], layout.palette, (low, high))[0].tolist()
     labels = [f"{tick:z.{1 if high - low > 1 else 2}f} °C" for tick in np.linspace(low, high, 5)]
-    return View(jpeg.getvalue(), thermogram.shape[1] / thermogram.shape[0], Scale(ramp, labels))
+    unknown = None if np.isfinite(thermogram.temperature).all() else INVALID
+    return View(jpeg.getvalue(), thermogram.shape[1] / thermogram.shape[0], Scale(ramp, labels, unknown))
