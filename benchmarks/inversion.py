@@ -14,7 +14,7 @@ from scipy import ndimage
 from benchmarks.measure import Row, best_of, real_data
 from thermojax import imaging
 from thermojax.errors import InputError
-from thermojax.imaging.pictures.inversion import load_picture
+from thermojax.imaging.pictures.loading import load_picture
 
 # The limits printed on each folder's pictures, in the order of their names (model-labelled).
 PRINTED = {
@@ -46,7 +46,8 @@ def truth(path: Path, shape: tuple[int, int], offset: int) -> np.ndarray:
 
 def score(data: Path, folder: str, **options) -> dict[str, float]:
     """Means over a folder's frames. Errors off the overlays include the saturated pixels."""
-    frames, paths = [], sorted((data / folder).glob("*.jpg"))
+    frames, spots = [], []
+    paths = sorted((data / folder).glob("*.jpg"))
     for path, limits in zip(paths, PRINTED[folder], strict=True):
         try:
             found = imaging.invert(load_picture(path), limits, **options)
@@ -54,6 +55,7 @@ def score(data: Path, folder: str, **options) -> dict[str, float]:
             continue
         true = truth(path, found.shape, OFFSET.get(folder, 0))
         error, overlays = np.abs(found.temperature - true), np.isnan(found.temperature)
+        spots.append([spot.peak_c - true[spot.y, spot.x] > 5 for spot in imaging.findings(found)])
         frames.append(
             {
                 "off_overlays_mae_k": np.nanmean(error),
@@ -65,6 +67,11 @@ def score(data: Path, folder: str, **options) -> dict[str, float]:
         )
     means = {key: float(np.mean([frame[key] for frame in frames])) for key in frames[0]}
     worst = float(max(frame["off_overlays_mae_k"] for frame in frames))
+    means |= {
+        "findings": sum(map(len, spots)),
+        "findings_5_k_too_hot": int(sum(map(sum, spots))),
+        "top_findings_5_k_too_hot": int(sum(sum(frame[:1]) for frame in spots)),
+    }
     return means | {"worst_frame_mae_k": worst, "frames": len(paths), "refused": len(paths) - len(frames)}
 
 

@@ -23,6 +23,11 @@ _OPTIONS = {
     "range": _option(
         tuple[float, float], "LO HI", "The ends of the scale bar, °C, in a picture with no radiometric data."
     ),
+    "bar": _option(
+        tuple[int, int, int, int], "L T R B", "That bar's left, top, right and bottom pixels, if not found."
+    ),
+    "bar_palette": _option(str, "NAME", "For a picture of ours with no bar: iron, rainbow or grey."),
+    "bar_scale": _option(str, "radiance|linear", "Whether that bar is linear in radiance or in °C."),
     "scale": _option(float, "S", "For a file of integers: degrees a count."),
     "offset": _option(float, "T0", "For a file of integers: the temperature of count 0."),
     "unit": _option(str, "C|F|K", "The unit of a file that does not state its own."),

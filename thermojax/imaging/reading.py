@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from thermojax.errors import InputError
 from thermojax.imaging.formats import Options
@@ -24,12 +25,21 @@ def read(
     scale: float | None = None,
     offset: float | None = None,
     unit: str | None = None,
+    bar: Sequence[int] | None = None,
+    bar_palette: str | None = None,
+    bar_scale: Literal["radiance", "linear"] | None = None,
 ) -> Thermogram:
     """One frame of a camera file, counted from 0. The other arguments are those of `frames`."""
-    recording = frames(path, range=range, scale=scale, offset=offset, unit=unit)
-    if not -len(recording) <= operator.index(frame) < len(recording):
-        raise InputError(f"{path}: has no frame {frame}; its frames are 0 to {len(recording) - 1}")
-    return recording[frame]
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale)
+    recording = frames(path, **options._asdict())
+    return recording[frame_number(path, frame, len(recording))]
+
+
+def frame_number(path: object, frame: int, count: int) -> int:
+    """`frame` counted from the start of a file of `count` frames, if the file has it."""
+    if not -count <= operator.index(frame) < count:
+        raise InputError(f"{path}: has no frame {frame}; its frames are 0 to {count - 1}")
+    return frame % count
 
 
 def frames(
@@ -39,15 +49,20 @@ def frames(
     scale: float | None = None,
     offset: float | None = None,
     unit: str | None = None,
+    bar: Sequence[int] | None = None,
+    bar_palette: str | None = None,
+    bar_scale: Literal["radiance", "linear"] | None = None,
 ) -> Sequence[Thermogram]:
     """All frames of a camera file. Those of a recording are loaded one at a time, when asked for.
 
-    `range` is the °C at the ends of the scale bar of a picture with no radiometric data. In a TIFF, NPY or
+    `range` is the °C at the ends of the scale bar of a picture with no radiometric data. `bar`,
+    `bar_palette` and `bar_scale` go to `invert` as its bar, palette and scale. In a TIFF, 16-bit PNG, NPY or
     CSV file, a number v stands for the temperature v * scale + offset in `unit`: "C", "F" or "K". A file
     with radiometric data needs none of these and ignores them.
     """
     path = Path(path)
-    options = Options(scale, offset, unit, None if range is None else _checked_range(path, range))
+    range = None if range is None else _checked_range(path, range)
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale)
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD)

@@ -7,10 +7,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from benchmarks.inversion import score
+from benchmarks.inversion import PRINTED, score
 from thermojax.errors import InputError
-from thermojax.imaging import PALETTES, Thermogram, inpaint, invert, render
-from thermojax.imaging.pictures.inversion import load_picture
+from thermojax.imaging import PALETTES, Thermogram, findings, inpaint, invert, render
+from thermojax.imaging.pictures.loading import load_picture
+from thermojax.imaging.pictures.overlays import find_fringes
+from thermojax.imaging.pictures.palettes import colours
 from thermojax.imaging.pictures.scale_bar import find_bar
 
 Y, X = np.mgrid[:240, :320]
@@ -171,8 +173,30 @@ def test_a_real_sky_below_the_scale_is_invalid(real_data):
 def test_real_frames_match_their_radiometric_data(real_data):
     figures = score(real_data, "pcb")
     assert figures["refused"] == 0
-    assert figures["off_overlays_mae_k"] <= 0.5
+    assert figures["off_overlays_mae_k"] <= 0.3
     assert figures["overlay_share"] + figures["saturated_share"] < 0.15
+    assert figures["top_findings_5_k_too_hot"] == 0
+    assert figures["findings_5_k_too_hot"] <= 0.08 * figures["findings"]
+
+
+def test_a_real_peak_above_the_scale_is_clipped(real_data):
+    found = invert(real_data / "pcb" / "IR_6357.jpg", PRINTED["pcb"][8])  # 99 °C on a scale to 90
+    top = findings(found)[0]
+    assert top.clipped and top.peak_c == 90
+
+
+def test_blended_hues_at_a_steep_edge_are_no_hot_spots():
+    level = 0.12 + 0.58 * ndimage.gaussian_filter(1.0 * (np.sin(X / 19 + Y / 60) * np.cos(Y / 17) > 0.4), 1)
+    found = invert(jpeg(colours("rainbow")[np.rint(511 * level).astype(int)]), (0, 100), palette="rainbow")
+    assert np.nanmax(found.temperature) < 85
+    assert found.valid.mean() > 0.9
+
+
+def test_only_thin_hot_patches_beside_an_overlay_are_fringes():
+    level, overlays = np.full((60, 60), 0.2), np.zeros((60, 60), bool)
+    overlays[20:30, 5:55] = True
+    level[19, 10:16] = level[30:40, 30:40] = level[50, 10:16] = 1
+    assert np.argwhere(find_fringes(level, overlays)).tolist() == [[19, x] for x in range(10, 16)]
 
 
 @pytest.mark.parametrize(

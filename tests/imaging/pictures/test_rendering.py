@@ -20,10 +20,10 @@ def test_radiance_follows_planck():
 
 
 @pytest.mark.parametrize("palette", PALETTES)
-def test_invalid_pixels_are_in_no_palette_and_come_back_invalid(palette):
+def test_unknown_pixels_are_in_no_palette_and_come_back_invalid(palette):
     temperature = np.linspace(20, 30, 48).reshape(6, 8)
     valid = temperature < 22
-    picture = render(Thermogram(temperature, valid), palette, (19, 31))
+    picture = render(Thermogram(np.where(valid, temperature, np.nan)), palette, (19, 31))
     assert (picture[:6, :8][~valid] == INVALID).all()
     assert np.linalg.norm(colours(palette) - np.array(INVALID), axis=1).min() > 100
     assert np.array_equal(np.isnan(invert(picture, (19, 31)).temperature), ~valid)
@@ -55,3 +55,10 @@ def test_the_bar_hides_nothing_and_is_labelled():
 def test_an_unknown_palette_is_refused():
     with pytest.raises(InputError, match="iron, rainbow, grey"):
         colourise([1, 2], "lava")
+
+
+def test_pixels_out_of_the_cameras_range_have_the_end_colours():
+    frame = Thermogram(np.array([[19.99, 20, 300, 300.01, 400, np.nan]]), np.array([[0, 1, 1, 0, 0, 0]]))
+    picture, table = render(frame, bar=False)[0], colours("iron")
+    assert np.array_equal(picture[[0, 3, 4, 5]], [table[0], table[-1], table[-1], INVALID])
+    assert not np.array_equal(picture[2], table[-1])

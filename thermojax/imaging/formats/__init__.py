@@ -5,7 +5,7 @@ A module has `recognise(path, head) -> bool`, where `head` is the start of the f
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from thermojax.imaging.thermogram import Thermogram
 
@@ -14,13 +14,16 @@ class Options(NamedTuple):
     """What the user says of a file that does not say it itself.
 
     A stored number v stands for the temperature v * scale + offset, in `unit`. `range` is the °C at the two
-    ends of a picture's scale bar.
+    ends of a picture's scale bar; `bar`, `bar_palette` and `bar_scale` are `invert`'s bar, palette and scale.
     """
 
     scale: float | None = None
     offset: float | None = None
     unit: str | None = None
     range: tuple[float, float] | None = None
+    bar: Sequence[int] | None = None
+    bar_palette: str | None = None
+    bar_scale: Literal["radiance", "linear"] | None = None
 
 
 class Frames(Sequence[Thermogram]):

@@ -1,6 +1,6 @@
-"""A JPEG, PNG, BMP or TIFF with no radiometric data, whose colours stand for temperatures."""
+"""A JPEG, PNG, BMP or TIFF whose colours stand for temperatures, or a 16-bit grey PNG of counts."""
 
-import warnings
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +8,10 @@ import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.imaging.formats import Options, jpeg, tiff
-from thermojax.imaging.thermogram import Thermogram, check_size
+from thermojax.imaging.formats.units import to_celsius
+from thermojax.imaging.thermogram import Thermogram
+
+_STATE_GRID_HEADER = re.compile(rb".{6}\d{14}", re.DOTALL)  # version, width, height, time
 
 
 def recognise(path: Path, head: bytes) -> bool:
@@ -18,33 +21,49 @@ def recognise(path: Path, head: bytes) -> bool:
 
 
 def frames(path: Path, options: Options) -> Sequence[Thermogram]:
+    from thermojax.imaging.pictures.loading import load_pixels
+
+    data = path.read_bytes()
+    is_jpeg = data.startswith(jpeg.MAGIC)
+    payload = _payload(path, data) if is_jpeg else b""
+    pixels = load_pixels(path, str(path))
+    if pixels.dtype != np.uint8:
+        celsius, notes = to_celsius(path, pixels, options)
+        return [Thermogram(celsius, source=str(path), format="16-bit PNG", notes=notes)]
+    unread = f"has an unreadable payload of {len(payload):,} bytes after its picture" if payload else ""
     if options.range is None:
+        cause = (
+            f"{unread}, cut short or of an unknown kind"
+            if unread
+            else "is a picture with no radiometric data"
+        )
         raise InputError(
-            f"{path}: is a picture with no radiometric data. To estimate temperatures from its colours, give "
+            f"{path}: {cause}. To estimate temperatures from its colours, give "
             "the °C at the ends of its scale bar: --range LO HI, or range=(lo, hi) in Python"
         )
     from thermojax.imaging.pictures.inversion import invert
 
-    frame = invert(_rgb(path), options.range, source=str(path))
-    data = path.read_bytes()
-    if not data.startswith(jpeg.MAGIC):
+    frame = invert(
+        pixels,
+        options.range,
+        str(path),
+        bar=options.bar,
+        palette=options.bar_palette,
+        scale=options.bar_scale,
+    )
+    if not is_jpeg:
         return [frame]
     camera, time, position = jpeg.exif(path, data)
-    return [frame.replace(camera=camera, time=time, position=position)]
+    notes = (*frame.notes, f"The file {unread}.") if unread else frame.notes
+    return [frame.replace(camera=camera, time=time, position=position, notes=notes)]
 
 
-def _rgb(path: Path) -> np.ndarray:
-    from PIL import Image, ImageOps
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            check_size(path, image.height, image.width)
-            if image.mode.startswith(("I", "F")):
-                raise InputError(
-                    f"{path}: holds 16-bit numbers, not colours; save it as TIFF and give its scale"
-                )
-            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-    except InputError:
-        raise
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: the picture cannot be decoded: {error}") from error
+def _payload(path: Path, data: bytes) -> bytes:
+    """What follows a whole JPEG's picture, less padding. Phones, too, keep things of their own there."""
+    scan = 2 + sum(4 + len(body) for _, body in jpeg.segments(path, data))
+    _, end, payload = data[scan:].partition(bytes([0xFF, jpeg.END]))
+    if not end:
+        raise InputError(f"{path}: the JPEG is truncated: it ends at byte {len(data):,}, within its picture")
+    if _STATE_GRID_HEADER.match(payload):
+        raise InputError(f"{path}: the State Grid data after the picture is truncated: it has no end mark")
+    return payload if payload.strip(b"\0\xff\r\n ") else b""

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from thermojax.errors import InputError
+from thermojax.imaging.pictures.loading import Picture, load_picture
 from thermojax.imaging.pictures.margin import split_margin
-from thermojax.imaging.pictures.matching import luma_chroma, match
-from thermojax.imaging.pictures.overlays import FOREIGN, find_overlays
+from thermojax.imaging.pictures.matching import luma_chroma, match, rematch
+from thermojax.imaging.pictures.overlays import FOREIGN, find_fringes, find_overlays
 from thermojax.imaging.pictures.palettes import (
     INVALID,
     Range,
@@ -20,9 +20,7 @@ from thermojax.imaging.pictures.palettes import (
     resample,
 )
 from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar, read_bar
-from thermojax.imaging.thermogram import Thermogram, check_size
-
-Picture = str | os.PathLike[str] | Image.Image | np.ndarray
+from thermojax.imaging.thermogram import Thermogram
 
 
 def invert(
@@ -69,8 +67,15 @@ def invert(
     if lossless:
         cold, hot = (table == table[0]).all(axis=1), (table == table[-1]).all(axis=1)
     else:
+        index = rematch(rgb, table, index, distance, overlays)
+        overlays |= find_fringes(index / np.float32(len(table) - 1), overlays)
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
+        if box and np.median(distance[::3, ::3]) > 1:
+            # JPEG mixes the hue of the bar's last two pixels with what lies beyond, so the true top colour
+            # is matched that far short of the end.
+            length = max(box.right - box.left, box.bottom - box.top)
+            hot |= levels >= 1 - min(2 / length, 0.02)
     levels[cold], levels[hot] = 0, 1
     temperature = from_level(levels, limits, scale).astype(np.float32).take(index)
     temperature[overlays] = np.nan
@@ -89,31 +94,13 @@ def invert(
     return Thermogram(temperature, ~(cold | hot).take(index), source, "picture", notes=tuple(notes))
 
 
-def load_picture(picture: Picture, name: str = "picture") -> np.ndarray:
-    """The pixels as uint8 [row, column, RGB]."""
-    if isinstance(picture, str | os.PathLike):
-        try:
-            with Image.open(picture) as image:
-                return load_picture(image, name)
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"{name}: cannot be read as a picture: {error}") from None
-    if isinstance(picture, Image.Image):
-        check_size(name, picture.height, picture.width)
-        upright = ImageOps.exif_transpose(picture)
-        picture = np.asarray(upright if upright.mode[0] in "IF" else upright.convert("RGB"))
-    pixels = np.asarray(picture)
-    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
-        raise InputError(f"{name}: must be 8-bit grey or RGB, not {pixels.dtype} of shape {pixels.shape}")
-    check_size(name, *pixels.shape[:2])
-    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels[..., :3]
-
-
 def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[Rectangle, np.ndarray]:
     box = find_bar(rgb) if bar is None else _check_box(bar, rgb.shape, name)
     if box is None:
         raise InputError(
             f"{name}: no scale bar was found, so its colours cannot be read as temperatures; "
-            "in Python, give the bar's box as bar=, or palette= for a picture that thermojax rendered"
+            "give its box with --bar LEFT TOP RIGHT BOTTOM, or --bar-palette NAME for a picture that "
+            "thermojax rendered (in Python, bar= or bar_palette=, which is palette= in invert)"
         )
     table = resample(read_bar(rgb, box), 256)
     if np.ptp(table, axis=0).max() < 32:

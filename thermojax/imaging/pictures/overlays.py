@@ -17,7 +17,7 @@ def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: Rectangle | None =
     Two things give an overlay away: colours that the palette lacks, and white or black strokes with edges
     sharper than the lens gives to the scene.
     """
-    unit = max(1, round(min(distance.shape) / 240))  # overlays are drawn in proportion to the picture
+    unit = _unit(distance)
     mask = _dilate(_ink(rgb, distance, unit, bar), 1 + unit // 2)
     labels, _ = ndimage.label(mask)
     value = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]).astype(np.float32)
@@ -31,8 +31,25 @@ def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: Rectangle | None =
         elif own.mean() > 0.4 and (plate := _plate(value, box, 14 * unit)):
             mask[plate.slices(1)] = True
     if bar:
-        mask[bar.slices(4 * unit)] = True
+        mask[bar.slices(3 * unit)] = True
     return mask
+
+
+def find_fringes(level: np.ndarray, overlays: np.ndarray) -> np.ndarray:
+    """Thin hot patches beside the overlays: scraps of white strokes. `level` is 0 to 1 along the palette."""
+    unit = _unit(level)
+    scene = np.where(overlays, 0, 255 * level).astype(np.uint8)
+    # A sliver between two overlays is thin whatever it holds, so it must also be hot for its surroundings.
+    thin = (scene - _open(scene, 1 + unit // 2) > 50) & _dilate(overlays, 3 * unit)
+    if not thin.any():
+        return thin
+    total, share = (ndimage.uniform_filter(a, 15 * unit, np.float32) for a in (scene, ~overlays))
+    return thin & (scene * share > total + 50 * share)
+
+
+def _unit(image: np.ndarray) -> int:
+    """Overlays are drawn in proportion to the picture."""
+    return max(1, round(min(image.shape) / 240))
 
 
 def _ink(rgb: np.ndarray, distance: np.ndarray, unit: int, bar: Rectangle | None) -> np.ndarray:

@@ -7,12 +7,11 @@ from typing import Literal
 import numpy as np
 
 from thermojax.errors import InputError
+from thermojax.imaging.radiometry import LONG_WAVE
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO
 
 Range = Sequence[float]
 Scale = Literal["radiance", "linear"]
-
-PLANCK_B = 1430.0  # K: typical of long-wave cameras, and a picture does not state its own
 
 # Evenly spaced from cold to hot. No palette comes back near itself, so that JPEG damage stays a small error.
 ANCHORS = {
@@ -70,10 +69,10 @@ def from_level(level: np.ndarray, limits: Range, scale: Scale) -> np.ndarray:
     """The temperature at each place along the scale."""
     low, high = _signal(np.array(limits), scale)
     signal = low + level * (high - low)
-    return signal if scale == "linear" else PLANCK_B / np.log1p(1 / signal) + ABSOLUTE_ZERO
+    return signal if scale == "linear" else LONG_WAVE.b / np.log1p(1 / signal) + ABSOLUTE_ZERO
 
 
 def _signal(temperature: np.ndarray, scale: Scale) -> np.ndarray:
     if scale not in ("radiance", "linear"):
-        raise InputError(f"scale must be 'radiance' or 'linear', not {scale!r}")
-    return temperature if scale == "linear" else 1 / np.expm1(PLANCK_B / (temperature - ABSOLUTE_ZERO))
+        raise InputError(f"the bar's scale must be 'radiance' or 'linear', not {scale!r}")
+    return temperature if scale == "linear" else 1 / np.expm1(LONG_WAVE.b / (temperature - ABSOLUTE_ZERO))

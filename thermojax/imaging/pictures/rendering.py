@@ -35,11 +35,19 @@ def full_range(temperature: np.ndarray) -> tuple[float, float]:
 def render(
     thermogram: Thermogram, palette: str = "iron", range: Range | None = None, bar: bool = True
 ) -> np.ndarray:
-    """A uint8 RGB picture, linear in °C, with the frame at its top left and invalid pixels in magenta.
+    """A uint8 RGB picture, linear in °C, with the frame at its top left and unknown pixels in magenta.
 
-    `range` defaults to `full_range` of the valid pixels. Without `bar` the picture is the frame alone.
+    `range` defaults to `full_range` of the valid pixels, and those out of the camera's range then have the
+    end colours. Without `bar` the picture is the frame alone.
     """
-    temperature = np.where(thermogram.valid, thermogram.temperature, np.nan)
-    limits = full_range(temperature) if range is None else check_range(range, thermogram.name)
+    temperature = thermogram.temperature
+    measured = temperature[thermogram.valid] if thermogram.valid.any() else temperature
+    limits = full_range(measured) if range is None else check_range(range, thermogram.name)
+    if range is None:  # a wider range that was asked for would overstate these pixels
+        beyond = [
+            temperature < np.nanmin(measured, initial=np.inf),
+            temperature > np.nanmax(measured, initial=-np.inf),
+        ]
+        temperature = np.select(beyond, list(limits), temperature)
     frame = colourise(temperature, palette, limits)
     return add_margin(frame, palette, limits) if bar else frame

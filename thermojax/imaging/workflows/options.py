@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from thermojax import imaging
-from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.formats import Options
+from thermojax.imaging.reading import frame_number
 from thermojax.imaging.thermogram import Settings, Thermogram
 
 
@@ -15,6 +16,9 @@ class Reading:
 
     frame: int | None = None
     range: tuple[float, float] | None = None
+    bar: tuple[int, int, int, int] | None = None
+    bar_palette: str | None = None
+    bar_scale: str | None = None
     scale: float | None = None
     offset: float | None = None
     unit: str | None = None
@@ -28,13 +32,11 @@ class Reading:
 
     def frames(self, path: PathLike) -> tuple[int, Iterator[tuple[int, Thermogram]]]:
         """How many frames the file has, and the chosen ones with their numbers, read one at a time."""
-        options = {name: getattr(self, name) for name in ("range", "scale", "offset", "unit")}
+        options = {name: getattr(self, name) for name in Options._fields}
         changes = {name: value for name in Settings._fields if (value := getattr(self, name)) is not None}
         frames = imaging.frames(path, **options)
-        if self.frame is not None and not -len(frames) <= self.frame < len(frames):
-            raise InputError(f"{path}: has no frame {self.frame}; its frames are 0 to {len(frames) - 1}")
-        chosen = range(len(frames)) if self.frame is None else [self.frame]
-        read = ((n % len(frames), frames[n]) for n in chosen)
+        chosen = range(len(frames)) if self.frame is None else [frame_number(path, self.frame, len(frames))]
+        read = ((n, frames[n]) for n in chosen)
         return len(frames), (
             (n, imaging.correct(frame, **changes) if changes else frame) for n, frame in read
         )
