@@ -192,10 +192,11 @@ def test_blended_hues_at_a_steep_edge_are_no_hot_spots():
     assert found.valid.mean() > 0.9
 
 
-def test_only_thin_hot_patches_beside_an_overlay_are_fringes():
+@pytest.mark.parametrize("hot", [1, 0.25])
+def test_only_thin_hot_patches_beside_an_overlay_are_fringes(hot):
     level, overlays = np.full((60, 60), 0.2), np.zeros((60, 60), bool)
     overlays[20:30, 5:55] = True
-    level[19, 10:16] = level[30:40, 30:40] = level[50, 10:16] = 1
+    level[19, 10:16] = level[30:40, 30:40] = level[50, 10:16] = hot
     assert np.argwhere(find_fringes(level, overlays)).tolist() == [[19, x] for x in range(10, 16)]
 
 

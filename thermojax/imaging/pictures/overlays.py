@@ -39,12 +39,16 @@ def find_fringes(level: np.ndarray, overlays: np.ndarray) -> np.ndarray:
     """Thin hot patches beside the overlays: scraps of white strokes. `level` is 0 to 1 along the palette."""
     unit = _unit(level)
     scene = np.where(overlays, 0, 255 * level).astype(np.uint8)
+    relief, near = scene - _open(scene, 1 + unit // 2), _dilate(overlays, 3 * unit)
+    # In a calm scene even JPEG's ripple around the strokes stands out, and on a wide scale it is many kelvin.
+    calm = relief[::2, ::2][~near[::2, ::2]]
+    least = float(np.clip(3 * np.percentile(calm, 99), 2, 50)) if calm.size else 50
     # A sliver between two overlays is thin whatever it holds, so it must also be hot for its surroundings.
-    thin = (scene - _open(scene, 1 + unit // 2) > 50) & _dilate(overlays, 3 * unit)
+    thin = (relief > least) & near
     if not thin.any():
         return thin
     total, share = (ndimage.uniform_filter(a, 15 * unit, np.float32) for a in (scene, ~overlays))
-    return thin & (scene * share > total + 50 * share)
+    return thin & (scene * share > total + least * share)
 
 
 def _unit(image: np.ndarray) -> int:
