@@ -106,18 +106,26 @@ def hot_spots(
         if frame[half_window][half].max() <= peak:  # or it would take in a hotter neighbour
             window, summit = half_window, half
         rows, columns = np.nonzero(summit)
-        spot = _described(frame, rows + window[0].start, columns + window[1].start, peak, base, clipped)
+        spot = _described(
+            frame, known, rows + window[0].start, columns + window[1].start, peak, base, clipped
+        )
         if clipped or not _slopes_out_of_frame(spot, frame.shape, size):
             spots.append(spot)
     return spots
 
 
 def _described(
-    frame: np.ndarray, rows: np.ndarray, columns: np.ndarray, peak: float, base: float, clipped: bool
+    frame: np.ndarray,
+    known: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    peak: float,
+    base: float,
+    clipped: bool,
 ) -> HotSpot:
     box = Box(int(columns.min()), int(rows.min()), int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
-    # A flat top is reported at its middle.
-    top = np.flatnonzero(frame[rows, columns] == peak)
+    # A flat top is reported at its middle, and never on a pixel that was filled in.
+    top = np.flatnonzero((frame[rows, columns] == peak) & known[rows, columns])
     middle = top[np.hypot(rows[top] - rows[top].mean(), columns[top] - columns[top].mean()).argmin()]
     return HotSpot(int(columns[middle]), int(rows[middle]), peak, base, peak - base, rows.size, box, clipped)
 
