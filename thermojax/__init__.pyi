@@ -25,6 +25,9 @@ from .conduction.solution import Solution as Solution
 from .conduction.solution import Solver as Solver
 from .conduction.solution import Status as Status
 from .conduction.solve import solve as solve
+from .conduction.volume import Void as Void
+from .conduction.volume import solve_disc as solve_disc
+from .conduction.volume import solve_volume as solve_volume
 from .conduction.weather.convection import Convection as Convection
 from .conduction.weather.exposure import weather_face as weather_face
 from .conduction.weather.face import WeatherFace as WeatherFace

@@ -1,0 +1,170 @@
+"""Marching the departure from the sound wall: BDF2, with its matrix factored into one direction at a time.
+
+Each step corrects a guess extrapolated from the last two, so the factoring errs only on a small correction.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.faces import Dirichlet, Face
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Slab
+from thermojax.conduction.volume.column import TUNE, Column
+from thermojax.conduction.volume.drive import Drive
+from thermojax.conduction.volume.network import Axis, Network, on_nodes, padded, spread
+from thermojax.conduction.volume.timeline import BLOCK, Timeline
+
+
+class _Step(NamedTuple):
+    """The rate of change at the step's end is `rate` times its change, less `recall` times the last."""
+
+    index: Number
+    time: Number
+    rate: Number
+    recall: Number
+    ahead: Number  # the guess at its change, as a multiple of the last
+    resolved: Number  # false where the drive is an average
+    warming: Number  # of the sound wall, K/s
+    drive: Drive
+
+
+def _steps(timeline: Timeline, drive: Drive) -> _Step:
+    length = jnp.maximum(jnp.diff(timeline.times), 1e-9 * timeline.times[-1])
+    index = np.arange(len(length))
+    past = len(timeline.samples)
+    growth = length / jnp.append(length[0], length[:-1])
+    # Averaged steps, the first step and one much longer than the last are plain backward Euler.
+    growth = jnp.where((index > past) & (growth < 4), growth, 0)
+    rate, recall = (1 + 2 * growth) / (1 + growth) / length, growth**2 / (1 + growth) / length
+    change = jnp.diff(drive.temperature, axis=0)
+    warming = rate[:, None] * change - recall[:, None] * padded(change[:-1], 0, 1, 0)
+    ends = jax.tree.map(lambda values: values[1:], drive)
+    return _Step(index, timeline.times[1:], rate, recall, TUNE["beta"] * growth, index >= past, warming, ends)
+
+
+def _ladder(ground: Number, link: Number, load: Number) -> Number:
+    """Temperatures along the first axis, of nodes tied to zero by `ground` and each to the next by `link`.
+
+    This is the Thomas algorithm with no subtraction, which float32 needs beside a sliver of a cell.
+    """
+
+    def eliminate(passed: tuple, node: tuple) -> tuple[tuple, tuple]:
+        tied, loaded = node[0] + passed[0], node[2] + passed[1]
+        inverse = 1 / (tied + node[1])
+        follows = node[1] * inverse
+        return (follows * tied, follows * loaded), (follows, loaded * inverse)
+
+    def substitute(behind: Number, node: tuple) -> tuple[Number, Number]:
+        value = node[1] + node[0] * behind
+        return value, value
+
+    zero = jnp.zeros_like(load[0])
+    _, eliminated = jax.lax.scan(eliminate, (zero, zero), (ground, link, load))
+    return jax.lax.scan(substitute, zero, eliminated, reverse=True)[1]
+
+
+def _curvature(face: Face, sound: Number, departure: Number, transfer: Number, t: Number) -> Number:
+    """The flux that a face adds beyond its slope at the sound wall's temperature."""
+    if isinstance(face, Dirichlet) or face.linear_condition() is not None:
+        return jnp.zeros_like(departure)
+    flux = jnp.vectorize(lambda temperature: face.heat_flux(temperature, t))
+    return flux(sound + departure) - flux(sound) + transfer * departure
+
+
+def _interpolation(grid: Number, times: Number) -> tuple[Number, Number]:
+    """For each time, four neighbouring points of the grid and their weights in a cubic."""
+    points = (jnp.searchsorted(grid, times, method="compare_all") - 2).clip(0, len(grid) - 4)
+    points = points[:, None] + np.arange(4)
+    knots, own = grid[points], np.eye(4, dtype=bool)
+    gaps = jnp.where(own, 1, knots[:, :, None] - knots[:, None])
+    return points, jnp.where(own, 1, (times[:, None] - knots)[:, None] / gaps).prod(-1)
+
+
+def march(
+    slab: Slab,
+    column: Column,
+    network: Network,
+    axes: Sequence[Axis],
+    timeline: Timeline,
+    drive: Drive,
+    times: Number,
+    *,
+    run_steps: int,
+    absorbed: Number | None,
+    heated: bool,
+) -> Number:
+    """The front face's departure [t, *lateral]. `heated` is whether any layer has a source."""
+    rank = network.capacity.ndim
+    width = spread(column.width, 0, rank)
+    sound_across = spread(column.medium.across, 0, rank) / width
+    sound_capacity = on_nodes(spread(column.medium.capacity, 0, rank) * width)
+    sizes = [spread(axis.size, index, rank) for index, axis in enumerate(axes, 1)]
+    depth = spread(np.arange(len(column.nodes)), 0, rank)
+    front, back = depth == 0, depth == len(column.width)
+    across = padded(network.across, 0, 0, 1)
+    turned = [
+        [jnp.moveaxis(values, index, 0) for values in (network.capacity, network.leak, link, size)]
+        for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1)
+    ]
+
+    def advance(state: tuple[Number, Number], step: _Step) -> tuple[tuple[Number, Number], Number]:
+        last, change = state
+        guess, sound = last + step.ahead * change, step.drive
+        transfer = front * sound.transfer[0] + back * sound.transfer[1]
+
+        blocked = (network.across - sound_across) * (spread(sound.flux, 0, rank) / sound_across)
+        flux = blocked - network.across * jnp.diff(guess, axis=0)
+        gain = padded(flux, 0, 1, 0) - padded(flux, 0, 0, 1) - transfer * guess
+        for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1):
+            rise = jnp.diff(guess, axis=index)
+            inflow = jax.lax.slice_in_dim(link, 0, -1, axis=index) * rise
+            gain += (padded(inflow, index, 0, 1) - padded(inflow, index, 1, 0)) / size
+        gain -= network.capacity * (step.rate * step.ahead - step.recall) * change
+        gain -= (network.capacity - sound_capacity) * spread(step.warming, 0, rank)
+        if heated:
+            gain -= on_nodes(network.removed * width * spread(sound.source, 0, rank))
+        for side, face, at in ((0, slab.front, front), (-1, slab.back, back)):
+            bend = _curvature(face, sound.temperature[side], guess[side], sound.transfer[side], step.time)
+            gain += at * jnp.where(step.resolved, bend, 0)
+        if absorbed is not None:
+            gain += front * (absorbed - 1) * sound.sun
+
+        if TUNE["order"]:
+            gain = _ladder(step.rate * network.capacity + transfer, across, gain) * (
+                step.rate * network.capacity + TUNE["floor"] * network.leak
+            )
+        for index, (capacity, leak, link, size) in enumerate(turned, 1):
+            # Air stores almost nothing: what holds it against its neighbours is the void's two sides.
+            ground = (step.rate * capacity + TUNE["floor"] * leak) * size
+            gain = jnp.moveaxis(
+                ground / size * _ladder(ground, link, jnp.moveaxis(gain, index, 0) * size), 0, index
+            )
+        if TUNE["order"]:
+            correction = gain / (step.rate * network.capacity + TUNE["floor"] * network.leak)
+        else:
+            correction = _ladder(step.rate * network.capacity + transfer, across, gain)
+        new = guess + correction
+        return (new, step.ahead * change + correction), new[0]
+
+    steps = _steps(timeline, drive)
+    count = len(steps.index)
+    points, weights = _interpolation(timeline.times[-run_steps - 1 :], times)
+    points += count - run_steps - 1
+
+    # Differentiation keeps one state a block and replays the block, so blocks near √steps keep the least.
+    size = max(n for n in range(BLOCK, max(BLOCK, math.isqrt(count)) + 1) if count % n == 0)
+
+    @jax.checkpoint
+    def block(carried: tuple, steps: _Step) -> tuple[tuple, None]:
+        state, fronts = jax.lax.scan(jax.checkpoint(advance), carried[0], steps)
+        shares = (weights[..., None] * (points[..., None] == steps.index)).sum(1)
+        return (state, carried[1] + jnp.tensordot(shares, fronts, 1, precision="highest")), None
+
+    zero = jnp.zeros_like(network.capacity)
+    blocks = jax.tree.map(lambda values: values.reshape(-1, size, *values.shape[1:]), steps)
+    return jax.lax.scan(block, ((zero, zero), jnp.zeros((len(times), *zero.shape[1:]))), blocks)[0][1]

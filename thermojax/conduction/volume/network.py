@@ -1,0 +1,71 @@
+"""The hollow wall as heat capacities joined by conductances.
+
+Through the wall, temperatures sit on the cells' edges, so the front face and every interface has its own.
+Sideways they sit at the cells' centres. Arrays are [depth, *lateral], and per m² of face.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from thermojax.conduction.pytree import Number
+from thermojax.conduction.volume.column import Column, Medium
+from thermojax.conduction.volume.void import Void
+
+
+class Axis(NamedTuple):
+    """One lateral direction."""
+
+    size: Number  # of each cell: its length, or the area of its ring
+    before: Number  # for a conductivity of 1, the resistance from each cell's centre to the next edge
+    after: Number  # and from that edge to the next centre
+
+
+class Network(NamedTuple):
+    capacity: Number  # of each node, J/m²K
+    across: Number  # conductance of each cell through the wall, W/m²K
+    along: list[Number]  # for each lateral axis, from each node to the next; 0 after the last
+    leak: Number  # how fast a node inside a void follows the void's two sides, W/m²K
+    removed: Number  # the share of each cell's own material that voids took
+
+
+def spread(values: Number, axis: int, rank: int) -> Number:
+    """A list of values, shaped to broadcast along one axis of an array."""
+    return jnp.reshape(values, [-1 if other == axis else 1 for other in range(rank)])
+
+
+def padded(values: Number, axis: int, before: int, after: int) -> Number:
+    return jnp.pad(values, [(before, after) if other == axis else (0, 0) for other in range(values.ndim)])
+
+
+def on_nodes(per_cell: Number) -> Number:
+    """Half of what each cell holds, given to each of its two edges."""
+    return (padded(per_cell, 0, 1, 0) + padded(per_cell, 0, 0, 1)) / 2
+
+
+def network_of(column: Column, voids: Sequence[Void], axes: Sequence[Axis]) -> Network:
+    shape = (len(column.width), *(len(axis.size) for axis in axes))
+    rank = len(shape)
+    width = spread(column.width, 0, rank)
+    medium = Medium(*(jnp.broadcast_to(spread(values, 0, rank), shape) for values in column.medium))
+    removed = leak = jnp.zeros(shape)
+    for void, hollow in zip(voids, column.hollow, strict=True):
+        share = spread(hollow, 0, rank) * void.footprint
+        # Rounding past the limits is dropped, and a share on a limit keeps its whole derivative.
+        share += jax.lax.stop_gradient(share.clip(0, 1) - share)
+        fill = Medium.of(void.material, void.thickness)
+        medium = Medium(*((1 - share) * old + share * new for old, new in zip(medium, fill, strict=True)))
+        removed += share * (1 - removed)
+        leak += share * (fill.across * (jnp.pi / void.thickness) ** 2 - leak)
+
+    along = []
+    for index, axis in enumerate(axes, 1):
+        here = jax.lax.slice_in_dim(medium.along, 0, -1, axis=index)
+        there = jax.lax.slice_in_dim(medium.along, 1, None, axis=index)
+        series = spread(axis.before, index, rank) * there + spread(axis.after, index, rank) * here
+        link = here * there / jnp.where(series > 1e-15, series, 1)
+        along.append(padded(on_nodes(link * width), index, 0, 1))
+    capacity = on_nodes(medium.capacity * width)
+    return Network(capacity, medium.across / width, along, on_nodes(leak * width), removed)

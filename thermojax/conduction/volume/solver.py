@@ -1,0 +1,73 @@
+"""Voids of any footprint, on a grid of square cells."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.pytree import Number, as_float, enforce, non_negative, positive
+from thermojax.conduction.slab import Slab
+from thermojax.conduction.solution import as_axis
+from thermojax.conduction.volume.column import TUNE, least_cells
+from thermojax.conduction.volume.network import Axis
+from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
+from thermojax.conduction.volume.void import Void
+from thermojax.errors import InputError
+
+
+class VolumeSolution(Outcome):
+    """`surface` and `contrast` are [t, row, column], and `sound` is [t]."""
+
+
+def solve_volume(
+    slab: Slab,
+    voids: Void | Sequence[Void],
+    cell_size: Number,
+    times: Number,
+    *,
+    absorbed: Number | None = None,
+    cells: int | None = None,
+    steps: int | None = None,
+) -> VolumeSolution:
+    """The front face of the sound wall `slab` once it holds `voids`, at `times` in s.
+
+    Lateral cells are `cell_size` m square, and no heat crosses the grid's sides. Where voids overlap, the
+    later one counts. `absorbed[row, column]` multiplies the sun on the front face. `cells` through the wall
+    and `steps` in the run are even numbers, which by default follow the layers, voids and forcing.
+    """
+    voids = (voids,) if isinstance(voids, Void) else tuple(voids)
+    if not all(isinstance(void, Void) for void in voids):
+        raise InputError("voids must be a Void or a list of them")
+    times, cell_size = as_axis(times, "times"), as_float(cell_size, "cell_size")
+    valid = checked(slab, voids, times, positive("cell_size", cell_size))
+    shapes = [np.shape(void.footprint) for void in voids]
+    if absorbed is not None:
+        absorbed = as_float(absorbed, "absorbed")
+        valid = valid & enforce([non_negative("absorbed", absorbed)])
+        shapes.append(np.shape(absorbed))
+    if not shapes:
+        raise InputError("give a void or absorbed, whose shape is the grid's; a footprint may be all zeros")
+    if len(set(shapes)) > 1 or len(shapes[0]) != 2 or 0 in shapes[0]:
+        raise InputError(f"footprints and absorbed must share one shape (rows, columns), not {shapes}")
+    if cells is None:
+        cells = 14 + least_cells(slab, len(voids)) + 4 * len(voids)
+    plan = plan_of(slab, len(voids), int(np.prod(shapes[0])), len(times), cells, steps)
+    sound, contrast, status = _solve(plan, shapes[0], slab, voids, cell_size, times, absorbed, valid)
+    return VolumeSolution(times, sound, contrast, raised(status))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _solve(
+    plan: Plan,
+    shape: tuple[int, ...],
+    slab: Slab,
+    voids: Sequence[Void],
+    cell_size: Number,
+    times: Number,
+    absorbed: Number | None,
+    valid: Number,
+) -> tuple[Number, Number, Number]:
+    axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in shape]
+    return run(plan, slab, voids, axes, TUNE["edge"] * cell_size, times, absorbed, valid)

@@ -1,0 +1,106 @@
+"""The steps that a void's effect is marched through: fine in the run, and ever longer into the past."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.conduction.finite_volume.steps import cycle_count, kink_count
+from thermojax.conduction.forcing import Sinusoid
+from thermojax.conduction.pytree import Number, is_traced
+from thermojax.conduction.slab import Settled, Slab
+
+DAY = 86400.0
+BLOCK = 8  # every count of steps is a multiple of this
+
+_STEPS_PER_CYCLE = 96
+_LEAD_CYCLES = 3
+_LEAD_STEPS = 72
+_PAST_STEPS = 24
+_PAST_SAMPLES = 48
+# The cycles that a run is given steps for, where its duration or a period is traced.
+_UNKNOWN_CYCLES = 2
+
+
+class Counts(NamedTuple):
+    """Steps in each phase."""
+
+    past: int  # driven by the sound wall's average over each
+    lead: int  # the last cycles before the run
+    run: int
+
+
+class Timeline(NamedTuple):
+    times: Number  # the start, and the end of every step
+    samples: Number  # [past step, sample]: the times that each is averaged over
+
+
+def is_periodic(slab: Slab) -> bool:
+    return isinstance(slab.initial_temperature, Settled) and slab.initial_temperature.periodic
+
+
+def counts_of(slab: Slab, steps: int | None) -> Counts:
+    """`steps` in the run, or as many as the forcing needs, on a ladder so coarse that it seldom compiles."""
+    if steps is None:
+        run = slab if is_traced(slab.spin_up) else jax.tree.map(lambda leaf: leaf, slab)
+        cycles = cycle_count(run)
+        if cycles is None:
+            cycles = _UNKNOWN_CYCLES
+            kinks = float(kink_count(slab))
+        else:
+            part = (
+                1.0
+                if is_traced(slab.duration, slab.spin_up)
+                else slab.duration / (slab.duration + slab.spin_up)
+            )
+            cycles, kinks = cycles * float(part), kink_count(slab) * float(part)
+        # Weather is sampled about hourly; a quicker record moves the surface too little to need each sample.
+        days = math.inf if is_traced(slab.duration) else float(slab.duration) / DAY
+        wanted = max(48, _STEPS_PER_CYCLE * cycles, min(4 * kinks, max(192, _STEPS_PER_CYCLE * days)))
+        spacing = 2 ** (math.floor(math.log2(wanted)) - 1)
+        steps = math.ceil(wanted / spacing - 1e-6) * spacing
+    spun = is_traced(slab.spin_up) or slab.spin_up > 0
+    settled = isinstance(slab.initial_temperature, Settled)
+    lead = _LEAD_STEPS if spun or is_periodic(slab) else 0
+    return Counts(_PAST_STEPS if spun or settled else 0, lead, math.ceil(steps / BLOCK) * BLOCK)
+
+
+def cycle_of(slab: Slab) -> Number:
+    """The time in which the forcing comes round: a day, unless sinusoids say otherwise."""
+    periods = [wave.period for wave in slab.signals(Sinusoid)]
+    return jnp.array(periods or [DAY], float).min()
+
+
+def memory_of(slab: Slab) -> Number:
+    """A time after which the wall has forgotten its start."""
+    resistance = sum(solid.thickness / solid.conductivity() for solid in slab.solids) + sum(slab.contacts)
+    capacity = sum(solid.thickness * solid.material.heat_capacity for solid in slab.solids)
+    # A void and a sheltered face may add about 1 m²K/W.
+    return jax.lax.stop_gradient(2 * (resistance + 1) * capacity + 2 * _LEAD_CYCLES * cycle_of(slab))
+
+
+def timeline_of(slab: Slab, end: Number, counts: Counts) -> Timeline:
+    """Steps up to `end`. Before a steady start they reach further back, for the voids to settle too."""
+    along = np.linspace(0, 1, counts.run + 1)
+    if not counts.lead:
+        # A start is seldom in balance with the faces, so the first steps are short.
+        times = end * (1.1 * along**2 / (along + 0.1))
+        lead = 0.0
+    else:
+        lead = jnp.minimum(slab.spin_up, _LEAD_CYCLES * cycle_of(slab))
+        back = np.linspace(1, 0, counts.lead + 1)[:-1]
+        # Shortest at both ends: after what may be the start, and on the way into the run.
+        times = jnp.append(-lead * (back - 0.7 * np.sin(2 * np.pi * back) / (2 * np.pi)), end * along)
+    if not counts.past:
+        return Timeline(times, jnp.zeros((0, _PAST_SAMPLES)))
+    age = slab.spin_up - lead
+    if isinstance(slab.initial_temperature, Settled) and not is_periodic(slab):
+        age += memory_of(slab)
+    scale = jnp.minimum(cycle_of(slab), memory_of(slab) / 100) / 8
+    past = -lead - scale * jnp.expm1(jnp.log1p(age / scale) * np.linspace(1, 0, counts.past + 1))
+    # Unevenly spaced samples cannot fall in step with the days.
+    order = np.arange(_PAST_SAMPLES)
+    within = (order + 0.25 + 0.5 * (order * (math.sqrt(5) - 1) / 2 % 1)) / _PAST_SAMPLES
+    return Timeline(jnp.append(past[:-1], times), past[:-1, None] + jnp.diff(past)[:, None] * within)
