@@ -84,17 +84,23 @@ def _layer(layer: schema.LayerTable, load: Load) -> Layer | Contact:
 
 def _weather_face(face: schema.WeatherTable, case: schema.CaseTable, load: Load) -> Face:
     # Imported here, since pandas and pvlib take longer to load than most cases take to solve.
-    from thermojax.conduction.weather import weather_face
+    from thermojax.conduction.weather import read_horizon, weather_face
 
     if case.start is None:
         raise InputError(
             "weather needs start, the site's clock at t = 0, such as start = 2023-07-15T07:00:00"
         )
-    reading = face.given("latitude", "longitude", "timezone", "stamps", "day_first")
-    weather = load(_read_weather, face.weather, tuple((face.columns or {}).items()), **reading)
+    weather = load_weather(face, load)
+    horizon = load(read_horizon, face.horizon) if isinstance(face.horizon, Path) else face.horizon
     surface = face.given("tilt", "azimuth", "absorptance", "emissivity", "convection", "max_gap")
     run = {"start": case.start, "duration": case.duration, "spin_up": case.spin_up}
-    return weather_face(weather, albedo=face.albedo, **run, **_fields(surface, load))
+    return weather_face(weather, albedo=face.albedo, horizon=horizon, **run, **_fields(surface, load))
+
+
+def load_weather(face: schema.WeatherTable, load: Load) -> Any:
+    """The `Weather` that a face stands in."""
+    reading = face.given("latitude", "longitude", "timezone", "stamps", "day_first")
+    return load(_read_weather, face.weather, tuple((face.columns or {}).items()), **reading)
 
 
 def _read_weather(path: Path | str, columns: tuple[tuple[str, str], ...], **options: Any) -> Any:

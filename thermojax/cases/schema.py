@@ -174,6 +174,14 @@ def _convection(value: Any) -> ConvectionTable:
     return ConvectionTable.model_validate(value)
 
 
+def _horizon(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list):
+        if not value or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in value):
+            raise ValueError("must be a list of [azimuth, elevation], such as [[90, 25], [180, 10]]")
+        return [[_REAL.validate_python(angle) for angle in pair] for pair in value]
+    return _file(value, info) if isinstance(value, str) else _REAL.validate_python(value)
+
+
 def _timezone(value: Any) -> str | float:
     return value if isinstance(value, str) else _REAL.validate_python(value)
 
@@ -243,6 +251,7 @@ class WeatherTable(Table, frozen=True):
     absorptance: Real
     emissivity: Real
     albedo: Real = 0.2
+    horizon: Annotated[Any, PlainValidator(_horizon)] = None
     convection: Annotated[Any, PlainValidator(_convection)] = None
     max_gap: Real | None = None
     latitude: Real | None = None

@@ -3,5 +3,7 @@ from .convection import WATMUFF as WATMUFF
 from .convection import Convection as Convection
 from .exposure import weather_face as weather_face
 from .face import WeatherFace as WeatherFace
+from .horizon import Horizon as Horizon
+from .horizon import read_horizon as read_horizon
 from .reading import read_weather as read_weather
 from .record import Weather as Weather

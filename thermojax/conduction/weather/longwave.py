@@ -45,7 +45,10 @@ def cloud_cover_crawford_duchon(ghi: Number, clear_ghi: Number) -> Number:
     return np.clip(1 - ghi / clear_ghi, 0, 1)
 
 
-def on_tilted_face(sky: Number, temp_air: Number, tilt: float) -> Number:
-    """What a face receives from a uniform sky and from black ground at the air's temperature."""
-    sky_view = (1 + np.cos(np.radians(tilt))) / 2
+def on_tilted_face(sky: Number, temp_air: Number, tilt: float, sky_share: float = 1.0) -> Number:
+    """What a face receives from a uniform sky and from black ground at the air's temperature.
+
+    Hills, which count as ground, leave `sky_share` of the sky that the face would see on a plain.
+    """
+    sky_view = sky_share * (1 + np.cos(np.radians(tilt))) / 2
     return sky_view * sky + (1 - sky_view) * black_body(temp_air)

@@ -20,6 +20,14 @@ class Sun(NamedTuple):
     clear_ghi: np.ndarray
 
 
+class Shade(NamedTuple):
+    """The shares that hills leave: of the beam at each time, and of the sky of a face and of the ground."""
+
+    beam: np.ndarray
+    sky: float
+    level_sky: float
+
+
 def locate_sun(times: np.ndarray, latitude: float, longitude: float, interval: float = 0.0) -> Sun:
     """The sun at each time, or in the middle of the sunlit part of an interval centred there."""
 
@@ -63,7 +71,14 @@ def split_global(
 
 
 def on_tilted_face(
-    sun: Sun, ghi: np.ndarray, dni: np.ndarray, dhi: np.ndarray, tilt: float, azimuth: float, albedo: float
+    sun: Sun,
+    ghi: np.ndarray,
+    dni: np.ndarray,
+    dhi: np.ndarray,
+    tilt: float,
+    azimuth: float,
+    albedo: float,
+    shade: Shade | None = None,
 ) -> np.ndarray:
     """Beam, sky and ground-reflected sunshine on a face, in W/m².
 
@@ -74,8 +89,17 @@ def on_tilted_face(
     lit = (sun.zenith < LOW_SUN_ZENITH) & (dhi > 0)
     zenith = sun.zenith[lit]
     airmass = atmosphere.get_relative_airmass(zenith)
-    sky[lit] = irradiance.perez(
-        tilt, azimuth, dhi[lit], dni[lit], sun.dni_extra[lit], zenith, sun.azimuth[lit], airmass
-    )
+    perez = tilt, azimuth, dhi[lit], dni[lit], sun.dni_extra[lit], zenith, sun.azimuth[lit], airmass
+    sky[lit] = irradiance.perez(*perez)
     beam = irradiance.beam_component(tilt, azimuth, sun.zenith, sun.azimuth, dni)
-    return beam + sky + np.asarray(irradiance.get_ground_diffuse(tilt, ghi, albedo))
+    if shade is None:
+        return beam + sky + np.asarray(irradiance.get_ground_diffuse(tilt, ghi, albedo))
+
+    # The bright sky around the sun sets with it.
+    parts = irradiance.perez(*perez, return_components=True)
+    halo = np.zeros_like(sky)
+    halo[lit] = next(part for name, part in parts.items() if name.endswith("circumsolar"))
+    halo = np.minimum(halo, sky)
+    on_ground = shade.beam * (ghi - dhi).clip(min=0) + shade.level_sky * np.minimum(dhi, ghi)
+    ground_view = 1 - shade.sky * (1 + np.cos(np.radians(tilt))) / 2
+    return shade.beam * (beam + halo) + shade.sky * (sky - halo) + ground_view * albedo * on_ground
