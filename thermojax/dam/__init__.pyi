@@ -1,4 +1,13 @@
+from .scenes.recipe import Recipe as Recipe
+from .scenes.scene import Scene as Scene
+from .scenes.sets import Survey as Survey
+from .scenes.simulation import add_void as add_void
+from .scenes.simulation import simulate_scene as simulate_scene
+from .scenes.workflow import simulate_set as simulate_set
 from .scores import area_error as area_error
 from .scores import iou as iou
 from .scores import mean_iou as mean_iou
 from .scores import pixel_accuracy as pixel_accuracy
+from .walls import at_time as at_time
+from .walls import scenario as scenario
+from .walls import sound_wall as sound_wall

@@ -1,3 +1,4 @@
+from .camera import Camera as Camera
 from .correction import correct as correct
 from .hot_spots import HotSpot as HotSpot
 from .hot_spots import hot_spots as hot_spots

@@ -1,0 +1,5 @@
+"""Simulated frames of a dam's face, with the truth about its voids. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from .recipe import CLEAN as CLEAN
+from .recipe import FIELD as FIELD
+from .recipe import WEATHERED as WEATHERED
+from .recipe import Recipe as Recipe
+from .scene import Scene as Scene
+from .scene import TrueVoid as TrueVoid
+from .sets import Survey as Survey
+from .simulation import add_void as add_void
+from .simulation import simulate_scene as simulate_scene
+from .workflow import simulate_set as simulate_set

@@ -1,0 +1,142 @@
+"""What `thermojax dam simulate` does."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from thermojax import imaging
+from thermojax.cases.case import Case
+from thermojax.cases.methods import Progress, silent
+from thermojax.dam import walls
+from thermojax.dam.scenes import report
+from thermojax.dam.scenes.sets import Sample, Survey
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.tables import write_table
+from thermojax.imaging.thermogram import Thermogram
+
+MAX_COUNT = 100_000  # 130 GB at 640 x 512
+
+_VOID_KEYS = ("outline", "fill", "depth_m", "thickness_m", "width_m", "area_m2", "contrast_k")
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedSet:
+    """`images` holds each frame's labels, as results.json lists them."""
+
+    cases: dict[str, Case]
+    survey: Survey
+    seed: int
+    onto: str | None
+    images: list[dict[str, Any]] = field(default_factory=list)
+
+    def results(self) -> dict[str, Any]:
+        settings = {"seed": self.seed, "onto": self.onto, "survey": asdict(self.survey)}
+        cases = {name: case.source for name, case in self.cases.items()}
+        return {"simulated": True, "cases": cases, **settings, "images": self.images}
+
+
+def simulate_set(
+    case: Case | PathLike | None = None,
+    *,
+    out: PathLike,
+    count: int = 12,
+    seed: int = 0,
+    survey: Survey | None = None,
+    scenarios: Sequence[str] = (),
+    onto: Thermogram | PathLike | None = None,
+    progress: Progress = silent,
+) -> SimulatedSet:
+    """Write `count` labelled frames of the sound wall `case`, or of the built-in one in these `scenarios`.
+
+    `out` gets all of images/, masks/, labels.csv, voids.csv, the wall's case file, results.json and
+    report.html, or none. They replace an earlier set there. With `onto`, the voids are added to a real frame.
+    """
+    if not 1 <= count <= MAX_COUNT or seed < 0:
+        raise InputError(f"count must be from 1 to {MAX_COUNT:,} and seed 0 or more, not {count} and {seed}")
+    out, survey, cases = Path(out), survey or Survey(), _walls(case, scenarios)
+    real = onto if onto is None or isinstance(onto, Thermogram) else imaging.read(onto)
+    if real is not None and survey.recipe.kind == Survey().recipe.kind:
+        survey = replace(survey, recipe=replace(survey.recipe, kind="local"))
+    made, plates = SimulatedSet(cases, survey, seed, real and real.name), []
+    earlier = _earlier_files(out)
+    if real is not None and Path(real.source).resolve() in {(out / name).resolve() for name in earlier}:
+        raise InputError(
+            f"{real.name}: belongs to the set in {out}, which would be replaced; use another folder"
+        )
+    with atomic_folder(out) as folder:
+        for index in range(count):
+            progress(f"Simulating scene {index + 1} of {count}", index / count)
+            sample = survey.sample(cases, seed, index, real)
+            stem = sample.wall.replace("wall", f"scene-{index:05d}")
+            made.images.append(_save(sample, folder, stem))
+            if index < report.MOST_PLATES:
+                plates.append(report.plate(sample.scene))
+        progress("Writing the report", None)
+        for name, wall in cases.items():
+            target = out / f"{name}.toml"
+            if target.resolve() != Path(wall.source).resolve():  # the user's own file keeps its comments
+                (folder / target.name).write_text(wall.to_toml(out), "utf-8")
+        _write_labels(made.images, folder)
+        write_json(folder / "results.json", made.results())
+        report.set_page(made, plates).write(folder / "report.html")
+    # Frames left from a larger set would have no labels.
+    for name in earlier - {image[key] for image in made.images for key in ("file", "mask")}:
+        (out / name).unlink(missing_ok=True)
+    return made
+
+
+def _walls(case: Case | PathLike | None, scenarios: Sequence[str]) -> dict[str, Case]:
+    """By the stem of the case file that is written for each."""
+    if not scenarios:
+        return {"simulated-wall": walls.sound_wall(case)}
+    if case is not None:
+        raise InputError("scenarios belong to the built-in wall: give a case or scenarios, not both")
+    chosen = {name.strip().upper(): walls.scenario(name) for name in scenarios}
+    return {"simulated-wall" + f"-{name}" * (len(chosen) > 1): chosen[name] for name in sorted(chosen)}
+
+
+def _save(sample: Sample, folder: Path, stem: str) -> dict[str, Any]:
+    scene, stem = sample.scene, stem.removeprefix("simulated-")
+    frame, file, mask = scene.thermogram, f"images/{stem}.tiff", f"masks/{stem}.mask.png"
+    imaging.write(frame, folder / file)
+    (folder / "masks").mkdir(exist_ok=True)
+    Image.fromarray(scene.mask.astype(np.uint8) * 255).save(folder / mask, compress_level=3)
+    facts = [(v.outline, v.fill, v.depth, v.thickness, v.width, v.area, v.contrast) for v in scene.voids]
+    return {
+        "file": file,
+        "mask": mask,
+        "kind": scene.kind,
+        "case": f"{sample.wall}.toml",
+        "time": frame.time and frame.time.isoformat(),
+        "pixel_size_m": scene.pixel_size,
+        "height_m": sample.height,
+        "sound_c": float(scene.sound[0]),
+        "area_m2": sum(void.area for void in scene.voids),
+        "voids": [dict(zip(_VOID_KEYS, void, strict=True)) for void in facts],
+    }
+
+
+def _write_labels(images: list[dict[str, Any]], folder: Path) -> None:
+    labels = {key: [image[key] for image in images] for key in images[0]}
+    write_table(folder / "labels.csv", labels | {"voids": map(len, labels["voids"])})
+    voids = [void | {"file": image["file"]} for image in images for void in image["voids"]]
+    write_table(folder / "voids.csv", {key: [void[key] for void in voids] for key in ("file", *_VOID_KEYS)})
+
+
+def _earlier_files(out: Path) -> set[str]:
+    """The frames and masks in `out` that its results.json lists as simulated."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        results = json.loads((out / "results.json").read_bytes())
+        listed = {
+            image[key] for image in results["images"] for key in ("file", "mask") if results["simulated"]
+        }
+        present = (*out.glob("images/scene-*.tiff"), *out.glob("masks/scene-*.mask.png"))
+        return listed & {file.relative_to(out).as_posix() for file in present}
+    return set()
