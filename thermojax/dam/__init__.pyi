@@ -1,3 +1,4 @@
+from . import algorithm1 as algorithm1
 from .scenes.recipe import Recipe as Recipe
 from .scenes.scene import Scene as Scene
 from .scenes.sets import Survey as Survey
