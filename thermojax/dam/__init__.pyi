@@ -1,4 +1,8 @@
 from . import algorithm1 as algorithm1
+from .detection.detector import Detection as Detection
+from .detection.detector import Detector as Detector
+from .detection.detector import detect as detect
+from .detection.survey import detect_files as detect_files
 from .scenes.recipe import Recipe as Recipe
 from .scenes.scene import Scene as Scene
 from .scenes.sets import Survey as Survey

@@ -1,0 +1,1 @@
+"""The default detector: find the voids in a frame, outline them and say how deep they lie."""

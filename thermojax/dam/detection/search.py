@@ -1,0 +1,87 @@
+"""Take a frame apart into a plane background, patches that stand out from it, and clutter."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, stats
+
+from thermojax.dam.detection import footprint, outlines
+from thermojax.dam.detection.footprint import Footprint
+from thermojax.dam.detection.grid import Grid
+from thermojax.dam.detection.signatures import Signatures
+
+MOST_PATCHES = 64
+_SMOOTHING = 0.03  # m: less than any void's edge, and enough to quiet the sensor
+_EDGE_LEVEL = 0.42  # of the peak: about where the true edge lies, to start from
+_PLAIN = 1.1  # K: what a bare concrete face's own texture can reach
+_FAINTEST = 0.3  # K: what a camera's shading can reach
+_ROUGH = 0.25  # K: texture that is taken for granted until the voids are out of the way
+
+
+class Found(NamedTuple):
+    """`rest` is the smoothed frame less its patches and its plane, whose mean is `level`.
+
+    `clutter` is the standard deviation of `rest`, and `threshold` the least contrast that stands out from it.
+    """
+
+    patches: list[Footprint]
+    rest: np.ndarray
+    level: float
+    clutter: float
+    threshold: float
+
+
+def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
+    """`frame` has the sign that makes voids positive. The strongest patch is fitted and removed first."""
+    patches: list[Footprint] = []
+    images: list[np.ndarray] = []
+    tried = ~frame.valid
+    rest, level, clutter = _flattened(frame)
+    while len(patches) < MOST_PATCHES:
+        known = sum(images, np.zeros(frame.values.shape))
+        # What is left over or beside a fitted void is its misfit, not another.
+        open_ = np.where(tried | (rest < 0.5 * known), -np.inf, rest)
+        top = np.unravel_index(open_.argmax(), rest.shape)
+        if open_[top] < 0.85 * _threshold(min(clutter, _ROUGH)):
+            break
+        labels, _ = ndimage.label(rest > _EDGE_LEVEL * rest[top])
+        region = labels == labels[top]
+        tried = tried | region
+        patch = Footprint(outlines.trace(region, frame), rest[top])
+        patches.append(footprint.fit(patch, frame.less(known), table, pixel_size, steps=8))
+        images.append(footprint.contrast_on(frame, patches[-1], table).astype(np.float32))
+        rest, level, clutter = _flattened(frame.less(known + images[-1]))
+        if patches[-1].contrast < 0.6 * _threshold(clutter):
+            break
+    if len(patches) > 1:  # each was fitted with the weaker ones still in the frame
+        known = sum(images, np.zeros(frame.values.shape))
+        for index, patch in enumerate(patches):
+            others = known - images[index]
+            patches[index] = footprint.fit(patch, frame.less(others), table, pixel_size, steps=4)
+            known = others + footprint.contrast_on(frame, patches[index], table)
+        rest, level, clutter = _flattened(frame.less(known))
+    return Found(patches, rest, level, clutter, _threshold(clutter))
+
+
+def _threshold(clutter: float) -> float:
+    """Five deviations; more for faint clutter, whose few broad blotches can hide how large it is."""
+    return max(5 * clutter, min(12 * clutter, _PLAIN), _FAINTEST)
+
+
+def _flattened(frame: Grid) -> tuple[np.ndarray, float, float]:
+    """The smoothed frame less its plane, that plane's mean, and the deviation of the background about it.
+
+    The plane rises from below and ignores what is well above it, so a void may fill most of the frame.
+    """
+    smooth = frame.smoothed(max(_SMOOTHING, 0.7 * frame.cell))
+    stride = max(1, np.count_nonzero(frame.valid) // 3000) | 1
+    values, basis = smooth[frame.valid][::stride], frame.plane[:, frame.valid][:, ::stride]
+    plane = np.array([np.quantile(values, 0.1), 0, 0])
+    for _ in range(12):
+        above = values - plane @ basis
+        weighted = basis / (1 + (above / np.where(above > 0, 0.6, 2.0)) ** 4) ** 2
+        plane = np.linalg.solve(weighted @ basis.T + 1e-3 * np.eye(3), weighted @ values + 1e-3 * plane)
+    above = values - plane @ basis
+    clutter = float(stats.median_abs_deviation(above, scale="normal"))
+    plane[0] += np.median(above[above < max(3 * clutter, 0) + above.min().clip(0)].clip(None, 1.0))
+    return smooth - np.tensordot(plane, frame.plane, 1), float(plane[0]), clutter

@@ -1,0 +1,127 @@
+"""What round voids of every size, depth and thickness would look like on one wall at one time."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from thermojax.conduction.materials import AirGap, Material
+from thermojax.conduction.slab import Layer, Slab
+from thermojax.conduction.solve import solve
+from thermojax.conduction.volume import solve_disc
+from thermojax.conduction.weather.face import WeatherFace
+from thermojax.errors import ComputationError, InputError
+
+GAPS = np.array([0.004, 0.012, 0.05])  # m; the last is an open cavity
+RADII = np.geomspace(0.04, 2.0, 33)
+OFFSETS = 0.03 * np.sinh(np.linspace(-4.9, 4.9, 121))  # m outwards from a void's edge
+SHALLOWEST, DEEPEST = 0.015, 0.45  # m of cover
+MODEL_ERROR = 0.1  # of each of the wall's constants
+_DEPTHS = 49
+_SOLVED_DEPTHS, _SOLVED_RADII = slice(None, None, 6), slice(None, None, 4)  # the rest are interpolated
+
+
+@dataclass(frozen=True, eq=False)
+class Signatures:
+    """`peak[gap, depth, radius]` is the contrast over a void's middle in K, and `width` its edge's in m.
+
+    `profile[depth, radius, offset]` is an open cavity's contrast as a share of its peak. `sound` is the
+    sound wall's surface in °C, and `model_error` how far 10% in each of its constants could move that.
+    """
+
+    depths: np.ndarray
+    peak: np.ndarray
+    width: np.ndarray
+    profile: np.ndarray
+    sound: float
+    model_error: float
+
+    @property
+    def sign(self) -> int:
+        """1 if voids are warmer than the wall, as they are by day, and -1 if they are cooler."""
+        peaks = at_radius(self.peak[-1], 0.25)[self.depths > 0.025]
+        return 1 if peaks.max() >= -peaks.min() else -1
+
+    def edge_width(self, depth: float) -> float:
+        """That of a wide open cavity. Short of the table, it shrinks to nothing at the surface."""
+        return float(np.interp(depth, [0, *self.depths], [0, *self.width[-1, :, -1]]))
+
+    def shape(self, depth: float, radius: float, offsets: np.ndarray) -> np.ndarray:
+        """An open cavity's contrast at `offsets` from its edge, as a share of that over its middle."""
+        stretch = max(self.depths[0] / depth, 1.0)
+        profile = _between(_between(self.profile, self.depths, depth), RADII, radius * stretch)
+        return np.interp(offsets * stretch, OFFSETS, profile)
+
+    def visible_to(self, width: float, threshold: float) -> float | None:
+        """The depth to which an open cavity so wide passes `threshold` K, or None if a shallow one fails."""
+        depths = np.arange(0.03, self.depths[-1], 0.005)
+        seen = self.sign * np.interp(depths, self.depths, at_radius(self.peak[-1], width / 2)) >= threshold
+        count = int(np.cumprod(seen).sum())
+        return round(float(depths[count - 1]), 3) if count else None
+
+
+def at_radius(table: np.ndarray, radius: float) -> np.ndarray:
+    """A table whose last axis is `RADII`, at one radius."""
+    return _between(np.moveaxis(table, -1, 0), RADII, radius)
+
+
+def signatures(slab: Slab, seconds: float) -> Signatures:
+    """Solve for a sound `slab` at a time. Other times and constants share the compilation."""
+    deepest = min(DEEPEST, 0.9 * float(slab.thickness) - GAPS[-1])
+    if deepest < 0.05:
+        raise InputError(f"the wall is {float(slab.thickness):g} m thick; detection needs at least 0.12 m")
+    depths = np.geomspace(SHALLOWEST, deepest, _DEPTHS)
+    grid = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
+    solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
+    if not np.isfinite(solved).all():
+        raise ComputationError("the wall could not be solved with voids in it")
+    solved = solved.reshape(*grid[0].shape, -1)
+    peak = solved[..., 0]
+    # Near the hours when the contrast changes sign, a profile can be anything; none is then of use.
+    profile = np.minimum.accumulate(np.clip(solved / np.where(peak, peak, 1)[..., None], -0.2, 1), axis=-1)
+    share = profile.clip(0)
+    width = np.maximum.accumulate(np.trapezoid(share * (1 - share), OFFSETS), axis=1).clip(0.01)
+
+    def refined(table: np.ndarray) -> np.ndarray:
+        table = PchipInterpolator(np.log(depths[_SOLVED_DEPTHS]), table, axis=1)(np.log(depths))
+        return PchipInterpolator(np.log(RADII[_SOLVED_RADII]), table, axis=2)(np.log(RADII))
+
+    return Signatures(depths, refined(peak), refined(width), refined(profile[-1:])[0], *_sound(slab, seconds))
+
+
+@jax.jit
+def _discs(slab: Slab, times: jax.Array, gaps: jax.Array, depths: jax.Array, radii: jax.Array) -> jax.Array:
+    def profile(void: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
+        gap, depth, radius = void
+        disc = solve_disc(slab, radius, depth, gap, AirGap(), times)
+        return jnp.interp(radius + OFFSETS, disc.r, disc.contrast[0])
+
+    return jax.lax.map(profile, (gaps, depths, radii))
+
+
+def _sound(slab: Slab, seconds: float) -> tuple[float, float]:
+    def surface(wall: Slab) -> float:
+        return float(solve(wall).temperature(0.0, seconds))
+
+    # The surface answers to kρc / h², so one change of density stands for the worst of all three.
+    sound, worst = surface(slab), (1 - MODEL_ERROR) / (1 + MODEL_ERROR)
+    layers = [
+        layer.replace(material=layer.material.replace(density=layer.material.density * worst**2))
+        if isinstance(layer, Layer) and isinstance(layer.material, Material)
+        else layer
+        for layer in slab.layers
+    ]
+    error = abs(surface(slab.replace(layers=layers)) - sound)
+    if isinstance(front := slab.front, WeatherFace):
+        paler = front.replace(absorptance=front.absorptance * (1 - MODEL_ERROR))
+        error += abs(surface(slab.replace(front=paler)) - sound)
+    return sound, error
+
+
+def _between(table: np.ndarray, knots: np.ndarray, value: float) -> np.ndarray:
+    """Along the first axis, linear in the logarithm of `value`, and level beyond the ends."""
+    place = float(np.interp(np.log(value), np.log(knots), np.arange(len(knots))))
+    low = min(int(place), len(knots) - 2)
+    return table[low] + (place - low) * (table[low + 1] - table[low])

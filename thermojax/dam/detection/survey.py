@@ -1,0 +1,161 @@
+"""`thermojax dam detect`: judge many files, and write their masks, results and report."""
+
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from thermojax.cases.case import Case
+from thermojax.dam.detection.detector import CAMERA_ERROR, Detector, check_pixel_size
+from thermojax.dam.walls import When
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.workflows import batch
+from thermojax.imaging.workflows.describing import describe
+from thermojax.imaging.workflows.options import Reading
+
+VERDICTS = ("global", "local", "inconclusive", "sound")  # the most urgent first
+_MASK = ".mask.png"
+_PICTURES = 40
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`images` are the entries of results.json in the order given: one a frame, or one for a bad file."""
+
+    wall: str
+    images: list[dict[str, Any]]
+
+    @property
+    def failures(self) -> list[batch.Failure]:
+        return [batch.Failure(Path(image["file"]), image["error"]) for image in self.images if "error" in image]
+
+    def ranked(self) -> list[dict[str, Any]]:
+        """The frames that were judged, the most urgent first."""
+        judged = (image for image in self.images if "error" not in image)
+        return sorted(judged, key=lambda image: (VERDICTS.index(image["verdict"]), -image["area_m2"]))
+
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(image["verdict"] for image in self.ranked()))
+
+    def results(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        return {"images": self.images, "failed": len(self.failures), "counts": self.counts(), "wall": self.wall}
+
+    def headlines(self) -> dict[str, str]:
+        images = self.ranked()
+        regions = [region for image in images for region in image["regions"]]
+        figures = {"Verdict": images[0]["verdict"]} if len(images) == 1 else {}
+        if not figures:
+            figures = {verdict.capitalize(): f"{count:,}" for verdict, count in self.counts().items()}
+        if regions:
+            figures["Voids"] = f"{len(regions):,}"
+            figures["Hollow area"] = f"{sum(image['area_m2'] for image in images):,.2f} m²"
+            figures["Shallowest"] = f"{100 * min(region['depth_m'] for region in regions):.1f} cm"
+        if reaches := [image["sound_to_depth_m"] for image in images if image["verdict"] == "sound"]:
+            figures["Sound to"] = f"{100 * min(reaches):.0f} cm"
+        return figures | ({"Left out": f"{len(self.failures):,}"} if self.failures else {})
+
+
+def detect_files(
+    inputs: batch.Inputs,
+    out: PathLike | None = None,
+    *,
+    case: Case | PathLike | None = None,
+    time: When | None = None,
+    pixel_size: float | None = None,
+    reference: PathLike | None = None,
+    camera_error: float = CAMERA_ERROR,
+    reading: Reading | None = None,
+    progress: batch.Progress | None = None,
+) -> Survey:
+    """Judge every frame of files and folders, and write masks, results.json and report.html into `out`.
+
+    A bad file is listed in `failures`; if there is no good one, `InputError` is raised and nothing is written.
+    """
+    given = batch.listed(inputs)
+    reading = batch.for_batch(reading or Reading(), given)
+    if pixel_size is not None:
+        check_pixel_size(pixel_size)
+    files = [file for file in batch.find_files(given, skip=out) if not file.name.lower().endswith(_MASK)]
+    if not files:
+        raise InputError(f"{given[0]}: masks are no thermograms; give the frames that they belong to")
+    stems = dict(zip(files, batch.distinct_stems(files), strict=True))
+    if out is not None:
+        _spare_labels(stems, Path(out))
+    sound = None if reference is None else _frame(reference, reading, None)
+    detector = Detector(case, reference=sound, camera_error=camera_error)
+    if time is not None:  # a bad time is no fault of any one file
+        if progress:
+            progress("Solving the wall with voids in it", None)
+        detector.signatures(time)
+
+    with nullcontext() if out is None else atomic_folder(out) as folder:
+
+        def judge(file: Path) -> list[dict[str, Any]]:
+            count, frames = reading.frames(file)
+            entries = []
+            for number, frame in frames:
+                found = detector(frame, time, pixel_size)
+                entry = describe(file, frame, number, count)
+                entry |= found.results() | {"notes": [*frame.notes, *found.notes]}
+                if folder is not None:
+                    part = f".{number:04d}" if count > 1 and reading.frame is None else ""
+                    entry["mask"] = stems[file] + part + _MASK
+                    Image.fromarray(found.mask * np.uint8(255)).save(folder / entry["mask"])
+                entries.append(entry)
+            return entries
+
+        survey = Survey(detector.case.title, [])
+        for done in batch.each_file(judge, files, progress, "Judging"):
+            if isinstance(done, batch.Failure):
+                survey.images.append({"file": str(done.file), "error": done.error})
+            else:
+                survey.images.extend(done)
+        if not survey.ranked():
+            raise InputError(batch.named(survey.failures))
+        if folder is not None:
+            _write(survey, reading, folder)
+    return survey
+
+
+def detect_example(out: PathLike, *, time: When | None = None, **options: Any) -> Survey:
+    """`detect_files` on a simulated scene with clutter, which is kept in `out` as simulated.tiff."""
+    from thermojax.dam.scenes import FIELD, simulate_scene
+    from thermojax.dam.walls import sound_wall
+    from thermojax.imaging.writing import write
+
+    time, case = "15:00" if time is None else time, sound_wall(options.pop("case", None))
+    scene = simulate_scene(case, time, 1, kind="local", clutter=FIELD)
+    write(scene.thermogram, file := Path(out) / "simulated.tiff")
+    return detect_files(file, out, case=case, time=time, **options | {"pixel_size": scene.pixel_size})
+
+
+def _frame(file: PathLike, reading: Reading, number: int | None) -> Thermogram:
+    return next(replace(reading, frame=number or 0).frames(file)[1])[1]
+
+
+def _spare_labels(stems: dict[Path, str], out: Path) -> None:
+    """A mask beside its frame may be a label of the truth, unless an earlier detection lists it."""
+    results = out / "results.json"
+    if results.is_file() and b'"sound_to_depth_m"' in results.read_bytes():
+        return
+    for file, stem in stems.items():
+        if (mask := out / (stem + _MASK)).exists() and file.resolve().parent == out.resolve():
+            raise InputError(f"{mask}: would be replaced, and is no result of detection; choose another --out")
+
+
+def _write(survey: Survey, reading: Reading, folder: Path) -> None:
+    from thermojax.dam.detection.report import survey_page
+
+    def pictured(image: dict[str, Any]) -> tuple[Thermogram, np.ndarray]:
+        with Image.open(folder / image["mask"]) as mask:
+            return _frame(image["file"], reading, image["frame"]), np.asarray(mask) > 0
+
+    survey_page(survey, map(pictured, survey.ranked()[:_PICTURES])).write(folder / "report.html")
+    write_json(folder / "results.json", survey.results())
