@@ -17,7 +17,6 @@ _HALF = np.append(0, np.geomspace(1e-4, 0.5, 24))
 _FRACTIONS = np.append(_HALF, 1 - _HALF[-2::-1])
 # A contact is a sliver of a cell, which needs some heat capacity to be divided by.
 _CONTACT_CAPACITY = 1e6
-TUNE = dict(floor=1.0, beta=0.9, edge=0.5, face=1.0, disc=0.04, order=0, inside=1.0)
 
 
 class Medium(NamedTuple):
@@ -66,7 +65,7 @@ def column_of(slab: Slab, voids: Sequence[Void], cells: int, finest: Number, tim
     x = cuts[:-1, None] + jnp.diff(cuts)[:, None] * _FRACTIONS
     diffusivity = jnp.array([solid.conductivity() / solid.material.heat_capacity for solid in slab.solids])
     spread = jnp.sqrt(diffusivity.min() * time_scale)
-    density = TUNE["face"] / (x + spread)
+    density = 1.5 / (x + spread)
     if voids:
         sides = jnp.concatenate([tops, bottoms])
         density += (1 / (abs(x[..., None] - sides) + jnp.minimum(finest, spread))).max(-1)

@@ -10,7 +10,7 @@ from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.pytree import Number, as_float, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
-from thermojax.conduction.volume.column import TUNE, least_cells
+from thermojax.conduction.volume.column import least_cells
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, require_count, run
 from thermojax.conduction.volume.timeline import cycle_of
@@ -43,7 +43,7 @@ def solve_disc(
     void = Void(np.arange(rings) < rings // 2, depth, thickness, material)
     times, radius = as_axis(times, "times"), as_float(radius, "radius")
     valid = checked(slab, [void], times, positive("radius", radius))
-    plan = plan_of(slab, 1, rings, len(times), 22 + least_cells(slab, 1) if cells is None else cells, steps)
+    plan = plan_of(slab, 1, rings, len(times), 26 + least_cells(slab, 1) if cells is None else cells, steps)
     sound, contrast, status, r = _solve(plan, slab, void, radius, times, valid)
     return DiscSolution(times, sound, contrast, raised(status), r)
 
@@ -57,7 +57,7 @@ def _solve(
     # Air is the quickest of all to diffuse, but carries too little heat to widen the disturbance.
     dense = jnp.array([solid.material.heat_capacity for solid in slab.solids])
     reach = 4 * jnp.sqrt(jnp.where(dense > dense.max() / 100, diffusivity, 0).max() * span) + 2 * void.depth
-    finest = TUNE["disc"] * 4 / (1 / void.depth + 1 / radius)
+    finest = 0.24 / (1 / void.depth + 1 / radius)
     along = np.linspace(0, 1, len(void.footprint) // 2 + 1)
 
     def away(distance: Number) -> Number:

@@ -14,10 +14,13 @@ import numpy as np
 from thermojax.conduction.faces import Dirichlet, Face
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
-from thermojax.conduction.volume.column import TUNE, Column
+from thermojax.conduction.volume.column import Column
 from thermojax.conduction.volume.drive import Drive
 from thermojax.conduction.volume.network import Axis, Network, on_nodes, padded, spread
 from thermojax.conduction.volume.timeline import BLOCK, Timeline
+
+# Extrapolating in full would leave the finest ripples undamped.
+_TRUST = 0.9
 
 
 class _Step(NamedTuple):
@@ -44,7 +47,7 @@ def _steps(timeline: Timeline, drive: Drive) -> _Step:
     change = jnp.diff(drive.temperature, axis=0)
     warming = rate[:, None] * change - recall[:, None] * padded(change[:-1], 0, 1, 0)
     ends = jax.tree.map(lambda values: values[1:], drive)
-    return _Step(index, timeline.times[1:], rate, recall, TUNE["beta"] * growth, index >= past, warming, ends)
+    return _Step(index, timeline.times[1:], rate, recall, _TRUST * growth, index >= past, warming, ends)
 
 
 def _ladder(ground: Number, link: Number, load: Number) -> Number:
@@ -108,7 +111,7 @@ def march(
     front, back = depth == 0, depth == len(column.width)
     across = padded(network.across, 0, 0, 1)
     turned = [
-        [jnp.moveaxis(values, index, 0) for values in (network.capacity, network.leak, link, size)]
+        [jnp.moveaxis(values, index, 0) for values in (network.capacity * size, link)]
         for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1)
     ]
 
@@ -134,20 +137,13 @@ def march(
         if absorbed is not None:
             gain += front * (absorbed - 1) * sound.sun
 
-        if TUNE["order"]:
-            gain = _ladder(step.rate * network.capacity + transfer, across, gain) * (
-                step.rate * network.capacity + TUNE["floor"] * network.leak
-            )
-        for index, (capacity, leak, link, size) in enumerate(turned, 1):
-            # Air stores almost nothing: what holds it against its neighbours is the void's two sides.
-            ground = (step.rate * capacity + TUNE["floor"] * leak) * size
-            gain = jnp.moveaxis(
-                ground / size * _ladder(ground, link, jnp.moveaxis(gain, index, 0) * size), 0, index
-            )
-        if TUNE["order"]:
-            correction = gain / (step.rate * network.capacity + TUNE["floor"] * network.leak)
-        else:
-            correction = _ladder(step.rate * network.capacity + transfer, across, gain)
+        # Through the wall comes first. It ties air, which stores almost nothing, to the solid on both sides,
+        # so that the lateral passes smooth temperatures and never divide a flux by air's capacity.
+        correction = _ladder(step.rate * network.capacity + transfer, across, gain)
+        for index, (capacity, link) in enumerate(turned, 1):
+            ground = step.rate * capacity
+            smoothed = _ladder(ground, link, ground * jnp.moveaxis(correction, index, 0))
+            correction = jnp.moveaxis(smoothed, 0, index)
         new = guess + correction
         return (new, step.ahead * change + correction), new[0]
 

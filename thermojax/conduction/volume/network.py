@@ -14,6 +14,9 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.volume.column import Column, Medium
 from thermojax.conduction.volume.void import Void
 
+# Sets the resistance of crowding in a partly covered cell. Chosen so that discs on a square grid match those solved in rings.
+_CROWDING = 3.0
+
 
 class Axis(NamedTuple):
     """One lateral direction."""
@@ -27,7 +30,6 @@ class Network(NamedTuple):
     capacity: Number  # of each node, J/m²K
     across: Number  # conductance of each cell through the wall, W/m²K
     along: list[Number]  # for each lateral axis, from each node to the next; 0 after the last
-    leak: Number  # how fast a node inside a void follows the void's two sides, W/m²K
     removed: Number  # the share of each cell's own material that voids took
 
 
@@ -45,20 +47,23 @@ def on_nodes(per_cell: Number) -> Number:
     return (padded(per_cell, 0, 1, 0) + padded(per_cell, 0, 0, 1)) / 2
 
 
-def network_of(column: Column, voids: Sequence[Void], axes: Sequence[Axis]) -> Network:
+def network_of(column: Column, voids: Sequence[Void], axes: Sequence[Axis], cell_size: Number) -> Network:
     shape = (len(column.width), *(len(axis.size) for axis in axes))
     rank = len(shape)
     width = spread(column.width, 0, rank)
     medium = Medium(*(jnp.broadcast_to(spread(values, 0, rank), shape) for values in column.medium))
-    removed = leak = jnp.zeros(shape)
+    removed = jnp.zeros(shape)
     for void, hollow in zip(voids, column.hollow, strict=True):
         share = spread(hollow, 0, rank) * void.footprint
         # Rounding past the limits is dropped, and a share on a limit keeps its whole derivative.
         share += jax.lax.stop_gradient(share.clip(0, 1) - share)
         fill = Medium.of(void.material, void.thickness)
-        medium = Medium(*((1 - share) * old + share * new for old, new in zip(medium, fill, strict=True)))
+        mixed = Medium(*((1 - share) * old + share * new for old, new in zip(medium, fill, strict=True)))
+        # Where a void covers part of a cell, heat must crowd sideways to pass through the better conductor.
+        unlike = ((medium.across - fill.across) / (medium.across + fill.across)) ** 2
+        crowding = _CROWDING * cell_size * share * (1 - share) * unlike / (medium.across + fill.across)
+        medium = mixed._replace(across=mixed.across / (1 + mixed.across * crowding / void.thickness))
         removed += share * (1 - removed)
-        leak += share * (fill.across * (jnp.pi / void.thickness) ** 2 - leak)
 
     along = []
     for index, axis in enumerate(axes, 1):
@@ -68,4 +73,4 @@ def network_of(column: Column, voids: Sequence[Void], axes: Sequence[Axis]) -> N
         link = here * there / jnp.where(series > 1e-15, series, 1)
         along.append(padded(on_nodes(link * width), index, 0, 1))
     capacity = on_nodes(medium.capacity * width)
-    return Network(capacity, medium.across / width, along, on_nodes(leak * width), removed)
+    return Network(capacity, medium.across / width, along, removed)

@@ -136,7 +136,7 @@ def run(
     span = cycle_of(slab) if plan.counts.past else jnp.minimum(cycle_of(slab), 2 * end)
     column = column_of(slab, voids, plan.cells, finest, span / (2 * math.pi))
     drive, sound, solution = drive_of(slab, plan.solver, column, timeline, times, absorbed is not None)
-    network = network_of(column, voids, axes)
+    network = network_of(column, voids, axes, finest)
     options = {"run_steps": plan.counts.run, "absorbed": absorbed, "heated": plan.heated}
     contrast = march(slab, column, network, axes, timeline, drive, times, **options)
     status = jnp.where(jnp.isfinite(contrast).all(), solution.status, int(Status.NOT_CONVERGED))

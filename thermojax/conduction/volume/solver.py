@@ -10,7 +10,7 @@ import numpy as np
 from thermojax.conduction.pytree import Number, as_float, enforce, non_negative, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
-from thermojax.conduction.volume.column import TUNE, least_cells
+from thermojax.conduction.volume.column import least_cells
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
 from thermojax.conduction.volume.void import Void
@@ -52,7 +52,7 @@ def solve_volume(
     if len(set(shapes)) > 1 or len(shapes[0]) != 2 or 0 in shapes[0]:
         raise InputError(f"footprints and absorbed must share one shape (rows, columns), not {shapes}")
     if cells is None:
-        cells = 14 + least_cells(slab, len(voids)) + 4 * len(voids)
+        cells = 20 + least_cells(slab, len(voids)) + 4 * len(voids)
     plan = plan_of(slab, len(voids), int(np.prod(shapes[0])), len(times), cells, steps)
     sound, contrast, status = _solve(plan, shapes[0], slab, voids, cell_size, times, absorbed, valid)
     return VolumeSolution(times, sound, contrast, raised(status))
@@ -70,4 +70,4 @@ def _solve(
     valid: Number,
 ) -> tuple[Number, Number, Number]:
     axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in shape]
-    return run(plan, slab, voids, axes, TUNE["edge"] * cell_size, times, absorbed, valid)
+    return run(plan, slab, voids, axes, cell_size, times, absorbed, valid)

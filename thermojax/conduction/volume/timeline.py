@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.finite_volume.steps import cycle_count, kink_count
+from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.forcing import Sinusoid
 from thermojax.conduction.pytree import Number, is_traced
 from thermojax.conduction.slab import Settled, Slab
@@ -15,13 +15,13 @@ from thermojax.conduction.slab import Settled, Slab
 DAY = 86400.0
 BLOCK = 8  # every count of steps is a multiple of this
 
-_STEPS_PER_CYCLE = 96
+_STEPS_PER_CYCLE = 128
 _LEAD_CYCLES = 3
 _LEAD_STEPS = 72
 _PAST_STEPS = 24
 _PAST_SAMPLES = 48
-# The cycles that a run is given steps for, where its duration or a period is traced.
-_UNKNOWN_CYCLES = 2
+# What a run is given steps for, where its duration is traced.
+_UNKNOWN_DURATION = DAY
 
 
 class Counts(NamedTuple):
@@ -41,26 +41,26 @@ def is_periodic(slab: Slab) -> bool:
     return isinstance(slab.initial_temperature, Settled) and slab.initial_temperature.periodic
 
 
+def _needed_steps(slab: Slab) -> int:
+    """Steps in the run, on a ladder so coarse that a change of values seldom compiles anew."""
+    periods = [wave.period for wave in slab.signals(Sinusoid)]
+    duration = _UNKNOWN_DURATION if is_traced(slab.duration) else float(slab.duration)
+    cycles = duration / min(
+        (DAY if is_traced(period) else float(period) for period in periods), default=math.inf
+    )
+    samples = kink_count(slab) * (
+        1 if is_traced(slab.spin_up) else duration / (duration + float(slab.spin_up))
+    )
+    # A cover smooths a record that is sampled more often than a day's steps, unless the run is short.
+    for_samples = min(4 * samples, max(192, _STEPS_PER_CYCLE * duration / DAY))
+    wanted = max(64, _STEPS_PER_CYCLE * cycles, for_samples)
+    spacing = 2 ** (math.floor(math.log2(wanted)) - 1)
+    return math.ceil(wanted / spacing - 1e-6) * spacing
+
+
 def counts_of(slab: Slab, steps: int | None) -> Counts:
-    """`steps` in the run, or as many as the forcing needs, on a ladder so coarse that it seldom compiles."""
-    if steps is None:
-        run = slab if is_traced(slab.spin_up) else jax.tree.map(lambda leaf: leaf, slab)
-        cycles = cycle_count(run)
-        if cycles is None:
-            cycles = _UNKNOWN_CYCLES
-            kinks = float(kink_count(slab))
-        else:
-            part = (
-                1.0
-                if is_traced(slab.duration, slab.spin_up)
-                else slab.duration / (slab.duration + slab.spin_up)
-            )
-            cycles, kinks = cycles * float(part), kink_count(slab) * float(part)
-        # Weather is sampled about hourly; a quicker record moves the surface too little to need each sample.
-        days = math.inf if is_traced(slab.duration) else float(slab.duration) / DAY
-        wanted = max(48, _STEPS_PER_CYCLE * cycles, min(4 * kinks, max(192, _STEPS_PER_CYCLE * days)))
-        spacing = 2 ** (math.floor(math.log2(wanted)) - 1)
-        steps = math.ceil(wanted / spacing - 1e-6) * spacing
+    """With `steps` in the run, or else as many as the forcing needs."""
+    steps = steps or _needed_steps(slab)
     spun = is_traced(slab.spin_up) or slab.spin_up > 0
     settled = isinstance(slab.initial_temperature, Settled)
     lead = _LEAD_STEPS if spun or is_periodic(slab) else 0
