@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from thermojax.cases.names import numbers, with_numbers
 from thermojax.conduction.faces import Robin
-from thermojax.conduction.forcing import Forcing, bounds, evaluate
+from thermojax.conduction.forcing import Forcing, Signal, Sinusoid, bounds, evaluate
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Layer, Slab
 from thermojax.conduction.solve import solve
@@ -18,8 +18,9 @@ from thermojax.dam.scenes.outlines import Outline
 from thermojax.dam.scenes.recipe import Span, between
 from thermojax.dam.walls import DAY
 
-CELLS = 64  # along each side of the square around a void, whatever its size, so that one compilation serves
-_SAMPLES = 8  # along each side of a cell, to find the share of it that the void covers
+CELLS = 96  # along each side of the square around a void, whatever its size, so that one compilation serves
+_SAMPLES = 6  # along each side of a cell, to find the share of it that the void covers
+_STEPS = 64  # in up to a day of slow forcing, for the same reason
 # The constants that are never known well, by the ends of their names.
 _UNCERTAIN = (
     ("conductivity", "conductivity.value"),
@@ -56,7 +57,9 @@ def patch(
     steps = (np.arange(CELLS * _SAMPLES) + 0.5) * side / (CELLS * _SAMPLES)
     inside = outline.contains(corner.real + steps, corner.imag + steps)
     footprint = inside.reshape(CELLS, _SAMPLES, CELLS, _SAMPLES).mean((1, 3))
-    solution = solve_volume(slab, [Void(footprint, depth, gap, material)], side / CELLS, seconds)
+    slow = all(isinstance(wave, Sinusoid) and wave.period >= DAY for wave in slab.signals(Signal))
+    steps = _STEPS if slow and seconds.max() <= DAY else None
+    solution = solve_volume(slab, [Void(footprint, depth, gap, material)], side / CELLS, seconds, steps=steps)
     return Patch(np.asarray(solution.contrast, np.float32), corner, side / CELLS)
 
 

@@ -76,7 +76,7 @@ def draw(name: str, width: float, rng: np.random.Generator) -> Outline:
 def place(
     outline: Outline, frame: complex, others: list[Outline], rng: np.random.Generator
 ) -> Outline | None:
-    """The outline somewhere in a frame with this far corner, clear of the others; None if there is no room."""
+    """The outline somewhere in a frame with this far corner, clear of the others, or None if none fits."""
     low, high = outline.bounds
     room = frame - (high - low)
     # It keeps a little away from the frame's edges. If it is too long for that, it is cut at both.

@@ -95,8 +95,8 @@ def _outlines(recipe: Recipe, pixel_size: float, rng: np.random.Generator) -> li
     (least, most), side = ends(recipe.width), min(frame.real, frame.imag)
     if least >= side:
         raise InputError(
-            f"a void {least:g} m wide does not fit a frame of {frame.real:.3g} x {frame.imag:.3g} m; make the "
-            "width smaller or the pixels larger"
+            f"a void {least:g} m wide does not fit a frame of {frame.real:.3g} x {frame.imag:.3g} m; make "
+            "the width smaller or the pixels larger"
         )
     placed: list[outlines.Outline] = []
     fewest, count = map(int, ends(recipe.voids))
