@@ -5,7 +5,6 @@ import pytest
 
 import thermojax as tj
 from thermojax.dam.algorithm1 import Tuning, prior_at, priors_at, segment
-from thermojax.dam.algorithm1.priors import hollowed
 from thermojax.dam.walls import sound_wall
 from thermojax.imaging import Thermogram
 
@@ -36,17 +35,9 @@ def test_an_hour_with_no_warm_contrast_is_never_sound(when):
     assert not mask.any()
 
 
-def test_the_gap_replaces_what_was_there():
-    brick = tj.MATERIALS["brick"]
-    layers = [tj.Layer(0.02, brick), tj.Contact(0.01), tj.Layer(0.1, brick), tj.Contact(0.02)]
-    slab = sound_wall().slab.replace(layers=[*layers, tj.Layer(0.5, tj.CONCRETE)])
-    hollow = hollowed(slab, 0.1, 0.05)
-    assert hollow.edges == pytest.approx([0, 0.02, 0.1, 0.15, 0.62])
-    assert hollow.contacts == [0, 0.01, 0, 0, 0]
-    assert [layer.material for layer in hollow.solids][1::2] == [brick, tj.CONCRETE]
-    assert hollowed(slab, 0.02, 0.1).edges == pytest.approx([0, 0.02, 0.12, 0.62])
+def test_the_reference_void_must_fit():
     with pytest.raises(tj.InputError, match="does not fit"):
-        hollowed(slab, 0.6, 0.05)
+        prior_at(None, "15:00", Tuning(depth=0.98))
 
 
 @pytest.mark.parametrize("bad", [{"bias": -1}, {"threshold": np.nan}, {"depth": 0}, {"thickness": np.inf}])

@@ -8,10 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from thermojax.cases.case import Case
-from thermojax.conduction.slab import SLACK, Contact, Layer, Slab, air_gap
+from thermojax.conduction.materials import AirGap
+from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver
 from thermojax.conduction.solve import solve
 from thermojax.dam.algorithm1.steps import Prior
+from thermojax.dam.scenes.heat import hollowed
 from thermojax.dam.walls import When, at_time, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -72,32 +74,16 @@ def surface_curves(
         times, order = np.unique(list(moments.values()), return_inverse=True)
         sound, hollow = (
             np.asarray(solve(problem, solver, times=times, depths=[0.0]).temperature(), float)[order, 0]
-            for problem in (slab, hollowed(slab, reference.depth, reference.thickness))
+            for problem in (slab, _with_void(slab, reference))
         )
         points |= {when: (float(s), float(h - s)) for when, s, h in zip(moments, sound, hollow, strict=True)}
     return [points[when] for when in whens]
 
 
-def hollowed(slab: Slab, depth: float, thickness: float) -> Slab:
-    """The slab with an air gap in place of whatever lay from `depth` to `depth + thickness`."""
-    total = float(slab.thickness)
-    sliver = SLACK * total
-    if depth + thickness >= total - sliver:
+def _with_void(slab: Slab, reference: Tuning) -> Slab:
+    if (back := reference.depth + reference.thickness) >= slab.thickness:
         raise InputError(
-            f"the reference void, from {depth:g} to {depth + thickness:g} m, does not fit in a wall of "
-            f"{total:g} m: give it a smaller depth or thickness"
+            f"the reference void, from {reference.depth:g} to {back:g} m, does not fit in a wall of "
+            f"{slab.thickness:g} m: give it a smaller depth or thickness"
         )
-
-    def between(front: float, back: float) -> list[Layer | Contact]:
-        kept: list[Layer | Contact] = []
-        x = 0.0
-        for layer in slab.layers:
-            if isinstance(layer, Contact):
-                kept += [layer] if front - sliver <= x <= back + sliver else []
-                continue
-            start, x = x, x + float(layer.thickness)
-            if (overlap := min(x, back) - max(start, front)) > sliver:
-                kept.append(layer.replace(thickness=overlap))
-        return kept
-
-    return slab.replace(layers=[*between(0, depth), air_gap(thickness), *between(depth + thickness, total)])
+    return hollowed(slab, reference.depth, reference.thickness, AirGap())
