@@ -15,8 +15,7 @@ from skimage.filters import threshold_otsu
 from skimage.morphology import closing, opening
 
 from benchmarks.measure import Row, best_of, timed
-from thermojax.dam import algorithm1, scores, simulate_scene
-from thermojax.dam.detection.detector import Detector
+from thermojax.dam import Detector, algorithm1, scores, simulate_scene
 from thermojax.dam.scenes.recipe import CLEAN, FIELD
 from thermojax.errors import ComputationError
 from thermojax.imaging import Thermogram, thresholds
@@ -109,8 +108,8 @@ def run(quick: bool) -> list[Row]:
     few = pictures(2, (1, 1, 1) if quick else (4, 2, 4), quick, **cluttered)
     counts = (1, 1, 1) if quick else (24, 4, 4)
     tables = {
-        "Table 1: clean, simulated": pictures(103, counts, quick, **clean),
-        "Tables 2-3: cluttered, simulated": pictures(104, counts, quick, **cluttered),
+        "Table 1: clean, simulated": pictures(203, counts, quick, **clean),
+        "Tables 2-3: cluttered, simulated": pictures(204, counts, quick, **cluttered),
     }
     labelled = [[picture[:3] for picture in group] for group in (synthetic, few)]
     joint, seconds = timed(partial(algorithm1.learn, *labelled))

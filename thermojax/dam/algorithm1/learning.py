@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt
 from thermojax.conduction.solution import Solver
 from thermojax.dam.algorithm1.priors import UNTRAINED, Tuning, Wall, surface_curves
 from thermojax.dam.algorithm1.steps import GLOBAL_ABOVE, SOUND_BELOW, classify, measurements, outline
-from thermojax.dam.scores import mean_iou
+from thermojax.dam.scores import iou
 from thermojax.dam.walls import When
 from thermojax.errors import InputError
 from thermojax.imaging.thermogram import Thermogram
@@ -40,7 +40,7 @@ def learn(
     thickness: float = UNTRAINED.thickness,
     synthetic_worth: float = 5,
 ) -> Tuning:
-    """The tuning with the best weighted mIoU on two lists of (thermogram, time, mask).
+    """The tuning with the best weighted IoU on two lists of (thermogram, time, mask).
 
     `case` is the sound wall, and `real_case` that of the real pictures if it differs. However many synthetic
     pictures there are, together they weigh at most as much as `synthetic_worth` real ones. Within each list,
@@ -112,7 +112,7 @@ def _candidates(examples: list[_Example]) -> np.ndarray:
 
 
 def _scores(example: _Example, levels: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """mIoU[level, floor]. The verdict depends on the level alone, and the outline on the floor alone."""
+    """IoU[level, floor]. The verdict depends on the level alone, and the outline on the floor alone."""
     thermogram, truth, sound, contrast = example
     values, valid = measurements(thermogram), thermogram.valid
     truth = truth[valid]
@@ -122,9 +122,9 @@ def _scores(example: _Example, levels: np.ndarray, floors: np.ndarray) -> np.nda
         np.clip(sound + floors * contrast, values.min(), values.max()), return_inverse=True
     )
     by_verdict = {
-        "sound": np.full(len(floors), mean_iou(np.zeros_like(truth), truth)),
-        "global": np.full(len(floors), mean_iou(np.ones_like(truth), truth)),
-        "local": np.array([mean_iou(outline(thermogram, floor)[valid], truth) for floor in distinct])[which],
+        "sound": np.full(len(floors), iou(np.zeros_like(truth), truth)),
+        "global": np.full(len(floors), iou(np.ones_like(truth), truth)),
+        "local": np.array([iou(outline(thermogram, floor)[valid], truth) for floor in distinct])[which],
     }
     return np.array([by_verdict[verdict] for verdict in verdicts])
 
