@@ -69,7 +69,7 @@ def surface_curves(
     for when in dict.fromkeys(whens):
         slab, seconds = at_time(wall, when)
         runs.setdefault(id(slab), (slab, {}))[1][when] = seconds
-    points = {}
+    points: dict[When, tuple[float, float]] = {}
     for slab, moments in runs.values():
         times, order = np.unique(list(moments.values()), return_inverse=True)
         sound, hollow = (
