@@ -1,8 +1,12 @@
 from . import algorithm1 as algorithm1
+from .depth_map.mapping import DepthMap as DepthMap
+from .depth_map.mapping import map_depth as map_depth
 from .detection.detector import Detection as Detection
 from .detection.detector import Detector as Detector
 from .detection.detector import detect as detect
 from .detection.survey import detect_files as detect_files
+from .planning import Plan as Plan
+from .planning import plan_survey as plan_survey
 from .scenes.recipe import Recipe as Recipe
 from .scenes.scene import Scene as Scene
 from .scenes.sets import Survey as Survey
@@ -13,6 +17,8 @@ from .scores import area_error as area_error
 from .scores import iou as iou
 from .scores import mean_iou as mean_iou
 from .scores import pixel_accuracy as pixel_accuracy
+from .visibility import Sensor as Sensor
+from .visibility import deepest_visible as deepest_visible
 from .walls import at_time as at_time
 from .walls import scenario as scenario
 from .walls import sound_wall as sound_wall

@@ -1,0 +1,59 @@
+"""`thermojax dam plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from thermojax.cli import terminal
+from thermojax.cli.options import RESULTS, Out
+from thermojax.errors import InputError
+
+
+def plan(
+    case: Annotated[
+        Path | None,
+        typer.Argument(metavar="WALL", help="A case file of the sound wall. Without one, the built-in dam."),
+    ] = None,
+    out: Out = RESULTS / "dam-plan",
+    netd: Annotated[float, typer.Option(metavar="K", help="The camera's noise.")] = 0.05,
+    clutter: Annotated[float, typer.Option(metavar="K", help="The spread of sound wall's texture.")] = 0.25,
+    pixel_size: Annotated[
+        float | None, typer.Option(metavar="M", help="A pixel's side on the wall. By default, 0.01.")
+    ] = None,
+    height: Annotated[
+        float | None, typer.Option(metavar="M", help="The distance from the wall, in place of --pixel-size.")
+    ] = None,
+    fov: Annotated[
+        float, typer.Option(metavar="DEG", help="The horizontal field of view, for --height.")
+    ] = 45,
+    columns: Annotated[int, typer.Option(min=1, metavar="N", help="Pixels across, for --height.")] = 640,
+    width: Annotated[
+        list[float] | None,
+        typer.Option(metavar="M", help="A void's width; repeat it. By default, 0.1 to 1.6."),
+    ] = None,
+    drying: Annotated[float, typer.Option(metavar="HOURS", help="How long the wall is wet after rain.")] = 24,
+) -> None:
+    """Find the best hours to survey, and the deepest void of each size that would show.
+
+    Writes plan.csv, results.json and report.html.
+    """
+    if height is not None:
+        if pixel_size is not None:
+            raise InputError("give --pixel-size or --height, not both")
+        if not height > 0:
+            raise InputError(f"--height must be a positive distance in m, not {height:g}")
+        from thermojax.imaging.camera import pixel_size_at
+
+        pixel_size = pixel_size_at(height, fov, columns)
+    with terminal.progress() as progress:
+        from thermojax.dam.plan_report import headlines
+        from thermojax.dam.planning import HOUR, WIDTHS, Sensor, plan_survey
+
+        sensor = Sensor(netd, clutter, Sensor.pixel_size if pixel_size is None else pixel_size)
+        done = plan_survey(
+            case, sensor, widths=width or WIDTHS, drying=drying * HOUR, out=out, progress=progress
+        )
+    for note in done.notes:
+        terminal.warn(note)
+    terminal.summarise(done.case.title, headlines(done), out)
