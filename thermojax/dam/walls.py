@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thermojax.cases.build import _read_weather
+from thermojax.cases.build import load_weather
 from thermojax.cases.case import Case, as_case, read_case
 from thermojax.cases.schema import WeatherTable
 from thermojax.conduction.forcing import Signal, Sinusoid
@@ -93,13 +93,11 @@ def clock(case: Case, when: When) -> datetime | None:
     moment = parse_time(when)
     if isinstance(moment, datetime):
         return moment
-    if isinstance(moment, float) and case.start is None:
-        return None
-    start = _start(case, moment)
     if isinstance(moment, time):
+        start = _start(case, moment)
         today = datetime.combine(start.date(), moment, moment.tzinfo or start.tzinfo)
         return today - timedelta(days=_elapsed(case, today) // DAY)
-    return start + timedelta(seconds=moment)
+    return case.start and case.start + timedelta(seconds=moment)
 
 
 def parse_time(when: When) -> datetime | time | float:
@@ -168,8 +166,7 @@ def _weather(case: Case) -> Any:
     """The weather that the case has already read, which knows the site's clock."""
     for face in (case.table.front, case.table.back):
         if isinstance(face, WeatherTable):
-            reading = face.given("latitude", "longitude", "timezone", "stamps", "day_first")
-            return case._load(_read_weather, face.weather, tuple((face.columns or {}).items()), **reading)
+            return load_weather(face, case._load)
     return None
 
 

@@ -72,7 +72,7 @@ def simulate(
         from thermojax.dam.scenes import Survey, report, simulate_set
         from thermojax.dam.scenes.recipe import CLUTTERS
 
-        names = {
+        names: dict[str, Any] = {
             key: tuple(map(str.lower, given))
             for key, given in _given(kind=kind, outline=outline, fill=fill).items()
         }

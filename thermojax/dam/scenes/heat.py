@@ -10,7 +10,7 @@ from thermojax.cases.names import numbers, with_numbers
 from thermojax.conduction.faces import Robin
 from thermojax.conduction.forcing import Forcing, Signal, Sinusoid, bounds, evaluate
 from thermojax.conduction.materials import AirGap, Material
-from thermojax.conduction.slab import Layer, Slab
+from thermojax.conduction.slab import Contact, Layer, Slab
 from thermojax.conduction.solve import solve
 from thermojax.conduction.volume import Void, solve_volume
 from thermojax.conduction.weather.face import WeatherFace
@@ -54,8 +54,8 @@ def patch(
     low, high = outline.bounds
     side = max((high - low).real, (high - low).imag) + 2 * (depth + 2.5 * _reach(slab))
     corner = (low + high) / 2 - side / 2 * (1 + 1j)
-    steps = (np.arange(CELLS * _SAMPLES) + 0.5) * side / (CELLS * _SAMPLES)
-    inside = outline.contains(corner.real + steps, corner.imag + steps)
+    along = (np.arange(CELLS * _SAMPLES) + 0.5) * side / (CELLS * _SAMPLES)
+    inside = outline.contains(corner.real + along, corner.imag + along)
     footprint = inside.reshape(CELLS, _SAMPLES, CELLS, _SAMPLES).mean((1, 3))
     slow = all(isinstance(wave, Sinusoid) and wave.period >= DAY for wave in slab.signals(Signal))
     steps = _STEPS if slow and seconds.max() <= DAY else None
@@ -65,9 +65,11 @@ def patch(
 
 def hollowed(slab: Slab, depth: float, gap: float, material: Material | AirGap) -> Slab:
     """The wall with a void across all of it."""
-    before, behind, front = [], [], 0.0
+    before: list[Layer | Contact] = []
+    behind: list[Layer | Contact] = []
+    front = 0.0
     for layer in slab.layers:
-        if not isinstance(layer, Layer):
+        if isinstance(layer, Contact):
             if not depth <= front <= depth + gap:
                 (before if front < depth else behind).append(layer)
             continue
@@ -82,7 +84,8 @@ def hollowed(slab: Slab, depth: float, gap: float, material: Material | AirGap) 
 
 def perturbed(slab: Slab, mismatch: Span, rng: np.random.Generator) -> Slab:
     """The wall as it really is: each uncertain constant is off by `mismatch`, up or down."""
-    known, changes = numbers(slab), {}
+    known = numbers(slab)
+    changes: dict[str, float] = {}
     for endings in _UNCERTAIN:
         factor = 1 + float(rng.choice([-1, 1])) * between(mismatch, rng)
         changes |= {name: value * factor for name, value in known.items() if name.endswith(endings)}

@@ -64,7 +64,7 @@ def simulate_set(
     real = onto if onto is None or isinstance(onto, Thermogram) else imaging.read(onto)
     if real is not None and survey.recipe.kind == Survey().recipe.kind:
         survey = replace(survey, recipe=replace(survey.recipe, kind="local"))
-    made, plates = SimulatedSet(cases, survey, seed, real and real.name), []
+    made, plates = SimulatedSet(cases, survey, seed, real.name if real else None), []
     earlier = _earlier_files(out)
     if real is not None and Path(real.source).resolve() in {(out / name).resolve() for name in earlier}:
         raise InputError(
