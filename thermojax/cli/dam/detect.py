@@ -20,7 +20,9 @@ def detect(
     images: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="IMAGES...", help="Camera files or folders. With none, a simulated scene.", show_default=False
+            metavar="IMAGES...",
+            help="Camera files or folders. With none, a simulated scene.",
+            show_default=False,
         ),
     ] = None,
     case: Annotated[
@@ -31,12 +33,15 @@ def detect(
         str | None, typer.Option(metavar="WHEN", help="15:00 or 2023-07-15T15:00. By default, each file's.")
     ] = None,
     pixel_size: Annotated[
-        float | None, typer.Option(metavar="M", help="A pixel's width on the wall, m. By default, each file's.")
+        float | None,
+        typer.Option(metavar="M", help="A pixel's width on the wall, m. By default, each file's."),
     ] = None,
     reference: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A frame of sound wall: same camera, same hour.")
     ] = None,
-    camera_error: Annotated[float, typer.Option(metavar="K", help="The most the camera's level is off.")] = 2.0,
+    camera_error: Annotated[
+        float, typer.Option(metavar="K", help="The most the camera's level is off.")
+    ] = 2.0,
     out: Out = RESULTS / "dam-detect",
 ) -> None:
     """Find voids, outline them and estimate their depth.
@@ -47,7 +52,12 @@ def detect(
         from thermojax.dam.detection.survey import detect_example, detect_files
         from thermojax.imaging.workflows.batch import named
 
-        options: dict[str, Any] = {"case": case, "time": time, "pixel_size": pixel_size, "reference": reference}
+        options: dict[str, Any] = {
+            "case": case,
+            "time": time,
+            "pixel_size": pixel_size,
+            "reference": reference,
+        }
         options |= {"camera_error": camera_error, "reading": reading, "progress": progress}
         survey = detect_files(images, out, **options) if images else detect_example(out, **options)
     judged = survey.ranked()

@@ -12,7 +12,7 @@ from thermojax.dam.detection import depth, outlines
 from thermojax.dam.detection.footprint import Footprint
 from thermojax.dam.detection.grid import Grid
 from thermojax.dam.detection.search import MOST_PATCHES, Found, search
-from thermojax.dam.detection.signatures import RADII, Signatures, at_radius, signatures
+from thermojax.dam.detection.signatures import OPEN, RADII, Signatures, at_radius, signatures
 from thermojax.dam.walls import When, at_time, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -27,13 +27,14 @@ _DRIFT = 1.0  # K between two frames from one camera, of one wall in one light
 _MARGIN = 1.25  # on the threshold, for clutter that happens to lie against a void, and the wall's constants
 _PIXEL_SIZES = 1e-4, 0.5  # m
 _FEWEST_PIXELS = 16
+_EDGE = 0.06  # m: a typical edge's width, which larger pixels cannot tell from the camera's blur
 _CELL, _MOST_CELLS = 0.02, 400  # m, and along the frame's side
 _TIME_STEP = 300.0  # s: frames closer in time than this share their signatures
 
 
 @dataclass(frozen=True)
 class Region:
-    """One void. `depth_m` assumes an open cavity, and the 90% interval covers gaps down to 4 mm.
+    """One void. `depth_m` assumes an open cavity, and the 90% interval covers gaps down to 2 mm.
 
     `box` is the left, top, width and height in pixels.
     """
@@ -99,9 +100,8 @@ class Detector:
     def __call__(
         self, image: Thermogram | np.ndarray, time: When | None = None, pixel_size: float | None = None
     ) -> Detection:
-        """`time` and `pixel_size`, in m on the wall, default to the thermogram's own."""
+        """`time` defaults to the thermogram's own. `pixel_size` is in m on the wall."""
         frame = _measured(image)
-        pixel_size = getattr(frame, "pixel_size", None) if pixel_size is None else pixel_size
         if pixel_size is None:
             raise InputError(f"{frame.name}: its pixel size is not known; give --pixel-size in m")
         check_pixel_size(pixel_size)
@@ -134,21 +134,27 @@ class Detector:
             expected, tolerance = self.reference, max(_DRIFT, 2 * found.clutter)
         excess = found.level - table.sign * expected
         strong = [patch for patch in found.patches if patch.contrast >= found.threshold]
-        voids = [patch for patch in strong if not _is_stain(patch, table)]
+        voids = [patch for patch in strong if pixels.cell > _EDGE or not _is_stain(patch, table)]
         mask, regions = _regions(voids, pixels, table)
         reach = table.visible_to(SOUND_WIDTH, _MARGIN * found.threshold)
         warmer, cooler = ("warmer", "cooler")[:: table.sign]
         basis = "predicted" if self.reference is None else "the reference"
-        hollow = table.sign * table.peak[-1, :, -1]
+        hollow = table.sign * table.peak[OPEN, :, -1]
 
         verdict: Verdict
-        if regions and hollow.max() >= found.threshold:
+        # Where the lesser part is too cool for sound wall by day, it is the oddity, and the rest is no void.
+        inverted = (
+            mask.mean() > 0.5 and excess < -tolerance and excess + abs(regions[0].contrast_k) < tolerance
+        )
+        if regions and not inverted and hollow.max() >= found.threshold:
             verdict, reason = "local", f"{len(regions)} of its patches stand out as voids do at this hour."
             if len(regions) == 1:
                 reason = "A patch stands out as a void does at this hour."
         elif excess > tolerance and hollow.max() >= max(excess - tolerance, found.threshold):
             verdict, mask = "global", pixels.valid.copy()
-            reason = f"The whole frame is {excess:.1f} K {warmer} than {basis}; error explains {tolerance:.1f} K."
+            reason = (
+                f"The whole frame is {excess:.1f} K {warmer} than {basis}; error explains {tolerance:.1f} K."
+            )
             at, interval = depth.estimate(table, RADII[-1], excess, tolerance / excess / 2)
             regions = [_region(mask, pixels.cell, table.sign * excess, at, interval)]
         else:
@@ -184,7 +190,7 @@ class Detector:
             verdict=verdict,
             mask=mask,
             regions=tuple(regions),
-            area_m2=round(np.count_nonzero(mask) * pixels.cell**2, 6),
+            area_m2=round(int(mask.sum()) * pixels.cell**2, 6),
             reason=reason,
             sound_to_depth_m=reach if verdict in ("sound", "local") else None,
             global_to_depth_m=table.visible_to(2 * RADII[-1], tolerance),
@@ -225,23 +231,32 @@ def _measured(image: Thermogram | np.ndarray) -> Thermogram:
 
 def _is_stain(patch: Footprint, table: Signatures) -> bool:
     """Whether its edge is sharper than that of any void so faint, however thin the gap."""
-    faintest = np.abs(at_radius(table.peak[0], patch.radius))
     deepest = patch.depth * math.exp(min(patch.depth_error, 0.5))
-    if deepest < 0.5 * table.depths[0]:
+    if deepest < table.depths[0] and patch.radius < 1.5 * RADII[0]:
         return True
-    return deepest < 0.03 and patch.contrast < 0.6 * np.interp(deepest, table.depths, faintest)
+    peaks = np.abs(at_radius(table.peak[OPEN if deepest < 0.6 * table.depths[0] else 0], patch.radius))
+    return bool(deepest < 0.03 and patch.contrast < 0.6 * np.interp(deepest, table.depths, peaks))
 
 
 def _regions(voids: list[Footprint], pixels: Grid, table: Signatures) -> tuple[np.ndarray, list[Region]]:
-    mask, regions = np.zeros(pixels.values.shape, bool), []
-    for void in voids:
-        own = (outlines.covered(void.rings, pixels) >= 0.5) & pixels.valid & ~mask
-        if np.count_nonzero(own) >= 4:  # fewer are a faulty pixel or a glint
-            mask |= own
-            measured = void.contrast, void.contrast_error, void.depth, void.depth_error
-            at, interval = depth.estimate(table, void.radius, *measured)
-            regions.append(_region(own, pixels.cell, table.sign * void.contrast, at, interval))
-    return mask, sorted(regions, key=lambda region: -region.area_m2)
+    labels, areas = np.zeros(pixels.values.shape, np.uint8), {}
+    for label, void in enumerate(voids, 1):
+        inside = (outlines.covered(void.rings, pixels) >= 0.5) & pixels.valid
+        own = inside & (labels == 0)
+        if (area := np.count_nonzero(own)) < 4:  # a faulty pixel or a glint
+            continue
+        # A scrap that overlaps a much larger void is a corner that the larger one's outline has cut.
+        if (other := labels[inside].max()) and area < areas[other] / 10:
+            labels[own] = other
+        else:
+            labels[own], areas[label] = label, area
+    regions = []
+    for label in areas:
+        void = voids[label - 1]
+        edge_error = math.hypot(void.depth_error, 0.25 * (pixels.cell / _EDGE) ** 2)
+        found = depth.estimate(table, void.radius, void.contrast, void.contrast_error, void.depth, edge_error)
+        regions.append(_region(labels == label, pixels.cell, table.sign * void.contrast, *found))
+    return labels > 0, sorted(regions, key=lambda region: -region.area_m2)
 
 
 def _region(
@@ -249,7 +264,7 @@ def _region(
 ) -> Region:
     rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
     return Region(
-        area_m2=round(np.count_nonzero(mask) * pixel_size**2, 6),
+        area_m2=round(int(mask.sum()) * pixel_size**2, 6),
         contrast_k=round(contrast, 3),
         depth_m=round(at, 4),
         depth_interval_m=(round(interval[0], 4), round(interval[1], 4)),

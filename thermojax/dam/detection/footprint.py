@@ -16,12 +16,12 @@ from thermojax.dam.detection import outlines
 from thermojax.dam.detection.grid import Grid
 from thermojax.dam.detection.signatures import Signatures
 
-_CELLS = 56  # along a window's side
+_CELLS = 56, 140  # along a window's side: as a rule, and at most
+_COARSEST = 0.06  # m: larger cells would hide an edge's width
 _BLUR = 0.8  # pixels: the standard deviation of a typical camera's optics
 _SHARPEST = 0.002  # m: the depth that stands for a mark on the surface
 _WIDEST = 10.0  # edge widths of radius, past which a disc's middle no longer feels its edge
 _BEND, _BEND_WEIGHT = 0.02, 1.0  # rad: a change of turn between points that is still smooth
-_STRAIGHT, _STRAIGHT_WEIGHT = 0.05, 0.3
 _MISFIT = 0.01  # of the contrast: how well the model can follow a real void
 _RADIAL = np.linspace(0, 24, 121)  # edge widths
 _WAVES = np.arange(0.025, 25, 0.05)  # rad an edge width
@@ -47,11 +47,15 @@ class _Image(NamedTuple):
     slope: np.ndarray  # of `shape`, by the blurred footprint
     transfer: np.ndarray
     radius: float
+    top: int  # the flat index of the peak
+    rising: bool  # whether a larger footprint would have a higher peak
 
 
 def contrast_on(grid: Grid, void: Footprint, table: Signatures) -> np.ndarray:
     """What a void adds to each cell, in K."""
-    return void.contrast * _image(_spectrum(outlines.covered(void.rings, grid)), grid, void.depth, table).shape
+    return (
+        void.contrast * _image(_spectrum(outlines.covered(void.rings, grid)), grid, void.depth, table).shape
+    )
 
 
 def fit(void: Footprint, frame: Grid, table: Signatures, pixel_size: float, steps: int) -> Footprint:
@@ -59,7 +63,9 @@ def fit(void: Footprint, frame: Grid, table: Signatures, pixel_size: float, step
     points = np.concatenate(void.rings)
     margin = max(0.45, 4 * table.edge_width(void.depth), 6 * frame.cell)
     grid = frame.window(points.min(0) - margin, points.max(0) + margin)
-    grid = grid.coarser(max(1, min(round(np.sqrt(grid.values.size) / _CELLS), min(grid.values.shape) // 4)))
+    side = np.sqrt(grid.size.prod())
+    cell = np.clip(_COARSEST, side / _CELLS[1], side / _CELLS[0])
+    grid = grid.coarser(max(1, min(round(cell / grid.cell), min(grid.values.shape) // 4)))
     optics = np.exp(-0.5 * (_BLUR * pixel_size * grid.wavenumber) ** 2)
     for _ in range(steps):
         void = _step(void, grid, frame, table, optics)
@@ -79,7 +85,13 @@ def _step(void: Footprint, grid: Grid, frame: Grid, table: Signatures, optics: n
     points = np.concatenate(void.rings)
     normals = np.concatenate([outlines.outwards(ring) for ring in void.rings])
     lengths = np.maximum(np.hypot(*normals.T), 1e-9)
-    by_move = _blurred_points(points, lengths, grid, image.transfer) * np.float32(contrast * image.slope)
+    spread = _blurred_points(points, lengths, grid, image.transfer)
+    # A move also raises the blurred footprint's peak, against which the whole shape is measured.
+    by_peak = (image.shape - _image(share, grid, void.depth, table, lift=0.002).shape) / -0.002
+    by_move = spread * np.float32(image.slope)
+    if image.rising:
+        by_move += spread.reshape(len(points), -1)[:, image.top, None, None] * np.float32(by_peak)
+    by_move *= np.float32(contrast)
     columns = np.concatenate([by_move, linear, contrast * by_depth[None]], dtype=np.float32) * grid.valid
     weight = _clutter(residual, grid, _MISFIT * contrast, table.edge_width(void.depth)) ** -0.5
     jacobian = (_spectrum(columns) * np.float32(weight * optics)).reshape(len(columns), -1)
@@ -109,12 +121,12 @@ def _step(void: Footprint, grid: Grid, frame: Grid, table: Signatures, optics: n
     )
 
 
-def _image(share: np.ndarray, grid: Grid, depth: float, table: Signatures) -> _Image:
+def _image(share: np.ndarray, grid: Grid, depth: float, table: Signatures, lift: float = 0.0) -> _Image:
     width = table.edge_width(depth)
     transfer = (1 + (width * grid.wavenumber) ** 2) ** -1.5
     blurred = fft.idctn(share * transfer, norm="ortho")
     sizes = np.geomspace(0.1, _WIDEST, 80)
-    size = float(np.interp(blurred.max(), 1 - (1 + sizes) * np.exp(-sizes), sizes))
+    size = float(np.interp(blurred.max() + lift, 1 - (1 + sizes) * np.exp(-sizes), sizes))
     disc = np.minimum.accumulate(_hankel() @ (size * special.j1(size * _WAVES)))
     shape = table.shape(depth, size * width, (_RADIAL - size) * width)
     # Far inside and outside, the disc is too level to say where a point lies.
@@ -122,7 +134,8 @@ def _image(share: np.ndarray, grid: Grid, depth: float, table: Signatures) -> _I
     levels, shape = np.r_[0, disc[steep][::-1], disc[0]], np.r_[0, shape[steep][::-1], 1]
     slope = np.clip(np.diff(shape) / np.maximum(np.diff(levels), 1e-9), 0, 3 / disc[0])
     middles = (levels[1:] + levels[:-1]) / 2
-    return _Image(np.interp(blurred, levels, shape), np.interp(blurred, middles, slope), transfer, size * width)
+    shape, slope = np.interp(blurred, levels, shape), np.interp(blurred, middles, slope)
+    return _Image(shape, slope, transfer, size * width, int(blurred.argmax()), blurred.max() < 0.98)
 
 
 @cache
@@ -164,14 +177,8 @@ def _smoothness(ring: np.ndarray, frame: Grid) -> tuple[np.ndarray, np.ndarray]:
     free = np.abs(ring - frame.size / 2) < frame.size / 2 + outlines.overhang(frame) * 0.6
     counted = np.all([np.roll(free.all(1), shift) for shift in (-1, 0, 1)], axis=0)
     change, by_change = turn - np.roll(turn, 1), by_move - np.roll(by_move, 1, axis=0)
-    weights = np.concatenate(
-        [
-            _BEND_WEIGHT * (counted & np.roll(counted, 1)) / (_BEND**2 + change**2),
-            _STRAIGHT_WEIGHT * counted / (_STRAIGHT**2 + turn**2),
-        ]
-    )
-    rows = np.concatenate([by_change, by_move])
-    return (rows.T * weights) @ rows, (rows.T * weights) @ np.concatenate([change, turn])
+    weighted = by_change.T * (_BEND_WEIGHT * (counted & np.roll(counted, 1)) / (_BEND**2 + change**2))
+    return weighted @ by_change, weighted @ change
 
 
 def _tidied(ring: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ from skimage.measure import find_contours
 from thermojax.dam.detection.grid import Grid
 
 _POINTS = 64  # shared among a void's rings, by length
-_FEWEST = 12
+_FEWEST, _MOST = 12, 160  # in a ring
+_SPACINGS = 0.02, 0.15  # m
 
 
 def overhang(frame: Grid) -> float:
@@ -22,10 +23,12 @@ def trace(region: np.ndarray, frame: Grid) -> list[np.ndarray]:
     padded = np.pad(np.pad(region, pad, "edge"), 1)
     rings = [(ring[:-1] - pad - 0.5) * frame.cell for ring in find_contours(padded, 0.5)]
     lengths = np.array([_along(ring)[-1] for ring in rings])
-    kept = [(ring, length) for ring, length in zip(rings, lengths, strict=True) if length > lengths.max() / 20]
-    spacing = min(max(sum(length for _, length in kept) / _POINTS, 0.02), overhang(frame) / 2)
+    kept = [
+        (ring, length) for ring, length in zip(rings, lengths, strict=True) if length > lengths.max() / 20
+    ]
+    spacing = min(np.clip(sum(length for _, length in kept) / _POINTS, *_SPACINGS), overhang(frame) / 2)
     kept = sorted(kept, key=lambda pair: -pair[1])[:4]
-    return [respaced(ring, int(np.clip(length / spacing, _FEWEST, 2 * _POINTS))) for ring, length in kept]
+    return [respaced(ring, int(np.clip(length / spacing, _FEWEST, _MOST))) for ring, length in kept]
 
 
 def respaced(ring: np.ndarray, count: int) -> np.ndarray:

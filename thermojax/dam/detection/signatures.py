@@ -14,7 +14,8 @@ from thermojax.conduction.volume import solve_disc
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.errors import ComputationError, InputError
 
-GAPS = np.array([0.004, 0.012, 0.05])  # m; the last is an open cavity
+GAPS = np.array([0.002, 0.008, 0.035, 0.1])  # m
+OPEN = 2  # the gap that stands for an open cavity
 RADII = np.geomspace(0.04, 2.0, 33)
 OFFSETS = 0.03 * np.sinh(np.linspace(-4.9, 4.9, 121))  # m outwards from a void's edge
 SHALLOWEST, DEEPEST = 0.015, 0.45  # m of cover
@@ -41,12 +42,12 @@ class Signatures:
     @property
     def sign(self) -> int:
         """1 if voids are warmer than the wall, as they are by day, and -1 if they are cooler."""
-        peaks = at_radius(self.peak[-1], 0.25)[self.depths > 0.025]
+        peaks = at_radius(self.peak[OPEN], 0.25)[self.depths > 0.025]
         return 1 if peaks.max() >= -peaks.min() else -1
 
     def edge_width(self, depth: float) -> float:
         """That of a wide open cavity. Short of the table, it shrinks to nothing at the surface."""
-        return float(np.interp(depth, [0, *self.depths], [0, *self.width[-1, :, -1]]))
+        return float(np.interp(depth, [0, *self.depths], [0, *self.width[OPEN, :, -1]]))
 
     def shape(self, depth: float, radius: float, offsets: np.ndarray) -> np.ndarray:
         """An open cavity's contrast at `offsets` from its edge, as a share of that over its middle."""
@@ -57,7 +58,7 @@ class Signatures:
     def visible_to(self, width: float, threshold: float) -> float | None:
         """The depth to which an open cavity so wide passes `threshold` K, or None if a shallow one fails."""
         depths = np.arange(0.03, self.depths[-1], 0.005)
-        seen = self.sign * np.interp(depths, self.depths, at_radius(self.peak[-1], width / 2)) >= threshold
+        seen = self.sign * np.interp(depths, self.depths, at_radius(self.peak[OPEN], width / 2)) >= threshold
         count = int(np.cumprod(seen).sum())
         return round(float(depths[count - 1]), 3) if count else None
 
@@ -69,11 +70,12 @@ def at_radius(table: np.ndarray, radius: float) -> np.ndarray:
 
 def signatures(slab: Slab, seconds: float) -> Signatures:
     """Solve for a sound `slab` at a time. Other times and constants share the compilation."""
-    deepest = min(DEEPEST, 0.9 * float(slab.thickness) - GAPS[-1])
+    deepest = min(DEEPEST, 0.9 * float(slab.thickness) - GAPS[OPEN])
     if deepest < 0.05:
-        raise InputError(f"the wall is {float(slab.thickness):g} m thick; detection needs at least 0.12 m")
+        raise InputError(f"the wall is {float(slab.thickness):g} m thick; detection needs at least 0.1 m")
     depths = np.geomspace(SHALLOWEST, deepest, _DEPTHS)
-    grid = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
+    gap, *places = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
+    grid = np.minimum(gap, 0.9 * float(slab.thickness) - places[0]), *places
     solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
     if not np.isfinite(solved).all():
         raise ComputationError("the wall could not be solved with voids in it")
@@ -88,7 +90,9 @@ def signatures(slab: Slab, seconds: float) -> Signatures:
         table = PchipInterpolator(np.log(depths[_SOLVED_DEPTHS]), table, axis=1)(np.log(depths))
         return PchipInterpolator(np.log(RADII[_SOLVED_RADII]), table, axis=2)(np.log(RADII))
 
-    return Signatures(depths, refined(peak), refined(width), refined(profile[-1:])[0], *_sound(slab, seconds))
+    return Signatures(
+        depths, refined(peak), refined(width), refined(profile[OPEN, None])[0], *_sound(slab, seconds)
+    )
 
 
 @jax.jit

@@ -11,6 +11,7 @@ from PIL import Image
 
 from thermojax.cases.case import Case
 from thermojax.dam.detection.detector import CAMERA_ERROR, Detector, check_pixel_size
+from thermojax.dam.detection.pixel_sizes import StatedPixelSizes
 from thermojax.dam.walls import When
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
@@ -33,7 +34,9 @@ class Survey:
 
     @property
     def failures(self) -> list[batch.Failure]:
-        return [batch.Failure(Path(image["file"]), image["error"]) for image in self.images if "error" in image]
+        return [
+            batch.Failure(Path(image["file"]), image["error"]) for image in self.images if "error" in image
+        ]
 
     def ranked(self) -> list[dict[str, Any]]:
         """The frames that were judged, the most urgent first."""
@@ -45,7 +48,12 @@ class Survey:
 
     def results(self) -> dict[str, Any]:
         """The contents of results.json."""
-        return {"images": self.images, "failed": len(self.failures), "counts": self.counts(), "wall": self.wall}
+        return {
+            "images": self.images,
+            "failed": len(self.failures),
+            "counts": self.counts(),
+            "wall": self.wall,
+        }
 
     def headlines(self) -> dict[str, str]:
         images = self.ranked()
@@ -82,13 +90,16 @@ def detect_files(
     reading = batch.for_batch(reading or Reading(), given)
     if pixel_size is not None:
         check_pixel_size(pixel_size)
-    files = [file for file in batch.find_files(given, skip=out) if not file.name.lower().endswith(_MASK)]
+    files = [file for file in batch.find_files(given, skip=out) if not _is_label(file)]
     if not files:
-        raise InputError(f"{given[0]}: masks are no thermograms; give the frames that they belong to")
+        raise InputError(
+            f"{given[0]}: masks and labels are no thermograms; give the frames that they belong to"
+        )
     stems = dict(zip(files, batch.distinct_stems(files), strict=True))
     if out is not None:
         _spare_labels(stems, Path(out))
     sound = None if reference is None else _frame(reference, reading, None)
+    stated = StatedPixelSizes()
     detector = Detector(case, reference=sound, camera_error=camera_error)
     if time is not None:  # a bad time is no fault of any one file
         if progress:
@@ -99,11 +110,11 @@ def detect_files(
 
         def judge(file: Path) -> list[dict[str, Any]]:
             count, frames = reading.frames(file)
-            entries = []
+            entries, size = [], pixel_size or stated(file)
             for number, frame in frames:
-                found = detector(frame, time, pixel_size)
+                found = detector(frame, time, size)
                 entry = describe(file, frame, number, count)
-                entry |= found.results() | {"notes": [*frame.notes, *found.notes]}
+                entry |= found.results() | {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
                 if folder is not None:
                     part = f".{number:04d}" if count > 1 and reading.frame is None else ""
                     entry["mask"] = stems[file] + part + _MASK
@@ -131,9 +142,13 @@ def detect_example(out: PathLike, *, time: When | None = None, **options: Any) -
     from thermojax.imaging.writing import write
 
     time, case = "15:00" if time is None else time, sound_wall(options.pop("case", None))
-    scene = simulate_scene(case, time, 1, kind="local", clutter=FIELD)
+    scene = simulate_scene(case, time, 1, clutter=FIELD, voids=3)
     write(scene.thermogram, file := Path(out) / "simulated.tiff")
     return detect_files(file, out, case=case, time=time, **options | {"pixel_size": scene.pixel_size})
+
+
+def _is_label(file: Path) -> bool:
+    return file.name.lower().endswith(_MASK) or file.name in ("labels.csv", "voids.csv")
 
 
 def _frame(file: PathLike, reading: Reading, number: int | None) -> Thermogram:
@@ -147,7 +162,9 @@ def _spare_labels(stems: dict[Path, str], out: Path) -> None:
         return
     for file, stem in stems.items():
         if (mask := out / (stem + _MASK)).exists() and file.resolve().parent == out.resolve():
-            raise InputError(f"{mask}: would be replaced, and is no result of detection; choose another --out")
+            raise InputError(
+                f"{mask}: would be replaced, and is no result of detection; choose another --out"
+            )
 
 
 def _write(survey: Survey, reading: Reading, folder: Path) -> None:
