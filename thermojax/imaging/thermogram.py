@@ -74,6 +74,7 @@ class Thermogram:
     calibration: Calibration | None = field(default=None, repr=False)
     counts: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
+    pixel_size: float | None = None  # m on the surface, where the file states it
 
     def __post_init__(self) -> None:
         temperature = np.asarray(self.temperature, np.float32)

@@ -137,7 +137,8 @@ def test_the_command_writes_a_set_whose_scenes_do_not_depend_on_its_size(simulat
     for row in labels:
         frame, mask = imaging.read(out / row["file"]), np.asarray(Image.open(out / row["mask"])) > 0
         assert frame.shape == (64, 80) and frame.time.isoformat() == row["time"]
-        assert mask.sum() * float(row["pixel_size_m"]) ** 2 == pytest.approx(float(row["area_m2"]))
+        assert frame.pixel_size == float(row["pixel_size_m"])
+        assert mask.sum() * frame.pixel_size**2 == pytest.approx(float(row["area_m2"]))
         assert (
             sound_wall(out / row["case"]).slab.front.ambient.amplitude == {"A": 60, "B": 40}[row["file"][-6]]
         )

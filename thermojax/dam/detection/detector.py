@@ -100,8 +100,9 @@ class Detector:
     def __call__(
         self, image: Thermogram | np.ndarray, time: When | None = None, pixel_size: float | None = None
     ) -> Detection:
-        """`time` defaults to the thermogram's own. `pixel_size` is in m on the wall."""
+        """`time` and `pixel_size`, in m on the wall, default to the thermogram's own."""
         frame = _measured(image)
+        pixel_size = frame.pixel_size if pixel_size is None else pixel_size
         if pixel_size is None:
             raise InputError(f"{frame.name}: its pixel size is not known; give --pixel-size in m")
         check_pixel_size(pixel_size)

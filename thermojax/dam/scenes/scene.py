@@ -74,7 +74,9 @@ class Scene:
         view = (*self.seed, 1, 0 if seed is None else seed + 1)
         truth = self.contrast(index) + float(self.sound[index])
         frame = camera.observe(truth, (*view, index + 1), self.pixel_size, surface_seed=view)
-        return Thermogram(frame, camera="thermojax simulation", time=self.stamps[index])
+        return Thermogram(
+            frame, camera="thermojax simulation", time=self.stamps[index], pixel_size=self.pixel_size
+        )
 
     def series(self, seed: int | None = None, clutter: Camera | None = None) -> Iterator[Thermogram]:
         """Aligned frames at all its times. The wall keeps its marks; bias, gradient and noise change."""
@@ -85,6 +87,7 @@ class Scene:
         return real.replace(
             temperature=real.temperature + camera.blurred(self.contrast(index)),
             time=self.stamps[index],
+            pixel_size=self.pixel_size,
             counts=None,
             calibration=None,
             notes=(*real.notes, "a simulated void has been added to this frame"),

@@ -66,6 +66,7 @@ def save(thermogram: Thermogram, path: Path) -> None:
         "position": position and position._asdict(),
         "settings": settings._asdict() if settings and uniform else None,
         "notes": thermogram.notes,
+        "pixel_size": thermogram.pixel_size,
     }
     tags: list[Any] = [(NO_DATA_TAG, "s", 0, "nan")]
     if (thermogram.valid != np.isfinite(thermogram.temperature)).any():
@@ -196,4 +197,5 @@ def _restored(path: Path, values: np.ndarray, page: "tifffile.TiffPage") -> Ther
         position=facts["position"] and Position(**facts["position"]),
         settings=facts["settings"] and Settings(**facts["settings"]),
         notes=tuple(map(str, facts["notes"])),
+        pixel_size=facts.get("pixel_size") and float(facts["pixel_size"]),
     )
