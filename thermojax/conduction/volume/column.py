@@ -13,8 +13,6 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Layer, Slab
 from thermojax.conduction.volume.void import Void
 
-_HALF = np.append(0, np.geomspace(1e-4, 0.5, 24))
-_FRACTIONS = np.append(_HALF, 1 - _HALF[-2::-1])
 # A contact is a sliver of a cell, which needs some heat capacity to be divided by.
 _CONTACT_CAPACITY = 1e6
 
@@ -62,7 +60,9 @@ def column_of(slab: Slab, voids: Sequence[Void], cells: int, finest: Number, tim
     shift = jnp.append(0, jnp.cumsum(widening))
     breaks = cuts + shift
 
-    x = cuts[:-1, None] + jnp.diff(cuts)[:, None] * _FRACTIONS
+    half = np.append(0, np.geomspace(1e-4, 0.5, 24))
+    fractions = np.append(half, 1 - half[-2::-1])
+    x = cuts[:-1, None] + jnp.diff(cuts)[:, None] * fractions
     diffusivity = jnp.array([solid.conductivity() / solid.material.heat_capacity for solid in slab.solids])
     spread = jnp.sqrt(diffusivity.min() * time_scale)
     density = 1.5 / (x + spread)
@@ -72,7 +72,7 @@ def column_of(slab: Slab, voids: Sequence[Void], cells: int, finest: Number, tim
     # What lies far behind the voids hardly shows at the front.
     density /= 1 + jnp.maximum(x - bottoms.max(initial=0), 0) / (2 * spread)
     need = jnp.cumsum((density[:, 1:] + density[:, :-1]) / 2 * jnp.diff(x), 1)
-    nodes = subdivide(breaks, _FRACTIONS, jnp.pad(need, ((0, 0), (1, 0))), cells)
+    nodes = subdivide(breaks, fractions, jnp.pad(need, ((0, 0), (1, 0))), cells)
 
     width = jnp.diff(nodes)
     part = ((nodes[:-1] + width / 2)[:, None] > breaks[1:-1]).sum(1)

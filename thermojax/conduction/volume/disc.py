@@ -1,8 +1,5 @@
 """A round void in a wall without end, solved about its axis."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +8,8 @@ from thermojax.conduction.pytree import Number, as_float, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
 from thermojax.conduction.volume.column import least_cells
+from thermojax.conduction.volume.compiling import compiled
+from thermojax.conduction.volume.drive import Sound, sound_wall
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, require_count, run
 from thermojax.conduction.volume.timeline import cycle_of
@@ -44,19 +43,19 @@ def solve_disc(
     times, radius = as_axis(times, "times"), as_float(radius, "radius")
     valid = checked(slab, [void], times, positive("radius", radius))
     plan = plan_of(slab, 1, rings, len(times), 26 + least_cells(slab, 1) if cells is None else cells, steps)
-    sound, contrast, status, r = _solve(plan, slab, void, radius, times, valid)
+    sound, contrast, status, r = _solve(plan, sound_wall(slab, times, plan.counts), void, radius, valid)
     return DiscSolution(times, sound, contrast, raised(status), r)
 
 
-@partial(jax.jit, static_argnums=0)
-def _solve(
-    plan: Plan, slab: Slab, void: Void, radius: Number, times: Number, valid: Number
-) -> tuple[Number, Number, Number, Number]:
-    diffusivity = jnp.array([solid.conductivity() / solid.material.heat_capacity for solid in slab.solids])
-    span = jnp.maximum(slab.duration, 4 * cycle_of(slab)) if plan.counts.past else slab.duration
+@compiled
+def _solve(plan: Plan, wall: Sound, void: Void, radius: Number, valid: Number) -> tuple[Number, ...]:
+    slab, end = wall.slab, wall.timeline.times[-1]
+    span = jnp.maximum(end, 4 * cycle_of(slab)) if plan.counts.past else end
+    capacity = jnp.array([solid.material.heat_capacity for solid in slab.solids])
+    diffusivity = jnp.array([solid.conductivity() for solid in slab.solids]) / capacity
     # Air is the quickest of all to diffuse, but carries too little heat to widen the disturbance.
-    dense = jnp.array([solid.material.heat_capacity for solid in slab.solids])
-    reach = 4 * jnp.sqrt(jnp.where(dense > dense.max() / 100, diffusivity, 0).max() * span) + 2 * void.depth
+    quickest = jnp.where(capacity > capacity.max() / 100, diffusivity, 0).max()
+    reach = 4 * jnp.sqrt(quickest * span) + 2 * void.depth
     finest = 0.24 / (1 / void.depth + 1 / radius)
     along = np.linspace(0, 1, len(void.footprint) // 2 + 1)
 
@@ -66,7 +65,7 @@ def _solve(
     edges = jnp.concatenate([jnp.zeros(1), radius - away(radius)[-2:0:-1], radius + away(reach)])
     centres, inner = (edges[1:] + edges[:-1]) / 2, edges[1:-1]
     axis = Axis(centres * jnp.diff(edges), 1 - centres[:-1] / inner, centres[1:] / inner - 1)
-    sound, contrast, status = run(plan, slab, [void], [axis], finest, times, None, valid)
+    sound, contrast, status = run(plan, wall, [void], [axis], finest, None, valid)
     # The profile is even in r, so near the axis it is a parabola.
     lean = centres[0] ** 2 / (centres[1] ** 2 - centres[0] ** 2)
     on_axis = contrast[:, :1] + lean * (contrast[:, :1] - contrast[:, 1:2])

@@ -4,7 +4,7 @@ Each step corrects a guess extrapolated from the last two, so the factoring errs
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -50,25 +50,45 @@ def _steps(timeline: Timeline, drive: Drive) -> _Step:
     return _Step(index, timeline.times[1:], rate, recall, _TRUST * growth, index >= past, warming, ends)
 
 
-def _ladder(ground: Number, link: Number, load: Number) -> Number:
-    """Temperatures along the first axis, of nodes tied to zero by `ground` and each to the next by `link`.
+def _ladder(
+    capacity: Number, link: Number, given: Number, node: Callable[..., tuple], *more: Number
+) -> Number:
+    """Temperatures along the first axis, of nodes that are each joined to the next by `link`.
 
-    This is the Thomas algorithm with no subtraction, which float32 needs beside a sliver of a cell.
+    `node(capacity, given, *more)` is one node's conductance to zero and its load. This is the Thomas
+    algorithm with no subtraction, which float32 needs beside a sliver of a cell.
     """
 
-    def eliminate(passed: tuple, node: tuple) -> tuple[tuple, tuple]:
-        tied, loaded = node[0] + passed[0], node[2] + passed[1]
-        inverse = 1 / (tied + node[1])
-        follows = node[1] * inverse
+    def eliminate(passed: tuple, row: tuple) -> tuple[tuple, tuple]:
+        link, *own = row
+        ground, load = node(*own)
+        tied, loaded = ground + passed[0], load + passed[1]
+        inverse = 1 / (tied + link)
+        follows = link * inverse
         return (follows * tied, follows * loaded), (follows, loaded * inverse)
 
     def substitute(behind: Number, node: tuple) -> tuple[Number, Number]:
         value = node[1] + node[0] * behind
         return value, value
 
-    zero = jnp.zeros_like(load[0])
-    _, eliminated = jax.lax.scan(eliminate, (zero, zero), (ground, link, load))
+    zero = jnp.zeros_like(given[0])
+    _, eliminated = jax.lax.scan(eliminate, (zero, zero), (link, capacity, given, *more))
     return jax.lax.scan(substitute, zero, eliminated, reverse=True)[1]
+
+
+def _conducted(temperature: Number, links: Sequence[Number], sizes: Sequence[Number]) -> Number:
+    """The flux that each node gains from its neighbours. `links` have a zero at both ends of their axis."""
+    # Slices of one padded copy vectorise, where padding each flux would branch at every node.
+    framed = jax.lax.optimization_barrier(jnp.pad(temperature, 1))
+    total = 0.0
+    for axis, (link, size) in enumerate(zip(links, sizes, strict=True)):
+        count = temperature.shape[axis]
+        for side in (0, 1):
+            window = [slice(1, -1)] * temperature.ndim
+            window[axis] = slice(2 * side, 2 * side + count)
+            conductance = jax.lax.slice_in_dim(link, side, side + count, axis=axis)
+            total += conductance * (framed[tuple(window)] - temperature) * (1 / size)
+    return total
 
 
 def _curvature(face: Face, sound: Number, departure: Number, transfer: Number, t: Number) -> Number:
@@ -110,6 +130,8 @@ def march(
     depth = spread(np.arange(len(column.nodes)), 0, rank)
     front, back = depth == 0, depth == len(column.width)
     across = padded(network.across, 0, 0, 1)
+    links = [padded(link, axis, 1, 0) for axis, link in enumerate([across, *network.along])]
+    stopped = padded((sound_across - network.across) / sound_across, 0, 1, 1)
     turned = [
         [jnp.moveaxis(values, index, 0) for values in (network.capacity * size, link)]
         for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1)
@@ -120,13 +142,10 @@ def march(
         guess, sound = last + step.ahead * change, step.drive
         transfer = front * sound.transfer[0] + back * sound.transfer[1]
 
-        blocked = (network.across - sound_across) * (spread(sound.flux, 0, rank) / sound_across)
-        flux = blocked - network.across * jnp.diff(guess, axis=0)
-        gain = padded(flux, 0, 1, 0) - padded(flux, 0, 0, 1) - transfer * guess
-        for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1):
-            rise = jnp.diff(guess, axis=index)
-            inflow = jax.lax.slice_in_dim(link, 0, -1, axis=index) * rise
-            gain += (padded(inflow, index, 0, 1) - padded(inflow, index, 1, 0)) / size
+        gain = _conducted(guess, links, [1.0, *sizes]) - transfer * guess
+        # The part of the sound wall's flux that a void stops piles up in front of it, and is missed behind.
+        flux = spread(jnp.pad(sound.flux, 1), 0, rank)
+        gain += stopped[1:] * flux[1:] - stopped[:-1] * flux[:-1]
         gain -= network.capacity * (step.rate * step.ahead - step.recall) * change
         gain -= (network.capacity - sound_capacity) * spread(step.warming, 0, rank)
         if heated:
@@ -139,10 +158,10 @@ def march(
 
         # Through the wall comes first. It ties air, which stores almost nothing, to the solid on both sides,
         # so that the lateral passes smooth temperatures and never divide a flux by air's capacity.
-        correction = _ladder(step.rate * network.capacity + transfer, across, gain)
+        correction = _ladder(network.capacity, across, gain, lambda c, q, h: (step.rate * c + h, q), transfer)
         for index, (capacity, link) in enumerate(turned, 1):
-            ground = step.rate * capacity
-            smoothed = _ladder(ground, link, ground * jnp.moveaxis(correction, index, 0))
+            rough = jnp.moveaxis(correction, index, 0)
+            smoothed = _ladder(capacity, link, rough, lambda c, u: (step.rate * c, step.rate * c * u))
             correction = jnp.moveaxis(smoothed, 0, index)
         new = guess + correction
         return (new, step.ahead * change + correction), new[0]

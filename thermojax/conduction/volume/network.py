@@ -14,7 +14,7 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.volume.column import Column, Medium
 from thermojax.conduction.volume.void import Void
 
-# Sets the resistance of crowding in a partly covered cell. Chosen so that discs on a square grid match those solved in rings.
+# Scales the resistance of a partly covered cell, so that discs on a grid match those solved in rings.
 _CROWDING = 3.0
 
 

@@ -5,36 +5,24 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.exact import Exact
-from thermojax.conduction.finite_volume import FiniteVolume
-from thermojax.conduction.finite_volume.resolution import first_counts
 from thermojax.conduction.forcing import Signal
 from thermojax.conduction.pytree import Node, Number, Rule, check, enforce, is_traced, walk
 from thermojax.conduction.slab import Slab
-from thermojax.conduction.solution import Solver, Status, within
+from thermojax.conduction.solution import Status, within
 from thermojax.conduction.solve import _refuse_arrays
 from thermojax.conduction.volume.column import column_of, least_cells
-from thermojax.conduction.volume.drive import drive_of
+from thermojax.conduction.volume.drive import Sound, drive_of
 from thermojax.conduction.volume.march import march
 from thermojax.conduction.volume.network import Axis, network_of
-from thermojax.conduction.volume.timeline import (
-    Counts,
-    counts_of,
-    cycle_of,
-    is_periodic,
-    memory_of,
-    timeline_of,
-)
+from thermojax.conduction.volume.timeline import Counts, counts_of, cycle_of, follows_waves
 from thermojax.conduction.volume.void import Void
 from thermojax.errors import ComputationError, InputError
 
 MOST_BYTES = 16e9
 MOST_CELL_STEPS = 2e11
-_SOUND_TOLERANCE = 0.02  # K
 _ARRAYS_HELD = 30
 
 
@@ -43,8 +31,8 @@ class Plan(NamedTuple):
 
     cells: int
     counts: Counts
-    solver: Solver
-    heated: bool
+    heated: bool  # whether any layer has a source
+    guessed: bool  # whether the steps were left to the defaults
 
 
 class Outcome(Node):
@@ -109,37 +97,42 @@ def plan_of(slab: Slab, voids: int, lateral: int, outputs: int, cells: int, step
             f"{MOST_BYTES / 1e9:g} GB and {MOST_CELL_STEPS:g} cell steps: use larger cells, or move the "
             "early part of the run into spin_up"
         )
-    solver: Solver = Exact()
-    if not Exact.applies(slab):
-        solver = FiniteVolume(_SOUND_TOLERANCE, *first_counts(slab, _SOUND_TOLERANCE, traced=True))
     sources = [solid.source for solid in slab.solids]
     heated = is_traced(sources) or any(isinstance(source, Signal) or source != 0 for source in sources)
-    return Plan(int(cells), counts, solver, bool(heated))
+    return Plan(int(cells), counts, bool(heated), steps is None)
 
 
 def run(
     plan: Plan,
-    slab: Slab,
+    wall: Sound,
     voids: Sequence[Void],
     axes: Sequence[Axis],
     finest: Number,
-    times: Number,
     absorbed: Number | None,
     valid: Number,
 ) -> tuple[Number, Number, Number]:
-    """The sound front face, the contrast and the status."""
-    if is_periodic(slab):
-        # The sound wall is the same however early it starts, and the voids need the time to fall in step.
-        slab = slab.replace(spin_up=memory_of(slab))
-    end = jax.lax.stop_gradient(jnp.maximum(times.max(), 1e-6 * slab.duration))
-    timeline = timeline_of(slab, end, plan.counts)
-    span = cycle_of(slab) if plan.counts.past else jnp.minimum(cycle_of(slab), 2 * end)
+    """The sound front face, the contrast and the status. `finest` is the lateral cell at the voids' rims."""
+    slab, timeline, times = wall.slab, wall.timeline, wall.times
+    span = cycle_of(slab) if plan.counts.past else jnp.minimum(cycle_of(slab), 2 * timeline.times[-1])
     column = column_of(slab, voids, plan.cells, finest, span / (2 * math.pi))
-    drive, sound, solution = drive_of(slab, plan.solver, column, timeline, times, absorbed is not None)
+    drive, sound = drive_of(wall, column, absorbed is not None)
     network = network_of(column, voids, axes, finest)
-    options = {"run_steps": plan.counts.run, "absorbed": absorbed, "heated": plan.heated}
-    contrast = march(slab, column, network, axes, timeline, drive, times, **options)
-    status = jnp.where(jnp.isfinite(contrast).all(), solution.status, int(Status.NOT_CONVERGED))
+    contrast = march(
+        slab,
+        column,
+        network,
+        axes,
+        timeline,
+        drive,
+        times,
+        run_steps=plan.counts.run,
+        absorbed=absorbed,
+        heated=plan.heated,
+    )
+    status = jnp.where(jnp.isfinite(contrast).all(), wall.status, int(Status.NOT_CONVERGED))
+    if plan.guessed:
+        followed = follows_waves(slab, timeline.times[-1], plan.counts)
+        status = jnp.where(followed, status, int(Status.INACCURATE))
     status = jnp.where(valid, status, int(Status.INVALID_INPUT))
     ok = status == Status.OK
     return jnp.where(ok, sound, jnp.nan), jnp.where(ok, contrast, jnp.nan), status

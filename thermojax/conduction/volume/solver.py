@@ -1,9 +1,7 @@
 """Voids of any footprint, on a grid of square cells."""
 
 from collections.abc import Sequence
-from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +9,8 @@ from thermojax.conduction.pytree import Number, as_float, enforce, non_negative,
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
 from thermojax.conduction.volume.column import least_cells
+from thermojax.conduction.volume.compiling import compiled
+from thermojax.conduction.volume.drive import Sound, sound_wall, sun_on
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
 from thermojax.conduction.volume.void import Void
@@ -46,6 +46,7 @@ def solve_volume(
     if absorbed is not None:
         absorbed = as_float(absorbed, "absorbed")
         valid = valid & enforce([non_negative("absorbed", absorbed)])
+        sun_on(slab.front)
         shapes.append(np.shape(absorbed))
     if not shapes:
         raise InputError("give a void or absorbed, whose shape is the grid's; a footprint may be all zeros")
@@ -54,20 +55,15 @@ def solve_volume(
     if cells is None:
         cells = 20 + least_cells(slab, len(voids)) + 4 * len(voids)
     plan = plan_of(slab, len(voids), int(np.prod(shapes[0])), len(times), cells, steps)
-    sound, contrast, status = _solve(plan, shapes[0], slab, voids, cell_size, times, absorbed, valid)
+    wall = sound_wall(slab, times, plan.counts)
+    sound, contrast, status = _solve(plan, wall, voids, cell_size, absorbed, valid)
     return VolumeSolution(times, sound, contrast, raised(status))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled
 def _solve(
-    plan: Plan,
-    shape: tuple[int, ...],
-    slab: Slab,
-    voids: Sequence[Void],
-    cell_size: Number,
-    times: Number,
-    absorbed: Number | None,
-    valid: Number,
+    plan: Plan, wall: Sound, voids: Sequence[Void], cell_size: Number, absorbed: Number | None, valid: Number
 ) -> tuple[Number, Number, Number]:
+    shape = np.shape(voids[0].footprint if voids else absorbed)
     axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in shape]
-    return run(plan, slab, voids, axes, cell_size, times, absorbed, valid)
+    return run(plan, wall, voids, axes, cell_size, absorbed, valid)

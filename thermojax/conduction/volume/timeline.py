@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.finite_volume.steps import kink_count
-from thermojax.conduction.forcing import Sinusoid
+from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
 from thermojax.conduction.pytree import Number, is_traced
 from thermojax.conduction.slab import Settled, Slab
 
@@ -43,17 +43,18 @@ def is_periodic(slab: Slab) -> bool:
 
 def _needed_steps(slab: Slab) -> int:
     """Steps in the run, on a ladder so coarse that a change of values seldom compiles anew."""
-    periods = [wave.period for wave in slab.signals(Sinusoid)]
-    duration = _UNKNOWN_DURATION if is_traced(slab.duration) else float(slab.duration)
-    cycles = duration / min(
-        (DAY if is_traced(period) else float(period) for period in periods), default=math.inf
-    )
-    samples = kink_count(slab) * (
-        1 if is_traced(slab.spin_up) else duration / (duration + float(slab.spin_up))
-    )
-    # A cover smooths a record that is sampled more often than a day's steps, unless the run is short.
-    for_samples = min(4 * samples, max(192, _STEPS_PER_CYCLE * duration / DAY))
-    wanted = max(64, _STEPS_PER_CYCLE * cycles, for_samples)
+    periods = [DAY if is_traced(wave.period) else float(wave.period) for wave in slab.signals(Sinusoid)]
+    if any(not isinstance(signal, Sinusoid | Sampled | Decay) for signal in slab.signals(Signal)):
+        periods.append(DAY)
+    for_samples: float = 4 * kink_count(slab)
+    duration = _UNKNOWN_DURATION
+    if not is_traced(slab.duration, slab.spin_up):
+        for_samples *= float(slab.duration / (slab.duration + slab.spin_up))
+    if not is_traced(slab.duration):
+        duration = float(slab.duration)
+        # A cover smooths a record that is sampled more often than a day's steps, unless the run is short.
+        for_samples = min(for_samples, max(192, _STEPS_PER_CYCLE * duration / DAY))
+    wanted = max(64, _STEPS_PER_CYCLE * duration / min(periods, default=math.inf), for_samples)
     spacing = 2 ** (math.floor(math.log2(wanted)) - 1)
     return math.ceil(wanted / spacing - 1e-6) * spacing
 
@@ -67,10 +68,19 @@ def counts_of(slab: Slab, steps: int | None) -> Counts:
     return Counts(_PAST_STEPS if spun or settled else 0, lead, math.ceil(steps / BLOCK) * BLOCK)
 
 
+def follows_waves(slab: Slab, end: Number, counts: Counts) -> Number:
+    """Whether the run has enough steps for its sinusoids, which a guess at traced values may not give."""
+    quickest = jnp.array([wave.period for wave in slab.signals(Sinusoid)], float).min(initial=jnp.inf)
+    return 2 * counts.run >= 0.999 * _STEPS_PER_CYCLE * end / quickest
+
+
 def cycle_of(slab: Slab) -> Number:
-    """The time in which the forcing comes round: a day, unless sinusoids say otherwise."""
+    """The time in which the forcing comes round. Of several, the nearest to a day."""
     periods = [wave.period for wave in slab.signals(Sinusoid)]
-    return jnp.array(periods or [DAY], float).min()
+    if not periods or len(slab.signals(Signal)) > len(periods):
+        periods.append(DAY)
+    cycles = jax.lax.stop_gradient(jnp.array(periods, float))
+    return cycles[abs(jnp.log(cycles / DAY)).argmin()]
 
 
 def memory_of(slab: Slab) -> Number:
