@@ -1,10 +1,10 @@
 from . import algorithm1 as algorithm1
 from .depth_map.mapping import DepthMap as DepthMap
 from .depth_map.mapping import map_depth as map_depth
-from .detection.detector import Detection as Detection
 from .detection.detector import Detector as Detector
 from .detection.detector import detect as detect
 from .detection.survey import detect_files as detect_files
+from .detection.verdict import Detection as Detection
 from .planning import Plan as Plan
 from .planning import plan_survey as plan_survey
 from .scenes.recipe import Recipe as Recipe

@@ -69,6 +69,11 @@ def covered(rings: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
     return steps.reshape(rows + 2, -1)[1:-1, :-2].cumsum(axis=1).clip(0, 1)
 
 
+def area(rings: Sequence[np.ndarray], grid: Grid) -> float:
+    """The m² inside both the rings and the grid."""
+    return float(covered(rings, grid).sum() * grid.cell**2)
+
+
 def bending(ring: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The angle that a ring turns through at each point, and its derivative by each point's outward move."""
     sides, normals = edges(ring), outwards(ring)

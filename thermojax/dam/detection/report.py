@@ -47,9 +47,9 @@ def survey_page(survey: "Survey", pictures: Iterable[tuple[Thermogram, np.ndarra
                 header = ["Void", "Area (m²)", "Contrast (K)", "Depth (cm)", "90% interval (cm)"]
                 page.table(header, (_row(*numbered) for numbered in enumerate(image["regions"], 1)))
     page.paragraph(
-        "Outlines are corrected for lateral diffusion. Depth is the cover over an open cavity; its interval also "
-        "allows for gaps down to 2 mm. “Seen to” is how deep an open cavity 0.5 m wide would have shown. The "
-        "method has been checked on simulated scenes only: confirm a void by sounding or coring."
+        "Outlines are corrected for lateral diffusion. Depth is the cover over an open cavity; its interval "
+        "also allows for gaps down to 2 mm. “Seen to” is how deep an open cavity 0.5 m wide would have "
+        "shown. The method has been checked on simulated scenes only: confirm a void by sounding."
     )
     return page
 

@@ -19,15 +19,14 @@ _ROUGH = 0.25  # K: texture that is taken for granted until the voids are out of
 
 
 class Found(NamedTuple):
-    """`rest` is the smoothed frame less its patches and its plane, whose mean is `level`.
+    """`level` is the background's mean, and `lowest` the deepest dip below it, in K.
 
-    `clutter` is the standard deviation of `rest`, and `threshold` the least contrast that stands out from it.
+    `threshold` is the least contrast that stands out from the clutter.
     """
 
     patches: list[Footprint]
-    rest: np.ndarray
     level: float
-    clutter: float
+    lowest: float
     threshold: float
 
 
@@ -60,7 +59,7 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
             patches[index] = footprint.fit(patch, frame.less(others), table, pixel_size, steps=4)
             known = others + footprint.contrast_on(frame, patches[index], table)
         rest, level, clutter = _flattened(frame.less(known))
-    return Found(patches, rest, level, clutter, _threshold(clutter))
+    return Found(patches, level, float(rest[frame.valid].min()), _threshold(clutter))
 
 
 def _threshold(clutter: float) -> float:
@@ -83,5 +82,5 @@ def _flattened(frame: Grid) -> tuple[np.ndarray, float, float]:
         plane = np.linalg.solve(weighted @ basis.T + 1e-3 * np.eye(3), weighted @ values + 1e-3 * plane)
     above = values - plane @ basis
     clutter = float(stats.median_abs_deviation(above, scale="normal"))
-    plane[0] += np.median(above[above < max(3 * clutter, 0) + above.min().clip(0)].clip(None, 1.0))
+    plane[0] += min(np.median(above[above <= 3 * clutter + above.min().clip(0)]), 1.0)
     return smooth - np.tensordot(plane, frame.plane, 1), float(plane[0]), clutter

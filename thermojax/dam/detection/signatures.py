@@ -45,6 +45,11 @@ class Signatures:
         peaks = at_radius(self.peak[OPEN], 0.25)[self.depths > 0.025]
         return 1 if peaks.max() >= -peaks.min() else -1
 
+    @property
+    def strongest(self) -> float:
+        """The most contrast that any void could have, in K: still air gives twice a real cavity's."""
+        return 2.5 * float(np.max(self.sign * self.peak[OPEN, :, -1]))
+
     def edge_width(self, depth: float) -> float:
         """That of a wide open cavity. Short of the table, it shrinks to nothing at the surface."""
         return float(np.interp(depth, [0, *self.depths], [0, *self.width[OPEN, :, -1]]))
@@ -57,7 +62,7 @@ class Signatures:
 
     def visible_to(self, width: float, threshold: float) -> float | None:
         """The depth to which an open cavity so wide passes `threshold` K, or None if a shallow one fails."""
-        depths = np.arange(0.03, self.depths[-1], 0.005)
+        depths = np.arange(0.03, self.depths[-1], 0.01)
         seen = self.sign * np.interp(depths, self.depths, at_radius(self.peak[OPEN], width / 2)) >= threshold
         count = int(np.cumprod(seen).sum())
         return round(float(depths[count - 1]), 3) if count else None

@@ -84,7 +84,7 @@ def detect_files(
 ) -> Survey:
     """Judge every frame of files and folders, and write masks, results.json and report.html into `out`.
 
-    A bad file is listed in `failures`; if there is no good one, `InputError` is raised and nothing is written.
+    A bad file is listed in `failures`; with no good one, `InputError` is raised and nothing is written.
     """
     given = batch.listed(inputs)
     reading = batch.for_batch(reading or Reading(), given)
