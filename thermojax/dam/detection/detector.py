@@ -60,9 +60,9 @@ class Detector:
         if pixel_size is None:
             raise InputError(f"{frame.name}: its pixel size is not known; give --pixel-size in m")
         check_pixel_size(pixel_size)
-        if time is None and frame.time is None:
+        if time is None and (time := frame.time) is None:
             raise InputError(f"{frame.name}: its time is not known; give --time, such as 15:00")
-        table = self.signatures(frame.time if time is None else time)
+        table = self.signatures(time)
         expected = Expected(table.sound, self.camera_error + table.model_error, "predicted")
         if self.reference is not None:
             expected = Expected(self.reference, _DRIFT, "the reference")

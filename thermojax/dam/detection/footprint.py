@@ -22,6 +22,7 @@ _BLUR = 0.8  # pixels: the standard deviation of a typical camera's optics
 _SHARPEST = 0.002  # m: the depth that stands for a mark on the surface
 _WIDEST = 10.0  # edge widths of radius, past which a disc's middle no longer feels its edge
 _BEND, _BEND_WEIGHT = 0.02, 1.0  # rad: a change of turn between points that is still smooth
+_TILT = 0.7  # K across a window: what may be left of the background's slope
 _MISFIT = 0.01  # of the contrast: how well the model can follow a real void
 _RADIAL = np.linspace(0, 24, 121)  # edge widths
 _WAVES = np.arange(0.025, 25, 0.05)  # rad an edge width
@@ -59,7 +60,7 @@ def contrast_on(grid: Grid, void: Footprint, table: Signatures) -> np.ndarray:
 
 
 def fit(void: Footprint, frame: Grid, table: Signatures, pixel_size: float, steps: int) -> Footprint:
-    """Improve a footprint. `frame` holds this void and a background that is plane near it."""
+    """Improve a footprint. `frame` holds this void and a background that is about level near it."""
     points = np.concatenate(void.rings)
     margin = max(0.45, 4 * table.edge_width(void.depth), 6 * frame.cell)
     grid = frame.window(points.min(0) - margin, points.max(0) + margin)
@@ -78,7 +79,10 @@ def _step(void: Footprint, grid: Grid, frame: Grid, table: Signatures, optics: n
     by_depth = (_image(share, grid, void.depth * np.exp(-0.05), table).shape - image.shape) / -0.05
     seen = fft.idctn(_spectrum(image.shape) * optics, norm="ortho")
     linear = np.concatenate([grid.plane, seen[None]]) * grid.valid
-    level = np.linalg.lstsq(linear.reshape(4, -1).T, grid.values.ravel(), rcond=None)[0]
+    basis = linear.reshape(4, -1)
+    level = np.linalg.solve(
+        basis @ basis.T + basis.shape[1] * np.diag([1e-9, 0.03, 0.03, 1e-9]), basis @ grid.values.ravel()
+    )
     contrast = max(level[3], 0.05)
     residual = _spectrum(grid.values - np.tensordot([*level[:3], contrast], linear, 1))
 
@@ -102,7 +106,8 @@ def _step(void: Footprint, grid: Grid, frame: Grid, table: Signatures, optics: n
     stiffness, pull = zip(*(_smoothness(ring, frame) for ring in void.rings), strict=True)
     normal[:count, :count] += linalg.block_diag(*stiffness)
     gradient[:count] -= np.concatenate(pull)
-    damping = np.append(np.full(count, 1 / reach**2), [1e-4] * 4 + [1.0])
+    damping = np.append(np.full(count, 1 / reach**2), [1e-4, _TILT**-2, _TILT**-2, 1e-4, 1.0])
+    gradient[count + 1 : count + 3] -= level[1:3] / _TILT**2
     covariance = np.linalg.inv(normal + np.diag(damping + 1e-6 * normal.diagonal()))
     change = covariance @ gradient
     change *= min(1, reach / max(np.quantile(np.abs(change[:count]), 0.9), 1e-9))
@@ -154,10 +159,10 @@ def _blurred_points(points: np.ndarray, lengths: np.ndarray, grid: Grid, transfe
     places = points - grid.origin
     inside = ((places > 0) & (places < grid.size)).all(1)
     down, across = (
-        np.float32(np.cos(np.outer(place, waves)) * np.sqrt(np.where(waves, 2, 1) / len(waves)))
+        (np.cos(np.outer(place, waves)) * np.sqrt(np.where(waves, 2, 1) / len(waves))).astype(np.float32)
         for place, waves in zip(places.T, grid.waves, strict=True)
     )
-    down = down * np.float32(inside * lengths / grid.cell**2)[:, None]
+    down = down * (inside * lengths / grid.cell**2).astype(np.float32)[:, None]
     return fft.idctn(down[:, :, None] * across[:, None] * np.float32(transfer), axes=(1, 2), norm="ortho")
 
 

@@ -15,6 +15,7 @@ _SMOOTHING = 0.03  # m: less than any void's edge, and enough to quiet the senso
 _EDGE_LEVEL = 0.42  # of the peak: about where the true edge lies, to start from
 _PLAIN = 1.1  # K: what a bare concrete face's own texture can reach
 _FAINTEST = 0.3  # K: what a camera's shading can reach
+_STEEPEST = 1.5  # K across a frame, for a background that is too little seen to say
 _ROUGH = 0.25  # K: texture that is taken for granted until the voids are out of the way
 
 
@@ -35,7 +36,7 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
     patches: list[Footprint] = []
     images: list[np.ndarray] = []
     tried = ~frame.valid
-    rest, level, clutter = _flattened(frame)
+    rest, plane, clutter = _flattened(frame)
     while len(patches) < MOST_PATCHES:
         known = sum(images, np.zeros(frame.values.shape))
         # What is left over or beside a fitted void is its misfit, not another.
@@ -47,19 +48,25 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
         region = labels == labels[top]
         tried = tried | region
         patch = Footprint(outlines.trace(region, frame), rest[top])
-        patches.append(footprint.fit(patch, frame.less(known), table, pixel_size, steps=8))
+        patches.append(
+            footprint.fit(
+                patch, frame.less(known + np.tensordot(plane, frame.plane, 1)), table, pixel_size, steps=8
+            )
+        )
         images.append(footprint.contrast_on(frame, patches[-1], table).astype(np.float32))
-        rest, level, clutter = _flattened(frame.less(known + images[-1]))
+        rest, plane, clutter = _flattened(frame.less(known + images[-1]))
         if patches[-1].contrast < 0.6 * _threshold(clutter):
             break
     if len(patches) > 1:  # each was fitted with the weaker ones still in the frame
         known = sum(images, np.zeros(frame.values.shape))
         for index, patch in enumerate(patches):
             others = known - images[index]
-            patches[index] = footprint.fit(patch, frame.less(others), table, pixel_size, steps=4)
+            patches[index] = footprint.fit(
+                patch, frame.less(others + np.tensordot(plane, frame.plane, 1)), table, pixel_size, steps=4
+            )
             known = others + footprint.contrast_on(frame, patches[index], table)
-        rest, level, clutter = _flattened(frame.less(known))
-    return Found(patches, level, float(rest[frame.valid].min()), _threshold(clutter))
+        rest, plane, clutter = _flattened(frame.less(known))
+    return Found(patches, float(plane[0]), float(rest[frame.valid].min()), _threshold(clutter))
 
 
 def _threshold(clutter: float) -> float:
@@ -67,20 +74,31 @@ def _threshold(clutter: float) -> float:
     return max(5 * clutter, min(12 * clutter, _PLAIN), _FAINTEST)
 
 
-def _flattened(frame: Grid) -> tuple[np.ndarray, float, float]:
-    """The smoothed frame less its plane, that plane's mean, and the deviation of the background about it.
+def _flattened(frame: Grid) -> tuple[np.ndarray, np.ndarray, float]:
+    """The smoothed frame less its plane, that plane's terms, and the deviation of the background about it.
 
     The plane rises from below and ignores what is well above it, so a void may fill most of the frame.
     """
     smooth = frame.smoothed(max(_SMOOTHING, 0.7 * frame.cell))
-    stride = max(1, np.count_nonzero(frame.valid) // 3000) | 1
+    stride = int(frame.valid.sum()) // 3000 | 1
     values, basis = smooth[frame.valid][::stride], frame.plane[:, frame.valid][:, ::stride]
-    plane = np.array([np.quantile(values, 0.1), 0, 0])
-    for _ in range(12):
-        above = values - plane @ basis
-        weighted = basis / (1 + (above / np.where(above > 0, 0.6, 2.0)) ** 4) ** 2
-        plane = np.linalg.solve(weighted @ basis.T + 1e-3 * np.eye(3), weighted @ values + 1e-3 * plane)
+    plane, support = _floor(values, basis, np.inf)
+    if support < 0.6:  # a free plane may have climbed the edge of a large void
+        plane, _ = _floor(values, basis, _STEEPEST)
     above = values - plane @ basis
     clutter = float(stats.median_abs_deviation(above, scale="normal"))
     plane[0] += min(np.median(above[above <= 3 * clutter + above.min().clip(0)]), 1.0)
-    return smooth - np.tensordot(plane, frame.plane, 1), float(plane[0]), clutter
+    return smooth - np.tensordot(plane, frame.plane, 1), plane, clutter
+
+
+def _floor(values: np.ndarray, basis: np.ndarray, steepest: float) -> tuple[np.ndarray, float]:
+    """A plane through the lowest values, and the share of them that it explains."""
+    plane = np.array([np.quantile(values, 0.05), 0, 0])
+    for _ in range(12):
+        above = values - plane @ basis
+        weights = 1 / (1 + (above / np.where(above > 0, 0.6, 2.0)) ** 4) ** 2
+        weighted = basis * weights
+        plane = np.linalg.solve(weighted @ basis.T + 1e-3 * np.eye(3), weighted @ values + 1e-3 * plane)
+        plane[1:] = plane[1:].clip(-steepest, steepest)
+        plane[0] = np.average(values - plane[1:] @ basis[1:], weights=weights)
+    return plane, float(weights.mean())

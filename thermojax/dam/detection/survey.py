@@ -144,7 +144,8 @@ def detect_example(out: PathLike, *, time: When | None = None, **options: Any) -
     time, case = "15:00" if time is None else time, sound_wall(options.pop("case", None))
     scene = simulate_scene(case, time, 1, clutter=FIELD, voids=3)
     write(scene.thermogram, file := Path(out) / "simulated.tiff")
-    return detect_files(file, out, case=case, time=time, **options | {"pixel_size": scene.pixel_size})
+    options["pixel_size"] = scene.pixel_size
+    return detect_files(file, out, case=case, time=time, **options)
 
 
 def _is_label(file: Path) -> bool:

@@ -160,11 +160,12 @@ def _is_stain(patch: Footprint, table: Signatures) -> bool:
 
 
 def _regions(voids: list[Footprint], pixels: Grid, table: Signatures) -> tuple[np.ndarray, list[Region]]:
-    labels, areas = np.zeros(pixels.values.shape, np.uint8), {}
+    labels = np.zeros(pixels.values.shape, np.uint8)
+    areas: dict[int, int] = {}
     for label, void in enumerate(voids, 1):
         inside = (outlines.covered(void.rings, pixels) >= 0.5) & pixels.valid
         own = inside & (labels == 0)
-        if (area := np.count_nonzero(own)) < 4:  # a faulty pixel or a glint
+        if (area := int(own.sum())) < 4:  # a faulty pixel or a glint
             continue
         # A scrap that overlaps a much larger void is a corner that the larger one's outline has cut.
         if (other := labels[inside].max()) and area < areas[other] / 10:
