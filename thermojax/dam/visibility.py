@@ -19,6 +19,7 @@ SHALLOWEST, DEEPEST = 0.02, 0.5  # m of cover
 LEAST_PIXELS = 3  # across a void, below which no pixel reads its full contrast
 
 _SIGMAS = 3.0
+_RINGS = 20
 _SOLVED_DEPTHS, _SEARCHED_DEPTHS = 10, 160
 
 
@@ -85,7 +86,9 @@ def disc_contrasts(
 def _over_depths(
     slab: Slab, radius: float, depths: jax.Array, thickness: float, material: Material, times: jax.Array
 ) -> tuple[jax.Array, ...]:
-    solved = jax.vmap(lambda depth: solve_disc(slab, radius, depth, thickness, material, times))(depths)
+    solved = jax.vmap(
+        lambda depth: solve_disc(slab, radius, depth, thickness, material, times, rings=_RINGS)
+    )(depths)
     return solved.r, solved.contrast, solved.sound
 
 

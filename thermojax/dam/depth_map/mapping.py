@@ -23,7 +23,7 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.options import Reading
 
 _Z90 = 1.645
-_POOR_FIT, _NO_FIT = 0.1, 0.5  # shares of a course left unexplained
+_POOR_FIT, _NO_FIT = 0.1, 0.4  # shares of a course left unexplained
 _LEAST_REACH = 0.05  # m
 
 
@@ -132,16 +132,18 @@ def _map(case: Case, series: Series, signatures: Signatures, pixel_size: float) 
     reach = _reach(contrast, signatures)
     if reach < _LEAST_REACH:
         raise InputError(
-            f"the series is too short or too noisy to tell depth: over its {np.ptp(series.times) / 3600:.2g} h, "
-            "a void under 5 cm of cover would look like a stain. Film for longer, while the wall warms or cools"
+            f"the series is too short or noisy to tell depth: in its {np.ptp(series.times) / 3600:.2g} h, "
+            "a void under 5 cm of cover looks like a stain. Film for longer, while the wall warms or cools"
         )
     maps = np.full((2, *series.known.shape), np.nan, np.float32)
     regions, unlike = [], 0
-    for outline in outlines(contrast, signatures):
-        if not (seen := outline.mask & series.known[outline.box]).any():
-            continue
+    for outline in outlines(contrast, signatures, cell):
         sizing = size_void(outline, contrast, signatures, cell)
-        if sizing.misfit > _NO_FIT:
+        if not (seen := sizing.mask & series.known[outline.box]).any():
+            continue
+        # Cover spreads even a point's mark over about its own depth.
+        too_sharp = sizing.radius < 0.7 * np.median(sizing.depth[seen])
+        if too_sharp or sizing.misfit > _NO_FIT:
             unlike += 1
             continue
         maps[:, *outline.box][:, seen] = sizing.depth[seen], sizing.spread[seen]
@@ -152,7 +154,7 @@ def _map(case: Case, series: Series, signatures: Signatures, pixel_size: float) 
     if poor := [str(number) for number, region in enumerate(regions, 1) if region.misfit > _POOR_FIT]:
         notes.append(f"No dry void fits region {', '.join(poor)} well: check the case, times and alignment.")
     if unlike:
-        notes.append(f"{unlike} patches change unlike any void, as shadows and damp do, and are left out.")
+        notes.append(f"Patches left out for changing unlike any void, as stains and shadows do: {unlike}.")
     if not series.known.all():
         notes.append(
             f"{1 - series.known.mean():.1%} of the view lacks a reading in some frame, and is left out."

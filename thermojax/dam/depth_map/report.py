@@ -61,7 +61,7 @@ def depth_page(result: DepthMap) -> Page:
         measured = region.course + (region.fitted - region.course).mean()
         page.figure(
             curves(time_axis(result.times), "Contrast (K)", {"Measured": measured, "Fitted": region.fitted}),
-            f"Void {number} against sound wall. The measured curve is shifted by the offset that a stain may add.",
+            f"Void {number} against sound wall. The measured curve is shifted by any fixed offset.",
         )
     return page
 

@@ -1,5 +1,7 @@
 """Take the sound wall out of a series, and outline what then behaves like a void."""
 
+from collections.abc import Iterator
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from thermojax.dam.depth_map.series import Series
 from thermojax.dam.depth_map.signatures import Signatures
 
 SIGNIFICANT = 6.0  # standard deviations
-_LEAST_NOISE = 0.01  # K; no model is truer than this
+_LEAST_NOISE = 0.025  # K; no model is truer than this
 _SMOOTHING = 0.02  # m
 _LEAST_CELLS = 7
+_FLAT = 2.0  # per m; the contrast around a void fades at least twice as fast
+_LEAST_TERRACE = 0.02  # m²
 _NORMAL_MAD = 1.4826
-_CHUNK = 65536
 
 
 class Field(NamedTuple):
@@ -27,10 +30,11 @@ class Field(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """Where, within `box`, contrast @ `weights` is above half of its peak."""
+    """Within `box`, `level` is contrast @ `weights` as a share of its peak, and above half in `mask`."""
 
     box: tuple[slice, slice]
     mask: np.ndarray
+    level: np.ndarray
     weights: np.ndarray
 
 
@@ -55,13 +59,27 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
         last = rest[sound, -max(flat.shape[1] // 3, 1) :]
         return max(_NORMAL_MAD * float(np.median(abs(last))), _LEAST_NOISE)
 
-    # Voids all score above sound wall, so the sound cells are found from below, even if they are few.
-    whitener = signatures.whitener(noise_of(smooth - bent @ fitted(smooth, known), known))
-    score = smooth @ whitener @ (signatures.contrast[2, 4, 4, 0] @ whitener)
-    sound = known
-    for share in (0.6, 0.4, 0.3, 0.2, 0.2, 0.2):
-        above = score - bent @ fitted(score, sound)
-        sound = known & (above <= np.quantile(above[known], share))
+    def lowest(course: np.ndarray, tilting: bool) -> np.ndarray:
+        """Voids like this one score above sound wall, which is so found from below even if it is scarce."""
+        score, sound = smooth @ gentle @ (course @ gentle), known
+        for share in (0.6, 0.4, 0.3, 0.2, 0.2, 0.2):
+            excess = score - tilting * bent @ fitted(score, sound)
+            sound = known & (excess <= np.quantile(excess[known], share))
+        return sound
+
+    def oddness(sound: np.ndarray) -> float:
+        """How much of the view then differs from sound wall, and above all in a way that no void does."""
+        rest = (smooth - bent @ fitted(smooth, sound))[known][:: known.sum() // 5000 + 1]
+        energy = np.square(rest @ strict).sum(1)
+        unexplained = energy - (rest @ filters).max(1).clip(min=0) ** 2
+        return float(np.mean(unexplained.clip(max=200) + 0.3 * energy.clip(max=200)))
+
+    noise = noise_of(smooth - bent @ fitted(smooth, known), known)
+    strict, gentle = signatures.whitener(noise), signatures.whitener(_tolerated(signatures, noise))
+    filters = _filters(_courses(signatures), strict)
+    # A void along one side of the view looks much like a gradient, so level references compete too.
+    rivals = product(signatures.contrast[2, 4, 1::3, 0], (True, False))
+    sound = min(starmap(lowest, rivals), key=oddness)
     for _ in range(3):
         rest = smooth - bent @ fitted(smooth, sound)
         noise = noise_of(rest, sound)
@@ -74,29 +92,69 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
     )
 
 
-def outlines(field: Field, signatures: Signatures) -> list[Outline]:
-    """Matched filters find the peaks, and each is outlined through the filter that suits it best."""
-    whitener = signatures.whitener(field.noise)
-    courses = signatures.contrast[2::2, 1::2, :, 0].reshape(-1, len(whitener)) @ whitener
-    strength = np.linalg.norm(courses, axis=1)
-    filters = whitener @ (courses / strength[:, None])[strength > SIGNIFICANT].T
-    flat = field.smooth.reshape(-1, len(whitener))
-    scores = [(flat[at : at + _CHUNK] @ filters).max(1) for at in range(0, len(flat), _CHUNK)]
-    score = np.concatenate(scores).reshape(field.smooth.shape[:2])
-    if score.max() < SIGNIFICANT:
+def outlines(field: Field, signatures: Signatures, cell: float) -> list[Outline]:
+    """Peaks of void-like contrast that no stain could give, each with the filter that suits it best."""
+    courses = _courses(signatures)
+    strict = signatures.whitener(field.noise)
+    courses = courses[np.linalg.norm(courses @ strict, axis=1) > SIGNIFICANT]
+    significance = _best_match(field.smooth, _filters(courses, strict))
+    if significance.max() < SIGNIFICANT:
         return []
-    # A peak is its own void if a valley a quarter lower, and deeper than noise, parts it from higher ones.
-    height = np.log(score.clip(min=0) + 2 * SIGNIFICANT)
-    peaks = h_maxima(height, 0.22).astype(bool) & (score > SIGNIFICANT)
-    basins = watershed(-score, ndimage.label(peaks, np.ones((3, 3)))[0], mask=score > SIGNIFICANT / 4)
+    # A filter that is blind to stains answers mostly to timing, which changes across a void's rim and
+    # would cut it into rings. Shapes are therefore drawn by one that only tones stains down.
+    tolerated = _tolerated(signatures, field.noise)
+    filters = tolerated * _filters(courses, signatures.whitener(tolerated))
+    score = _best_match(field.smooth, filters) / field.noise
+    # A peak is its own void if a valley a fifth lower, and deeper than noise, parts it from higher ones.
+    peaks = h_maxima(np.log(score.clip(min=0) + 2 * SIGNIFICANT), 0.22)
+    basins = watershed(-score, ndimage.label(peaks, np.ones((3, 3)))[0], mask=score > 1)
+    slope = ndimage.gaussian_gradient_magnitude(np.log(score.clip(min=1)), max(0.03 / cell, 1)) / cell
+    flat = (slope < _FLAT) & (significance > 2 * SIGNIFICANT)
     found = []
     for label, box in enumerate(ndimage.find_objects(basins), 1):
-        basin, smooth = basins[box] == label, field.smooth[box]
-        top = basin & (score[box] >= 0.9 * score[box][basin].max())
-        weights = filters[:, (smooth[top].mean(0) @ filters).argmax()]
-        level = smooth @ weights
-        parts = ndimage.label(basin & (level >= level[top].mean() / 2))[0]
-        mask = ndimage.binary_fill_holes(np.isin(parts, parts[top]) & (parts > 0)) & basin
-        if mask.sum() >= _LEAST_CELLS:
-            found.append(Outline(box, mask, weights))
+        smooth = field.smooth[box]
+        for part, high in _terraces(score[box] * (basins[box] == label), flat[box], cell):
+            if np.median(significance[box][high]) < SIGNIFICANT:
+                continue
+            weights = filters[:, (smooth[high].mean(0) @ filters).argmax()]
+            level = part * (smooth @ weights)
+            level /= np.quantile(level[high], 0.85)
+            if (mask := above(level, 0.5)).sum() >= _LEAST_CELLS:
+                found.append(Outline(box, mask, level, weights))
     return found
+
+
+def _terraces(score: np.ndarray, flat: np.ndarray, cell: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The land of a peak, and of each terrace on its flank, where the void steps deeper; and their tops."""
+    summit = score >= 0.7 * score.max()
+    patches = ndimage.label(flat & (score > 0.15 * score.max()) & ~summit)[0]
+    wide = np.flatnonzero(np.bincount(patches.ravel())[1:] * cell**2 >= _LEAST_TERRACE) + 1
+    tops = [summit, *(patches == label for label in wide)]
+    owner = np.argmin([ndimage.distance_transform_edt(~top) for top in tops], 0) if len(wide) else 0
+    for index, top in enumerate(tops):
+        yield (score > 0) & (owner == index), top
+
+
+def above(level: np.ndarray, share: float) -> np.ndarray:
+    """The patch around the peak in which the level is at least this."""
+    parts = ndimage.label(level >= share)[0]
+    return ndimage.binary_fill_holes(parts == parts.flat[level.argmax()]) & (level > 0)
+
+
+def _courses(signatures: Signatures) -> np.ndarray:
+    """Enough of the table's voids to match any of them."""
+    return signatures.contrast[::2, 1::2, :, 0].reshape(-1, signatures.basis.shape[1])
+
+
+def _tolerated(signatures: Signatures, noise: float) -> float:
+    """The noise at which a filter halves its answer to a stain, and no more."""
+    return max(float(np.linalg.norm(signatures.stains[1:])), noise)
+
+
+def _filters(courses: np.ndarray, whitener: np.ndarray) -> np.ndarray:
+    whitened = courses @ whitener
+    return whitener @ (whitened / (np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-12)).T
+
+
+def _best_match(contrast: np.ndarray, filters: np.ndarray) -> np.ndarray:
+    return np.array([(row @ filters).max(1, initial=0) for row in contrast])

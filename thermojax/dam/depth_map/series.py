@@ -122,8 +122,8 @@ def gather(case: Case, frames: Iterable[tuple[Thermogram, Moment]], pixel_size: 
     slab, seconds = in_run(case, moments)
     if len(sums) < LEAST_TIMES or np.ptp(seconds) < LEAST_SPAN:
         raise InputError(
-            f"the series is too short to tell depth: {len(moments)} frames over {np.ptp(seconds) / 3600:.2g} h. "
-            f"It needs {LEAST_TIMES} times or more, ten minutes apart, over at least {LEAST_SPAN / 3600:g} h"
+            f"the series is too short to tell depth: {len(moments)} frames over {np.ptp(seconds) / 3600:.2g} "
+            f"h. It needs {LEAST_TIMES} times ten minutes apart, over at least {LEAST_SPAN / 3600:g} h"
         )
     order = sorted(sums, key=lambda slot: seconds[members[slot]].mean())
     stack = np.empty((len(order), *cells.shape), np.float32)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from thermojax.cases.methods import Progress
@@ -43,7 +44,21 @@ class Signatures(NamedTuple):
         return vectors / np.sqrt(values.clip(min=0) + noise**2)
 
 
+_latest: dict[tuple[object, ...], Signatures] = {}
+
+
 def tabulate(slab: Slab, times: np.ndarray, progress: Progress) -> Signatures:
+    """The latest table is kept, since several views of one wall are often filmed at the same times."""
+    leaves, structure = jax.tree.flatten((slab, times))
+    key = structure, *(np.asarray(leaf).tobytes() for leaf in leaves)
+    if (table := _latest.get(key)) is None:
+        table = _solved(slab, times, progress)
+        _latest.clear()
+        _latest[key] = table
+    return table
+
+
+def _solved(slab: Slab, times: np.ndarray, progress: Progress) -> Signatures:
     depths, tables = depth_nodes(slab, *_DEPTHS), []
     for index, (resistance, thickness) in enumerate(zip(RESISTANCES, _THICKNESSES, strict=True)):
         progress("Solving", index / len(RESISTANCES))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, signal
 from scipy.interpolate import CubicSpline
 
-from thermojax.dam.depth_map.search import Field, Outline
+from thermojax.dam.depth_map.search import Field, Outline, above
 from thermojax.dam.depth_map.signatures import RADII, RESISTANCES, Signatures
 
 WALL_ERROR = 0.06  # of depth: about what constants known to 10% leave
@@ -22,9 +22,12 @@ _LATTICE_SUM = 9.0336  # of 1/r³ over all other points of a square lattice
 class Sizing(NamedTuple):
     """Maps over an outline's box of depth and its standard deviation in m, and figures for the whole void.
 
+    `mask` is the outline corrected for lateral diffusion, and `radius` that of the uncorrected one.
     `misfit` is the share of the course, stains aside, that the best void leaves unexplained.
     """
 
+    mask: np.ndarray
+    radius: float
     depth: np.ndarray
     spread: np.ndarray
     resistance: float
@@ -37,6 +40,7 @@ class _Estimate(NamedTuple):
     log_depth: float
     spread: float
     log_resistance: float
+    edge: float
     misfit: float
     course: np.ndarray
     fitted: np.ndarray
@@ -49,13 +53,13 @@ def size_void(outline: Outline, field: Field, signatures: Signatures, cell: floa
     # In a disc, clearance falls as 1 - 0.8 (r / radius)².
     outward = (1 - reach / radius) / (0.8 * _CORE**2)
     core = outline.mask & (outward <= 1)
-    half_radii, middle, ring = _candidates(signatures, outline.weights)
+    half_radii, edges, middle, ring = _candidates(signatures, outline.weights)
     seen = min(radius, float(half_radii.max(1).min()))
     size_cost = np.square((half_radii - seen) / (_SIZE_ERROR * seen + cell / 2)).ravel()
     likely = size_cost < size_cost.min() + 25
     grids = np.meshgrid(*_fine_axes(signatures), indexing="ij")
     log_resistances, _, log_depths = (grid.ravel()[likely] for grid in grids)
-    middle, ring = (table.reshape(len(likely), -1)[likely] for table in (middle, ring))
+    edges, middle, ring = (table.reshape(len(likely), -1)[likely] for table in (edges, middle, ring))
 
     steady = signatures.stains[0] / np.linalg.norm(signatures.stains[0])
 
@@ -73,18 +77,30 @@ def size_void(outline: Outline, field: Field, signatures: Signatures, cell: floa
         plain = signatures.whitener(noise)
         left = np.sqrt(max(cost.min() - len(course), 0)) / np.linalg.norm(course @ plain)
         spread = np.sqrt(weights @ np.square(log_depths - mean))
-        return _Estimate(mean, spread, weights @ log_resistances, left, course, fitted)
+        return _Estimate(mean, spread, weights @ log_resistances, weights @ edges[:, 0], left, course, fitted)
 
     patches = _patches(core, cell)
     estimates = [estimate(patches == label) for label in range(1, patches.max() + 1)]
     nearest = ndimage.distance_transform_edt(patches == 0, return_distances=False, return_indices=True)
     owner = patches[*nearest] - 1
-    log_depth, spread, log_resistance, misfit, course, fitted = map(np.array, zip(*estimates, strict=True))
+    log_depth, spread, log_resistance, edge, misfit, course, fitted = map(
+        np.array, zip(*estimates, strict=True)
+    )
     share = np.bincount(owner[outline.mask], minlength=len(estimates)) / outline.mask.sum()
     depth = np.exp(ndimage.gaussian_filter(log_depth[owner], _PATCH / 4 / cell))
     relative = np.hypot(spread, WALL_ERROR)[owner]
     resistance = float(np.exp(share @ log_resistance))
-    return Sizing(depth, depth * relative, resistance, float(share @ misfit), share @ course, share @ fitted)
+    mask = above(outline.level, np.clip(share @ edge, 0.3, 0.85))
+    return Sizing(
+        mask,
+        radius,
+        depth,
+        depth * relative,
+        resistance,
+        float(share @ misfit),
+        share @ course,
+        share @ fitted,
+    )
 
 
 def clearance(outline: Outline, shape: tuple[int, ...]) -> np.ndarray:
@@ -124,22 +140,23 @@ def _fine_axes(signatures: Signatures) -> list[np.ndarray]:
     return [np.linspace(*np.log(axis[[0, -1]]), count) for axis, count in zip(nodes, _FINE, strict=True)]
 
 
-def _candidates(signatures: Signatures, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each void of a fine table: the radius of its outline, and its course in the middle and at `_CORE`."""
+def _candidates(signatures: Signatures, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For a fine table of voids: the outline's radius, the level at the edge, and two courses of the core."""
     contrast, r = signatures.contrast, signatures.r
     level = contrast @ weights
     level /= np.where(level[..., :1] == 0, 1, level[..., :1])
     half_radii = _where_below(level, 0.5, r[..., None])
     ring = _where_below(-r, -_CORE * half_radii, contrast)
+    edges = _where_below(-r, -RADII[:, None, None], level[..., None])
     # Strength spans decades, so it is interpolated apart from the course's shape.
     strength = np.linalg.norm(contrast[..., 0, :], axis=-1, keepdims=True) + 1e-9
     table = np.concatenate(
-        [np.log(half_radii), np.log(strength), contrast[..., 0, :] / strength, ring / strength], -1
+        [np.log(half_radii), np.log(strength), edges, contrast[..., 0, :] / strength, ring / strength], -1
     )
     for axis, fine in enumerate(_fine_axes(signatures)):
         table = CubicSpline(np.linspace(fine[0], fine[-1], table.shape[axis]), table, axis)(fine)
-    middle, ring = np.split(table[..., 2:] * np.exp(table[..., 1:2]), 2, -1)
-    return np.exp(table[..., 0]), middle, ring
+    middle, ring = np.split(table[..., 3:] * np.exp(table[..., 1:2]), 2, -1)
+    return np.exp(table[..., 0]), table[..., 2], middle, ring
 
 
 def _where_below(profile: np.ndarray, level: float | np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,31 @@
+from datetime import datetime, time
+
+import pytest
+
+from thermojax.dam import sound_wall
+from thermojax.dam.depth_map.times import as_times, unwrapped
+from thermojax.errors import InputError
+
+DATED = [datetime(2023, 7, 15, 9), datetime(2023, 7, 15, 10, 30)]
+
+
+@pytest.mark.parametrize(
+    ("text", "moments"),
+    [
+        ("9:00\n10:30\n", [time(9), time(10, 30)]),
+        ("0\n3600\n", [0, 3600]),
+        ("time (h)\n1\n2.5\n", [3600, 9000]),
+        ("Flight 3\n\nFile;Time\na.tif;15.07.2023 09:00\nb.tif;15.07.2023 10:30\n", DATED),
+        ("date,time\n2023-07-15,09:00\n2023-07-15,10:30\n", DATED),
+    ],
+)
+def test_a_table_of_times(tmp_path, text, moments):
+    (tmp_path / "times.csv").write_text(text)
+    assert as_times(str(tmp_path / "times.csv")).moments == moments
+
+
+def test_times_of_day_run_on_through_the_start_of_the_next_day():
+    moments = as_times("22:00, 03:00, 08:00").moments
+    assert unwrapped(sound_wall(), moments) == [15 * 3600, 20 * 3600, 25 * 3600]
+    with pytest.raises(InputError, match="repeated"):
+        unwrapped(sound_wall(), as_times("09:00 20:00 09:00").moments)
