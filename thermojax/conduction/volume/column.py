@@ -87,5 +87,9 @@ def column_of(slab: Slab, voids: Sequence[Void], cells: int, finest: Number, tim
         for index, one in enumerate(slab.layers)
     ]
     medium = Medium(*jnp.array(media, float)[layer].T)
-    true_nodes = (nodes - jnp.append(shift[part], shift[-1])).clip(0, edges[-1])
-    return Column(true_nodes, width, layer, medium, behind_top & ~behind_bottom)
+    depths = nodes - jnp.append(shift[part], shift[-1])
+    # At a contact, solutions report its front side, so the nodes of the layer behind are moved just past it.
+    solid = jnp.array([isinstance(one, Layer) for one in slab.layers])[layer]
+    past = jnp.where(solid & (layer > 0), edges[layer] * (1 + 1e-5) + 1e-9, 0)
+    depths += jax.lax.stop_gradient(jnp.maximum(jnp.append(past, 0) - depths, 0))
+    return Column(depths.clip(0, edges[-1]), width, layer, medium, behind_top & ~behind_bottom)

@@ -65,7 +65,7 @@ def _solve(plan: Plan, wall: Sound, void: Void, radius: Number, valid: Number) -
     edges = jnp.concatenate([jnp.zeros(1), radius - away(radius)[-2:0:-1], radius + away(reach)])
     centres, inner = (edges[1:] + edges[:-1]) / 2, edges[1:-1]
     axis = Axis(centres * jnp.diff(edges), 1 - centres[:-1] / inner, centres[1:] / inner - 1)
-    sound, contrast, status = run(plan, wall, [void], [axis], finest, None, valid)
+    sound, contrast, status = run(plan, wall, [void], [axis], away(radius)[1], finest, None, valid)
     # The profile is even in r, so near the axis it is a parabola.
     lean = centres[0] ** 2 / (centres[1] ** 2 - centres[0] ** 2)
     on_axis = contrast[:, :1] + lean * (contrast[:, :1] - contrast[:, 1:2])

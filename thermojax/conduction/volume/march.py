@@ -136,6 +136,8 @@ def march(
         [jnp.moveaxis(values, index, 0) for values in (network.capacity * size, link)]
         for index, (link, size) in enumerate(zip(network.along, sizes, strict=True), 1)
     ]
+    # These only smooth a correction. Beside a sliver of a cell, their derivative would be mostly noise.
+    turned = jax.lax.stop_gradient(turned)
 
     def advance(state: tuple[Number, Number], step: _Step) -> tuple[tuple[Number, Number], Number]:
         last, change = state

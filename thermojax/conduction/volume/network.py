@@ -14,8 +14,10 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.volume.column import Column, Medium
 from thermojax.conduction.volume.void import Void
 
-# Scales the resistance of a partly covered cell, so that discs on a grid match those solved in rings.
-_CROWDING = 3.0
+# Heat turns round a void's rim within one lateral cell, which these two allow for. Both are in cell widths,
+# and were chosen so that discs and strips on a coarse grid match those on a fine one.
+_CROWDING = 5.0  # the longer path through a partly covered cell
+_ROUNDING = 0.19  # the extra depth that carries heat past a rim which lies on a cell's edge
 
 
 class Axis(NamedTuple):
@@ -47,30 +49,55 @@ def on_nodes(per_cell: Number) -> Number:
     return (padded(per_cell, 0, 1, 0) + padded(per_cell, 0, 0, 1)) / 2
 
 
+def _neighbours(values: Number, axis: int) -> tuple[Number, Number]:
+    return jax.lax.slice_in_dim(values, 0, -1, axis=axis), jax.lax.slice_in_dim(values, 1, None, axis=axis)
+
+
+def _filled(
+    medium: Medium, void: Void, hollow: Number, width: Number, cell_size: Number
+) -> tuple[Medium, Number, Number]:
+    """The medium with one more void, its share of each cell, and each node's extra k × depth at its rim."""
+    rank = medium.across.ndim
+    share = spread(hollow, 0, rank) * void.footprint
+    # Rounding past the limits is dropped, and a share on a limit keeps its whole derivative.
+    share += jax.lax.stop_gradient(share.clip(0, 1) - share)
+    fill = Medium.of(void.material, void.thickness)
+    mixed = Medium(*((1 - share) * old + share * new for old, new in zip(medium, fill, strict=True)))
+
+    both = medium.across + fill.across
+    unlike = ((medium.across - fill.across) / both) ** 2
+    crowding = _CROWDING * cell_size * share * (1 - share) * unlike / both
+    across = mixed.across / (1 + mixed.across * crowding / void.thickness)
+    # Spread over a depth and not put on one node, which may be a sliver's.
+    band, hollow_width = _ROUNDING * cell_size, jnp.where(hollow, width, 0).sum()
+    top = jnp.where(jnp.cumsum(hollow) == 0, width, 0).sum()
+    limits = jnp.concatenate([jnp.zeros(1), jnp.cumsum(width) - width / 2, width.sum()[None]])
+    within = sum(jnp.diff(limits.clip(low, low + band)) for low in (top - band, top + hollow_width))
+    rim = spread(within, 0, rank) * on_nodes(medium.along * unlike)
+    return mixed._replace(across=across), share, rim
+
+
 def network_of(column: Column, voids: Sequence[Void], axes: Sequence[Axis], cell_size: Number) -> Network:
+    """`cell_size` is the lateral width of the cells at the voids' rims."""
     shape = (len(column.width), *(len(axis.size) for axis in axes))
     rank = len(shape)
     width = spread(column.width, 0, rank)
     medium = Medium(*(jnp.broadcast_to(spread(values, 0, rank), shape) for values in column.medium))
-    removed = jnp.zeros(shape)
+    removed, rims = jnp.zeros(shape), []
     for void, hollow in zip(voids, column.hollow, strict=True):
-        share = spread(hollow, 0, rank) * void.footprint
-        # Rounding past the limits is dropped, and a share on a limit keeps its whole derivative.
-        share += jax.lax.stop_gradient(share.clip(0, 1) - share)
-        fill = Medium.of(void.material, void.thickness)
-        mixed = Medium(*((1 - share) * old + share * new for old, new in zip(medium, fill, strict=True)))
-        # Where a void covers part of a cell, heat must crowd sideways to pass through the better conductor.
-        unlike = ((medium.across - fill.across) / (medium.across + fill.across)) ** 2
-        crowding = _CROWDING * cell_size * share * (1 - share) * unlike / (medium.across + fill.across)
-        medium = mixed._replace(across=mixed.across / (1 + mixed.across * crowding / void.thickness))
+        medium, share, rim = _filled(medium, void, hollow, column.width, cell_size)
         removed += share * (1 - removed)
+        rims.append(rim)
 
     along = []
     for index, axis in enumerate(axes, 1):
-        here = jax.lax.slice_in_dim(medium.along, 0, -1, axis=index)
-        there = jax.lax.slice_in_dim(medium.along, 1, None, axis=index)
-        series = spread(axis.before, index, rank) * there + spread(axis.after, index, rank) * here
-        link = here * there / jnp.where(series > 1e-15, series, 1)
-        along.append(padded(on_nodes(link * width), index, 0, 1))
-    capacity = on_nodes(medium.capacity * width)
-    return Network(capacity, medium.across / width, along, removed)
+        before, after = spread(axis.before, index, rank), spread(axis.after, index, rank)
+        here, there = _neighbours(medium.along, index)
+        series = before * there + after * here
+        link = on_nodes(width * here * there / jnp.where(series > 1e-15, series, 1))
+        for void, rim in zip(voids, rims, strict=True):
+            # A high power leaves alone a rim that passes through a cell.
+            sharp = jnp.diff(void.footprint, axis=index - 1) ** 8
+            link += sharp * sum(_neighbours(rim, index)) / 2 / (before + after)
+        along.append(padded(link, index, 0, 1))
+    return Network(on_nodes(medium.capacity * width), medium.across / width, along, removed)

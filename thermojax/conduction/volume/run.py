@@ -107,16 +107,20 @@ def run(
     wall: Sound,
     voids: Sequence[Void],
     axes: Sequence[Axis],
+    rim_cell: Number,
     finest: Number,
     absorbed: Number | None,
     valid: Number,
 ) -> tuple[Number, Number, Number]:
-    """The sound front face, the contrast and the status. `finest` is the lateral cell at the voids' rims."""
+    """The sound front face, the contrast and the status.
+
+    Lateral cells are `rim_cell` wide at the voids' rims, and cells in depth crowd within `finest` of them.
+    """
     slab, timeline, times = wall.slab, wall.timeline, wall.times
     span = cycle_of(slab) if plan.counts.past else jnp.minimum(cycle_of(slab), 2 * timeline.times[-1])
     column = column_of(slab, voids, plan.cells, finest, span / (2 * math.pi))
     drive, sound = drive_of(wall, column, absorbed is not None)
-    network = network_of(column, voids, axes, finest)
+    network = network_of(column, voids, axes, rim_cell)
     contrast = march(
         slab,
         column,
@@ -142,6 +146,8 @@ def raised(status: Number) -> Number:
     """The status where it is traced. Otherwise anything but OK raises."""
     if is_traced(status):
         return status
+    if int(status) == Status.INACCURATE:
+        raise ComputationError("the run has too few steps for its forcing: pass steps=")
     if int(status) != Status.OK:
         raise ComputationError(
             f"the hollow wall could not be solved ({Status(int(status)).name}): check that solve handles the "

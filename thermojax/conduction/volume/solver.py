@@ -66,4 +66,4 @@ def _solve(
 ) -> tuple[Number, Number, Number]:
     shape = np.shape(voids[0].footprint if voids else absorbed)
     axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in shape]
-    return run(plan, wall, voids, axes, cell_size, absorbed, valid)
+    return run(plan, wall, voids, axes, cell_size, cell_size, absorbed, valid)
