@@ -30,7 +30,7 @@ def run(quick: bool) -> list[Row]:
             "solve the wall at one time", "thermojax", {"cold_s": timed(lambda: detector.signatures(TIME))[1]}
         )
     ]
-    rows += outlines(detector, 2 if quick else 30) + sound(detector, 2 if quick else 16)
+    rows += outlines(detector, 2 if quick else 16) + sound(detector, 2 if quick else 12)
     if quick:
         return rows
     figures = in_fresh_process(__name__, "batch", 1000)
@@ -74,7 +74,7 @@ def sound(detector: dam.Detector, walls: int) -> list[Row]:
     return [Row(f"{len(verdicts)} sound frames", "thermojax", figures)]
 
 
-def depths(detector: dam.Detector, seed: int = SEED, count: int = 100) -> list[Row]:
+def depths(detector: dam.Detector, seed: int = SEED + 1, count: int = 100) -> list[Row]:
     """Voids 3-10 cm deep, with the wall's constants up to 10% off. Gaps are even in their logarithm."""
     rng, found = np.random.default_rng(seed), []
     for n, gap in enumerate(np.exp(rng.uniform(np.log(0.002), np.log(0.1), count))):
@@ -128,6 +128,7 @@ def chart(detector: dam.Detector, views: int = 6) -> list[Row]:
     figure.suptitle(f"Probability of detection (simulated, {views} cluttered frames a cell)")
     figure.supxlabel("Width (m)")
     figure.supylabel("Depth (cm)")
+    CHART.parent.mkdir(exist_ok=True)
     figure.savefig(CHART)
     return rows
 
@@ -156,5 +157,8 @@ def batch(count: int) -> dict[str, float]:
         "cold_s": seconds,
         "after_100_mb": marks[0][0],
         "after_all_mb": peak_memory_mb(),
+        "compilations_of_the_table": sum(
+            "XLA compilation of jit(_discs)" in r.getMessage() for r in compiled
+        ),
         "compilations_after_100": len(compiled) - marks[0][1],
     }

@@ -6,9 +6,9 @@ from scipy.interpolate import PchipInterpolator, make_interp_spline
 
 from thermojax.dam.detection.signatures import GAPS, OPEN, Signatures, at_radius
 
-_CONTRAST_ERROR = 0.05  # relative: what 10% in h and in heat capacity, and a cavity's unknown state, leave
-_WIDTH_ERROR = 0.065  # relative, in the depth that an edge suggests
-_DEPTH_ERROR = 0.015  # relative: what 10% in diffusivity adds, since it scales every length
+_CONTRAST_ERROR = 0.036  # relative: set on simulated walls whose constants are up to 10% off
+_WIDTH_ERROR = 0.08  # relative, in the depth that an edge suggests
+_DEPTH_ERROR = 0.008  # relative: for an unknown diffusivity, which scales every length
 _THICKNESSES = np.geomspace(GAPS[0], GAPS[-1], 16)
 _OPEN = _THICKNESSES >= 0.02
 
