@@ -13,8 +13,8 @@ from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, t
 DAY = 86400.0
 TIMES = np.linspace(0, DAY, 25)
 SIDE, EXTENT, DEPTH, GAP, H = 0.2, 0.5, 0.05, 0.05, 10.0
-# The finest cell in m, and steps an hour: the quickest found near 0.1 K, and within 0.05 K.
-FIPY_SETTINGS = ((0.005, 2), (0.002, 3))
+# The finest cell in m, and steps an hour: one coarse setting, and one near the target of 0.05 K.
+FIPY_SETTINGS = ((0.01, 2), (0.005, 3))
 
 
 def _slab():

@@ -40,15 +40,16 @@ def surface(wall, void, side, extent, h, ambient, start, times, fine, substeps):
 
     step = (times[1] - times[0]) / substeps
     rise, past = fipy.CellVariable(mesh, value=0.0), fipy.CellVariable(mesh, value=0.0)
-    air, weight = fipy.Variable(0.0), fipy.Variable(1.0)
-    equation = fipy.ImplicitSourceTerm(weight * capacity / step + front + back) == (
+    air = fipy.Variable(0.0)
+    equation = fipy.ImplicitSourceTerm(1.5 * capacity / step + front + back) == (
         fipy.DiffusionTerm(k.harmonicFaceValue) + capacity / step * past + front * air
     )
     solver = LinearPCGSolver(tolerance=1e-5, criterion="RHS", precon=JacobiPreconditioner())
+    # The wall is at rest before the start, which gives the first step its history.
     older, fronts = rise.value.copy(), [np.zeros(footprint.size)]
     for index in range(1, substeps * (len(times) - 1) + 1):
         last = rise.value.copy()
-        air.value, weight.value = ambient(index * step) - start, 1.5 if index > 1 else 1.0
+        air.value = ambient(index * step) - start
         past.value, rise.value, older = 2 * last - older / 2, 2 * last - older, last
         equation.solve(rise, solver=solver)
         if index % substeps == 0:

@@ -35,7 +35,7 @@ def front(slab, times=TIMES):
 
 
 def hollow(slab, depth, thickness, material):
-    layers = [(depth, CONCRETE), (thickness, material), (1 - depth - thickness, CONCRETE)]
+    layers = [(depth, CONCRETE), (thickness, material), (slab.thickness - depth - thickness, CONCRETE)]
     return slab.replace(layers=[tj.Layer(*layer) for layer in layers])
 
 
@@ -110,8 +110,9 @@ def test_layers_contacts_sources_several_voids_and_uneven_sun(float32):
     assert abs(solution.surface[:, 0] - truth).max() < 0.05
 
 
-def test_a_periodic_start():
-    slab = SOUND.replace(initial_temperature="periodic", back=tj.Dirichlet(8))
+@pytest.mark.parametrize("thickness", [0.2, 1, 30])
+def test_a_periodic_start(thickness):
+    slab = tj.Slab([tj.Layer(thickness, CONCRETE)], SOUND.front, tj.Dirichlet(8), "periodic", 43200)
     truth = front(hollow(slab, 0.05, 0.05, AIR))
     assert abs(tj.solve_disc(slab, 500, 0.05, 0.05, AIR, TIMES).surface[:, 0] - truth).max() < 0.05
 

@@ -64,7 +64,8 @@ def checked(slab: Slab, voids: Sequence[Void], times: Number, *rules: Rule) -> N
     if not isinstance(slab, Slab):
         raise InputError(f"slab must be the sound wall as a Slab, not {type(slab).__name__}")
     _refuse_arrays(slab)
-    if not all(part.material.is_linear for part in (*slab.solids, *voids)):
+    materials = [solid.material for solid in slab.solids] + [void.material for void in voids]
+    if not all(material.is_linear for material in materials):
         raise InputError(
             "conductivity must be constant around voids: give its value at a typical temperature"
         )

@@ -64,6 +64,6 @@ def solve_volume(
 def _solve(
     plan: Plan, wall: Sound, voids: Sequence[Void], cell_size: Number, absorbed: Number | None, valid: Number
 ) -> tuple[Number, Number, Number]:
-    shape = np.shape(voids[0].footprint if voids else absorbed)
-    axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in shape]
+    grid: Number = voids[0].footprint if voids else absorbed
+    axes = [Axis(jnp.full(count, cell_size), cell_size / 2, cell_size / 2) for count in grid.shape]
     return run(plan, wall, voids, axes, cell_size, cell_size, absorbed, valid)

@@ -94,10 +94,10 @@ def memory_of(slab: Slab) -> Number:
 def timeline_of(slab: Slab, end: Number, counts: Counts) -> Timeline:
     """Steps up to `end`. Before a steady start they reach further back, for the voids to settle too."""
     along = np.linspace(0, 1, counts.run + 1)
+    lead: Number = 0.0
     if not counts.lead:
         # A start is seldom in balance with the faces, so the first steps are short.
         times = end * (1.1 * along**2 / (along + 0.1))
-        lead = 0.0
     else:
         lead = jnp.minimum(slab.spin_up, _LEAD_CYCLES * cycle_of(slab))
         back = np.linspace(1, 0, counts.lead + 1)[:-1]
@@ -108,9 +108,20 @@ def timeline_of(slab: Slab, end: Number, counts: Counts) -> Timeline:
     age = slab.spin_up - lead
     if isinstance(slab.initial_temperature, Settled) and not is_periodic(slab):
         age += memory_of(slab)
-    scale = jnp.minimum(cycle_of(slab), memory_of(slab) / 100) / 8
-    past = -lead - scale * jnp.expm1(jnp.log1p(age / scale) * np.linspace(1, 0, counts.past + 1))
-    # Unevenly spaced samples cannot fall in step with the days.
-    order = np.arange(_PAST_SAMPLES)
-    within = (order + 0.25 + 0.5 * (order * (math.sqrt(5) - 1) / 2 % 1)) / _PAST_SAMPLES
-    return Timeline(jnp.append(past[:-1], times), past[:-1, None] + jnp.diff(past)[:, None] * within)
+    past, samples = _past(slab, age, counts.past)
+    return Timeline(jnp.append(past[:-1] - lead, times), samples - lead)
+
+
+def _past(slab: Slab, age: Number, steps: int) -> tuple[Number, Number]:
+    """Ever shorter steps from `-age` to 0, and the samples of each."""
+    cycle = cycle_of(slab)
+    scale = jnp.minimum(cycle, memory_of(slab) / 100) / 8
+    ago = scale * jnp.expm1(jnp.log1p(age / scale) * np.linspace(1, 0, steps + 1)[1:])
+    # Long steps are whole cycles, sampled evenly round the clock, or a thick wall would remember stray days.
+    ago = jnp.where(ago > 6 * cycle, jnp.minimum(jnp.round(ago / cycle) * cycle, age), ago)
+    times = -jnp.append(age, ago)
+    cycles, order = jnp.diff(times)[:, None] / cycle, np.arange(_PAST_SAMPLES)
+    evenly = (order + 0.5) / _PAST_SAMPLES
+    # 17 shares no factor with the count of samples, so each hour is taken once.
+    by_clock = jnp.floor(jnp.floor(cycles + 0.01) * evenly) + evenly[17 * order % _PAST_SAMPLES]
+    return times, times[:-1, None] + cycle * jnp.where(cycles > 8, by_clock, cycles * evenly)
