@@ -42,9 +42,7 @@ def valley() -> Case:
     )
 
 
-def film(
-    task: Task, seed: int, zoom: int = 2, sound: bool = False
-) -> tuple[list[np.ndarray], np.ndarray, float]:
+def film(task: Task, seed: int, zoom: int = 2) -> tuple[list[np.ndarray], np.ndarray, float]:
     """Frames of one void 0.3-0.9 m wide and 3-15 cm deep, with a gap of 5-50 mm; its mask and its depth."""
     rng = np.random.default_rng(seed)
     depth, gap, width = np.exp(rng.uniform(*np.log([[0.03, 0.005, 0.3], [0.15, 0.05, 0.9]])))
@@ -56,12 +54,9 @@ def film(
     unsure = {"layers.0.conductivity", "layers.0.density", "front.h", "front.absorptance"} & numbers.keys()
     errors = {name: numbers[name] * (1 + task.wall_error * rng.uniform(-1, 1)) for name in sorted(unsure)}
     void = Void(mask.reshape(CELLS, zoom, CELLS, zoom).mean((1, 3)), depth, gap, AirGap())
-    if sound:
-        surfaces = np.full((len(task.hours), CELLS, CELLS), 20.0)
-    else:
-        with jax.enable_x64(True):
-            slab = task.case.with_numbers(errors).slab
-            surfaces = np.asarray(solve_volume(slab, [void], CELL, 3600 * task.hours).surface)
+    with jax.enable_x64(True):
+        slab = task.case.with_numbers(errors).slab
+        surfaces = np.asarray(solve_volume(slab, [void], CELL, 3600 * task.hours).surface)
     frames = [
         CAMERA.observe(
             ndimage.zoom(surface, zoom, order=2, mode="reflect", grid_mode=True), rng, CELL / zoom, seed
@@ -102,7 +97,7 @@ def run(quick: bool) -> list[Row]:
             Task("the same, constants up to 10% off", wall, day, 0.1),
             Task("weather, every 2 h for 22 h, 10% off", valley(), np.arange(6.0, 29, 2), 0.1),
         ]
-    rows = [accuracy(task, range(FIRST_SEED, FIRST_SEED + (2 if quick else 8))) for task in tasks]
+    rows = [accuracy(task, range(FIRST_SEED, FIRST_SEED + (2 if quick else 16))) for task in tasks]
 
     frames = [np.pad(frame, ((64, 64), (128, 128)), "reflect") for frame in film(tasks[0], FIRST_SEED, 8)[0]]
     seconds = timed(lambda: map_depth(frames, wall, times=list(3600 * day), pixel_size=CELL / 8))[1]

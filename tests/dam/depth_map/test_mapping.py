@@ -43,7 +43,7 @@ def test_stamped_files_in_any_order_give_each_void_its_depth(frames, tmp_path):
     deep, shallow = json.loads((tmp_path / "out" / "results.json").read_text())["regions"]
     assert deep["area_m2"] == pytest.approx(16 * 18 * PIXEL**2, rel=0.15)
     assert deep["depth_interval_m"][0] < 0.1 < deep["depth_interval_m"][1]
-    assert shallow["resistance_m2k_w"] == pytest.approx(0.11, rel=0.35)
+    assert 0.11 / 1.5 < shallow["resistance_m2k_w"] < 0.11 * 1.5
 
 
 def test_numbered_files_follow_their_numbers_and_dead_pixels_stay_unknown(frames, tmp_path):

@@ -16,6 +16,7 @@ SIGNIFICANT = 6.0  # standard deviations
 _LEAST_NOISE = 0.025  # K; no model is truer than this
 _SMOOTHING = 0.02  # m
 _LEAST_CELLS = 7
+_SKIRTS = np.array([0.06, 0.13])  # m, over which the contrast beside a void falls by e
 _FLAT = 2.0  # per m; the contrast around a void fades at least twice as fast
 _LEAST_TERRACE = 0.02  # m²
 _NORMAL_MAD = 1.4826
@@ -69,10 +70,13 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
 
     def oddness(sound: np.ndarray) -> float:
         """How much of the view then differs from sound wall, and above all in a way that no void does."""
-        rest = (smooth - bent @ fitted(smooth, sound))[known][:: known.sum() // 5000 + 1]
+        level = fitted(smooth, sound)
+        rest = (smooth - bent @ level)[known][:: known.sum() // 5000 + 1]
         energy = np.square(rest @ strict).sum(1)
         unexplained = energy - (rest @ filters).max(1).clip(min=0) ** 2
-        return float(np.mean(unexplained.clip(max=200) + 0.3 * energy.clip(max=200)))
+        # Of two readings that explain as much, the likelier asks for less gradient of the camera.
+        tilt = np.log1p(np.linalg.norm(level[1:] @ gentle))
+        return float(np.mean(unexplained.clip(max=200) + 0.3 * energy.clip(max=200)) + 40 * tilt)
 
     noise = noise_of(smooth - bent @ fitted(smooth, known), known)
     strict, gentle = signatures.whitener(noise), signatures.whitener(_tolerated(signatures, noise))
@@ -87,9 +91,33 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
         if (calm := known & ~ndimage.binary_dilation(odd, iterations=2).ravel()).sum() > 0.1 * known.sum():
             sound = calm
     level = fitted(smooth, sound)
+    strength = np.linalg.norm((smooth - bent @ level) @ gentle, axis=1)
+    strong = (strength > max(np.quantile(strength[known], 0.99) / 2, 2.0)).reshape(shape)
+    if (design := _beside_voids(bent, sound, strong, cell)) is not None:
+        terms, used = design
+        level = np.linalg.lstsq(terms[used], smooth[used], rcond=1e-4)[0][:3]
     return Field(
         (flat - plane @ level).reshape(*shape, -1), (smooth - bent @ level).reshape(*shape, -1), noise
     )
+
+
+def _beside_voids(
+    plane: np.ndarray, sound: np.ndarray, strong: np.ndarray, cell: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Terms and cells that fit the plane untilted by the faint skirts of voids, if there is room for it."""
+    away, inside = (cell * ndimage.distance_transform_edt(side).ravel() for side in (~strong, strong))
+    beside = sound & (away > _SKIRTS[0])
+    if not strong.any() or beside.mean() < 0.1 or np.ptp(away[beside]) < 2 * _SKIRTS[1]:
+        return None
+    terms = np.column_stack([plane, beside[:, None] * np.exp(-away[:, None] / _SKIRTS)])
+    # A strip of sound wall cannot carry the plane far. The void's own interior then tells the tilt.
+    interior = inside > 3 * _SKIRTS[1]
+    if interior.any():
+        middle = plane[interior].mean(0)
+        leverage = middle @ np.linalg.pinv(plane[beside].T @ plane[beside] / beside.sum()) @ middle
+        if leverage > 10:
+            return np.column_stack([terms, interior]), beside | interior
+    return terms, beside
 
 
 def outlines(field: Field, signatures: Signatures, cell: float) -> list[Outline]:

@@ -58,7 +58,7 @@ def timed_frames(
     elif times and times.files:
         raise InputError("times names files, but the frames are not files")
     else:
-        frames = (item if isinstance(item, Thermogram) else Thermogram(item) for item in items)
+        frames = (item if isinstance(item, Thermogram) else Thermogram(np.asarray(item)) for item in items)
     count = 0
     for count, frame in enumerate(frames, 1):
         if moments is None:

@@ -137,7 +137,7 @@ def _patches(core: np.ndarray, cell: float) -> np.ndarray:
 
 def _fine_axes(signatures: Signatures) -> list[np.ndarray]:
     nodes = RESISTANCES, RADII, signatures.depths
-    return [np.linspace(*np.log(axis[[0, -1]]), count) for axis, count in zip(nodes, _FINE, strict=True)]
+    return [np.log(np.geomspace(axis[0], axis[-1], count)) for axis, count in zip(nodes, _FINE, strict=True)]
 
 
 def _candidates(signatures: Signatures, weights: np.ndarray) -> tuple[np.ndarray, ...]:
