@@ -16,7 +16,7 @@ def best_solver(slab: Slab) -> Solver:
     return Exact() if Exact.applies(slab) else FiniteVolume()
 
 
-def _refuse_arrays(slab: Slab) -> None:
+def refuse_arrays(slab: Slab) -> None:
     """An array in place of a number would broadcast against a solver's own, at worst silently."""
     for prefix, node in walk(slab):
         # A face or signal of the user's own may hold any arrays.
@@ -40,7 +40,7 @@ def solve(
     """
     if isinstance(solver, type) or not (solver is None or hasattr(solver, "solve")):
         raise InputError(f"solver must be one such as Exact(), FiniteVolume() or MSPINN(), not {solver!r}")
-    _refuse_arrays(slab)
+    refuse_arrays(slab)
     valid = check(slab)
     if times is not None:
         times = as_axis(times, "times")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import compiler_options
 from thermojax.conduction.finite_volume.field import History, cell_of, step_of
 from thermojax.conduction.finite_volume.march import Plan, Progress, Tally, march, record
 from thermojax.conduction.finite_volume.mesh import graded_nodes, mesh_on
@@ -124,11 +124,5 @@ def _run(
 
 @cache
 def compiled_run(traced: bool) -> Callable[..., tuple[History, jax.Array]]:
-    """`_run` under `jit`. Only an outermost `jit` can take options, such as this that halves compile time."""
-    jit = partial(jax.jit, partial(_run, traced), static_argnames=("cells", "steps"))
-    options = {"xla_cpu_use_fusion_emitters": False}
-    if not traced:
-        with suppress(jax.errors.JaxRuntimeError):  # XLA may drop the option
-            jax.jit(lambda: 0, compiler_options=options).lower().compile()
-            return jit(compiler_options=options)
-    return jit()
+    options = compiler_options(traced)
+    return jax.jit(partial(_run, traced), static_argnames=("cells", "steps"), compiler_options=options)

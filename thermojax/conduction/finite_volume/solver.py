@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import is_staging
 from thermojax.conduction.finite_volume.field import StoredField
 from thermojax.conduction.finite_volume.mesh import corner_count
 from thermojax.conduction.finite_volume.resolution import first_counts, refusal
@@ -40,7 +41,7 @@ class FiniteVolume:
                 raise InputError(f"{name} must be an even whole number, at least 4, not {count!r}")
 
     def solve(self, slab: Slab, times: Number | None = None, depths: Number | None = None) -> Solution:
-        traced = is_traced(slab, times, depths) or _staging()
+        traced = is_traced(slab, times, depths) or is_staging()
         cells, steps = self._first_counts(slab, traced)
         if reason := refusal(slab, cells, steps, times, depths):
             raise InputError(reason)
@@ -75,7 +76,7 @@ class FiniteVolume:
 
         The margin is for the slabs around it, in a sweep or fit under `jit` or `vmap`.
         """
-        if is_traced(slab, times, depths) or _staging():
+        if is_traced(slab, times, depths) or is_staging():
             raise InputError("resolved needs a concrete slab: call it outside jit, vmap and grad")
         check(slab)
         times = None if times is None else as_axis(times, "times")
@@ -128,13 +129,3 @@ class FiniteVolume:
             f"finite volumes reached {checks.error_estimate:.2g} K with {cells} cells and {steps} steps, "
             f"not the tolerance of {self.tolerance:.2g} K: {advice}"
         )
-
-
-def _staging() -> bool:
-    """Whether this is inside `jit` or a loop, where even a concrete slab gives a traced result."""
-    return is_traced(_probe())
-
-
-@jax.jit
-def _probe() -> Number:
-    return jnp.zeros(())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.faces import Dirichlet, Face, Flux, Robin
 from thermojax.conduction.finite_volume import FiniteVolume
@@ -14,7 +15,6 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Field
 from thermojax.conduction.volume.column import Column
-from thermojax.conduction.volume.compiling import compiled
 from thermojax.conduction.volume.timeline import Counts, Timeline, is_periodic, memory_of, timeline_of
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.errors import InputError

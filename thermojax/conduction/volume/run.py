@@ -12,7 +12,7 @@ from thermojax.conduction.forcing import Signal
 from thermojax.conduction.pytree import Node, Number, Rule, check, enforce, is_traced, walk
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Status, within
-from thermojax.conduction.solve import _refuse_arrays
+from thermojax.conduction.solve import refuse_arrays
 from thermojax.conduction.volume.column import column_of, least_cells
 from thermojax.conduction.volume.drive import Sound, drive_of
 from thermojax.conduction.volume.march import march
@@ -63,7 +63,7 @@ def checked(slab: Slab, voids: Sequence[Void], times: Number, *rules: Rule) -> N
     """Raise for what is known to be wrong or unsupported, and return whether traced values are valid."""
     if not isinstance(slab, Slab):
         raise InputError(f"slab must be the sound wall as a Slab, not {type(slab).__name__}")
-    _refuse_arrays(slab)
+    refuse_arrays(slab)
     materials = [solid.material for solid in slab.solids] + [void.material for void in voids]
     if not all(material.is_linear for material in materials):
         raise InputError(

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.pytree import Number, as_float, enforce, non_negative, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
 from thermojax.conduction.volume.column import least_cells
-from thermojax.conduction.volume.compiling import compiled
 from thermojax.conduction.volume.drive import Sound, sound_wall, sun_on
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
