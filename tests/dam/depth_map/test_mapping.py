@@ -56,6 +56,28 @@ def test_numbered_files_follow_their_numbers_and_dead_pixels_stay_unknown(frames
     assert [region.depth for region in found.regions] == pytest.approx([0.1, 0.04], rel=0.1)
 
 
+def test_vignetting_that_drifts_is_no_void(frames):
+    down, across = np.mgrid[-1:1:40j, -1:1:44j]
+    drift = np.random.default_rng(0).normal(0, 0.3, (11, 1, 1)) * (down**2 + across**2)
+    found = map_depth(frames + drift, pixel_size=PIXEL, times=TIMES)
+    assert [region.depth for region in found.regions] == pytest.approx([0.1, 0.04], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "depths"),
+    [(np.s_[:, :15], np.s_[:, 15:30], (0.08, 0.08)), (np.s_[10:30, 5:22], np.s_[10:30, 22:39], (0.04, 0.1))],
+    ids=["along one side", "stepped"],
+)
+def test_awkward_voids(first, second, depths):
+    footprints = np.zeros((2, 40, 44))
+    footprints[0][first] = footprints[1][second] = 1
+    voids = [Void(footprint, depth, 0.05) for footprint, depth in zip(footprints, depths, strict=True)]
+    surfaces = np.asarray(solve_volume(sound_wall().slab, voids, PIXEL, TIMES).surface)
+    found = map_depth(filmed(surfaces), pixel_size=PIXEL, times=TIMES).depth
+    assert [np.nanmedian(found[part]) for part in (first, second)] == pytest.approx(depths, rel=0.1)
+    assert (np.isfinite(found) == footprints.any(0)).mean() > 0.93
+
+
 def test_stains_and_bias_are_no_void():
     found = map_depth(filmed(np.full((11, 40, 44), 20.0)), pixel_size=PIXEL, times=TIMES)
     assert np.isnan(found.depth).all()

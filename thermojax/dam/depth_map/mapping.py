@@ -129,6 +129,7 @@ def map_depth(
 def _map(case: Case, series: Series, signatures: Signatures, pixel_size: float) -> DepthMap:
     cell = series.block * pixel_size
     contrast = contrast_field(series, signatures, cell)
+    signatures = signatures._replace(clutter=tuple(contrast.clutter))
     reach = _reach(contrast, signatures)
     if reach < _LEAST_REACH:
         raise InputError(

@@ -23,11 +23,15 @@ _NORMAL_MAD = 1.4826
 
 
 class Field(NamedTuple):
-    """`contrast[row, column, component]` against sound wall, and the `noise` in K left after smoothing."""
+    """`contrast[row, column, component]` against sound wall, and the `noise` in K left after smoothing.
+
+    Each row of `clutter` is a course that the sound wall was found to vary by, as when vignetting drifts.
+    """
 
     contrast: np.ndarray
     smooth: np.ndarray
     noise: float
+    clutter: np.ndarray
 
 
 class Outline(NamedTuple):
@@ -96,9 +100,19 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
     if (design := _beside_voids(bent, sound, strong, cell)) is not None:
         terms, used = design
         level = np.linalg.lstsq(terms[used], smooth[used], rcond=1e-4)[0][:3]
-    return Field(
-        (flat - plane @ level).reshape(*shape, -1), (smooth - bent @ level).reshape(*shape, -1), noise
-    )
+    rest = smooth - bent @ level
+    energy = np.square(rest @ strict).sum(1)
+    explained = _best_match(rest.reshape(*shape, -1), filters).ravel() ** 2
+    # Strong voids and their skirts are never clutter, however poorly they fit.
+    skirts = ndimage.maximum_filter(strong, 2 * round(2 * _SKIRTS[1] / cell) + 1).ravel()
+    clutter = _main_courses(rest[known & ~skirts & (explained < 0.9 * energy)], noise)
+    return Field((flat - plane @ level).reshape(*shape, -1), rest.reshape(*shape, -1), noise, clutter)
+
+
+def _main_courses(rest: np.ndarray, noise: float) -> np.ndarray:
+    """The principal components of these cells that stand well above noise, each at twice its spread."""
+    variances, courses = np.linalg.eigh(rest.T @ rest / max(len(rest), 1))
+    return (2 * np.sqrt(variances.clip(min=0)) * courses).T[variances > 4 * noise**2]
 
 
 def _beside_voids(

@@ -28,7 +28,7 @@ class Signatures(NamedTuple):
 
     A course over the series' times becomes components through the orthonormal `basis[t, component]`, the
     strongest first. `contrast[..., n, component]` is at the distances `r[..., n]` from a void's middle.
-    Each row of `stains` is what one kind of stain typically adds.
+    Each row of `stains` is what one kind of stain typically adds, and `clutter` holds courses seen in a series.
     """
 
     depths: np.ndarray
@@ -36,10 +36,11 @@ class Signatures(NamedTuple):
     contrast: np.ndarray
     stains: np.ndarray
     basis: np.ndarray
+    clutter: tuple[np.ndarray, ...] = ()
 
     def whitener(self, noise: float, *errors: np.ndarray) -> np.ndarray:
         """A matrix that gives unit variance to noise in K, stains, and further errors of known course."""
-        courses = np.array([*self.stains, *errors])
+        courses = np.array([*self.stains, *self.clutter, *errors])
         values, vectors = np.linalg.eigh(courses.T @ courses)
         return vectors / np.sqrt(values.clip(min=0) + noise**2)
 
