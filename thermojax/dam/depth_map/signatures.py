@@ -28,7 +28,7 @@ class Signatures(NamedTuple):
 
     A course over the series' times becomes components through the orthonormal `basis[t, component]`, the
     strongest first. `contrast[..., n, component]` is at the distances `r[..., n]` from a void's middle.
-    Each row of `stains` is what one kind of stain typically adds, and `clutter` holds courses seen in a series.
+    Each row of `stains` is what one kind of stain typically adds, and `clutter` is that of a `Field`.
     """
 
     depths: np.ndarray
