@@ -74,7 +74,7 @@ def run(quick: bool) -> list[Row]:
         theirs["times_ours"] = seconds / figures["warm_s"]
         rows.append(Row("square void, one day", f"FiPy, {fine * 1000:g} mm at the rim", theirs))
 
-    for shape in ((40, 40), (128, 125)):
+    for shape in ((40, 40), (128, 125), (400, 400)):
         rows.append(
             Row("{}x{}x32 cells".format(*shape), "thermojax", _speed(partial(_ours, *shape, cells=32), 2))
         )

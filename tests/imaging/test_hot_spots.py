@@ -41,7 +41,7 @@ def test_a_gaussian_anywhere(x, y, rise, sigma):
 
 def test_area_and_box_are_those_at_half_the_rise():
     (spot,) = hot_spots(Thermogram(20 + bell(70, 50, 30, 6)))
-    assert spot.area == ((X - 70) ** 2 + (Y - 50) ** 2 <= 2 * np.log(2) * 6**2).sum()
+    assert spot.area == (2 * np.log(2) * 6**2 >= (X - 70) ** 2 + (Y - 50) ** 2).sum()
     assert spot.box == imaging.Box(63, 43, 15, 15)
 
 

@@ -164,14 +164,17 @@ def _plan(case: Case, sensor: Sensor, widths: np.ndarray, drying: float, progres
         if case.slab.spin_up < DAY:
             notes.append("With under a day of spin_up, the first day depends on the initial temperature.")
     # The widest void is the first to show, and so its sign is the hour's.
-    windows = best_windows(deepest.mean(1) * ~wet, np.sign(contrast[:, -1, 0]))
+    useful = deepest.max(1) >= _TYPICAL_DEPTH  # or the hour could not clear a wall as sound
+    windows = best_windows(deepest.mean(1) * (useful & ~wet), np.sign(contrast[:, -1, 0]))
     if not resolved.all():
         least = LEAST_PIXELS * sensor.pixel_size
         notes.append(f"Voids under {least:.2g} m, which is {LEAST_PIXELS} pixels, count as unseen.")
     if deepest.max() == depths[-1]:
         notes.append(f"Voids were tried down to {depths[-1]:.2g} m, and some deeper ones would show too.")
     if not windows:
-        cause = "the wall is wet whenever voids would show" if deepest.any() else "no void would show"
+        cause = (
+            "the wall is wet whenever voids would show" if useful.any() else "no void would show 5 cm down"
+        )
         notes.insert(0, f"No hour of this run suits a survey: {cause}. Try other days.")
     typical = contrast[..., abs(depths - _TYPICAL_DEPTH).argmin()]
     return Plan(case, sensor, drying, times, clock, widths, deepest, typical, wet, windows, notes)

@@ -12,6 +12,7 @@ from scipy.interpolate import CubicSpline
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.volume import solve_disc
+from thermojax.dam.pixel_size import check_pixel_size
 from thermojax.errors import ComputationError, InputError
 
 OPEN_GAP = 0.05  # m; past about 2 cm, a cavity's thickness hardly shows on the surface
@@ -50,11 +51,6 @@ class Discs(NamedTuple):
     r: np.ndarray
     contrast: np.ndarray
     sound: np.ndarray
-
-
-def check_pixel_size(pixel_size: float) -> None:
-    if not 1e-5 <= pixel_size < 1:
-        raise InputError(f"the pixel size must be in metres on the wall, below 1, not {pixel_size:g}")
 
 
 def depth_nodes(slab: Slab, shallowest: float, deepest: float, count: int) -> np.ndarray:

@@ -64,7 +64,7 @@ class Thermogram:
     """
 
     temperature: np.ndarray = field(repr=False)
-    valid: np.ndarray = field(default=None, repr=False)  # type: ignore[assignment]
+    valid: np.ndarray = field(default=None, repr=False)  # type: ignore[arg-type]
     source: str = ""
     format: str = ""
     camera: str = ""
@@ -95,7 +95,7 @@ class Thermogram:
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
-        return self.temperature.shape  # type: ignore[return-value]
+        return self.temperature.shape
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

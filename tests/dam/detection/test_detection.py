@@ -174,9 +174,8 @@ def test_the_command_finishes_a_batch_with_a_bad_file(wall, tmp_path, monkeypatc
 
 def test_time_and_pixel_size_come_from_the_files(tmp_path):
     (tmp_path / "images").mkdir()
-    imaging.write(imaging.Thermogram(frame(), time=datetime(2023, 7, 15, 15)), tmp_path / "images/a.tiff")
-    listed = {"simulated": True, "images": [{"file": "images/a.tiff", "pixel_size_m": 0.02}]}
-    (tmp_path / "results.json").write_text(json.dumps(listed))
+    stated = imaging.Thermogram(frame(), time=datetime(2023, 7, 15, 15), pixel_size=0.02)
+    imaging.write(stated, tmp_path / "images/a.tiff")
     assert dam.detect_files(tmp_path / "images").images[0]["pixel_size_m"] == 0.02
 
     keys = (1, 1, 0, 2, 1024, 0, 1, 1, 3076, 0, 1, 9001)

@@ -15,7 +15,7 @@ from thermojax.dam.depth_map.series import Series, gather, timed_frames
 from thermojax.dam.depth_map.signatures import RADII, Signatures, tabulate
 from thermojax.dam.depth_map.sizing import Sizing, size_void
 from thermojax.dam.depth_map.times import as_times
-from thermojax.dam.visibility import check_pixel_size
+from thermojax.dam.pixel_size import check_pixel_size
 from thermojax.dam.walls import When, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json

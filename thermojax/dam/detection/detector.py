@@ -13,6 +13,7 @@ from thermojax.dam.detection.grid import Grid
 from thermojax.dam.detection.search import search
 from thermojax.dam.detection.signatures import Signatures, signatures
 from thermojax.dam.detection.verdict import Detection, Expected, judge
+from thermojax.dam.pixel_size import check_pixel_size
 from thermojax.dam.walls import When, at_time, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -21,7 +22,6 @@ from thermojax.imaging.thermogram import Thermogram
 CAMERA_ERROR = 2.0  # K
 _DRIFT = 1.0  # K between two frames from one camera, of one wall in one light
 _FOREIGN = 4.0  # K past what error and voids explain, from where a pixel is taken for sky, water or steel
-_PIXEL_SIZES = 1e-4, 0.5  # m
 _FEWEST_PIXELS = 16
 _CELL, _MOST_CELLS = 0.02, 400  # m, and along the frame's side
 _TIME_STEP = 300.0  # s: frames closer in time than this share their signatures
@@ -105,12 +105,6 @@ def detect(
 ) -> Detection:
     """Find the voids in one frame of °C. For many frames, keep a `Detector`, which solves the wall once."""
     return Detector(case, reference=reference, camera_error=camera_error)(image, time, pixel_size)
-
-
-def check_pixel_size(pixel_size: float) -> None:
-    low, high = _PIXEL_SIZES
-    if not low <= pixel_size <= high:
-        raise InputError(f"pixel size must be in m on the wall, from {low:g} to {high:g}, not {pixel_size:g}")
 
 
 def _measured(image: Thermogram | np.ndarray) -> Thermogram:

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from thermojax.cases.case import Case
-from thermojax.dam.detection.detector import CAMERA_ERROR, Detector, check_pixel_size
-from thermojax.dam.detection.pixel_sizes import StatedPixelSizes
+from thermojax.dam.detection.detector import CAMERA_ERROR, Detector
+from thermojax.dam.pixel_size import check_pixel_size, mapped_pixel_size
 from thermojax.dam.walls import When
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
@@ -99,7 +99,6 @@ def detect_files(
     if out is not None:
         _spare_labels(stems, Path(out))
     sound = None if reference is None else _frame(reference, reading, None)
-    stated = StatedPixelSizes()
     detector = Detector(case, reference=sound, camera_error=camera_error)
     if time is not None:  # a bad time is no fault of any one file
         if progress:
@@ -110,8 +109,9 @@ def detect_files(
 
         def judge(file: Path) -> list[dict[str, Any]]:
             count, frames = reading.frames(file)
-            entries, size = [], pixel_size or stated(file)
+            entries, stated = [], pixel_size or mapped_pixel_size(file)
             for number, frame in frames:
+                size = stated or frame.pixel_size
                 found = detector(frame, time, size)
                 entry = describe(file, frame, number, count)
                 entry |= found.results() | {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
