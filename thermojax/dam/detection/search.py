@@ -14,7 +14,7 @@ MOST_PATCHES = 64
 _SMOOTHING = 0.03  # m: less than any void's edge, and enough to quiet the sensor
 _EDGE_LEVEL = 0.42  # of the peak: about where the true edge lies, to start from
 _PLAIN = 1.1  # K: what a bare concrete face's own texture can reach
-_FAINTEST = 0.3  # K: what a camera's shading can reach
+FAINTEST = 0.3  # K: what a camera's shading can reach
 _STEEPEST = 1.5  # K across a frame, for a background that is too little seen to say
 _ROUGH = 0.25  # K: texture that is taken for granted until the voids are out of the way
 
@@ -37,6 +37,9 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
     images: list[np.ndarray] = []
     tried = ~frame.valid
     rest, plane, clutter = _flattened(frame)
+    raw = rest
+    # A void only adds to the wall, so what falls below the whole frame when one is removed is its misfit.
+    low = float((rest + np.tensordot(plane, frame.plane, 1))[frame.valid].min())
     while len(patches) < MOST_PATCHES:
         known = sum(images, np.zeros(frame.values.shape))
         # What is left over or beside a fitted void is its misfit, not another.
@@ -47,6 +50,8 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
         labels, _ = ndimage.label(rest > _EDGE_LEVEL * rest[top])
         region = labels == labels[top]
         tried = tried | region
+        if patches and np.median(raw[region]) < FAINTEST:  # sound wall, left proud by a sunken floor
+            continue
         patch = Footprint(outlines.trace(region, frame), rest[top])
         patches.append(
             footprint.fit(
@@ -54,7 +59,7 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
             )
         )
         images.append(footprint.contrast_on(frame, patches[-1], table).astype(np.float32))
-        rest, plane, clutter = _flattened(frame.less(known + images[-1]))
+        rest, plane, clutter = _flattened(frame.less(known + images[-1]), low)
         if patches[-1].contrast < 0.6 * _threshold(clutter):
             break
     if len(patches) > 1:  # each was fitted with the weaker ones still in the frame
@@ -65,30 +70,32 @@ def search(frame: Grid, table: Signatures, pixel_size: float) -> Found:
                 patch, frame.less(others + np.tensordot(plane, frame.plane, 1)), table, pixel_size, steps=4
             )
             known = others + footprint.contrast_on(frame, patches[index], table)
-        rest, plane, clutter = _flattened(frame.less(known))
+        rest, plane, clutter = _flattened(frame.less(known), low)
     return Found(patches, float(plane[0]), float(rest[frame.valid].min()), _threshold(clutter))
 
 
 def _threshold(clutter: float) -> float:
     """Five deviations; more for faint clutter, whose few broad blotches can hide how large it is."""
-    return max(5 * clutter, min(12 * clutter, _PLAIN), _FAINTEST)
+    return max(5 * clutter, min(12 * clutter, _PLAIN), FAINTEST)
 
 
-def _flattened(frame: Grid) -> tuple[np.ndarray, np.ndarray, float]:
+def _flattened(frame: Grid, low: float = -np.inf) -> tuple[np.ndarray, np.ndarray, float]:
     """The smoothed frame less its plane, that plane's terms, and the deviation of the background about it.
 
     The plane rises from below and ignores what is well above it, so a void may fill most of the frame.
+    Values under `low` count as clutter, but do not lower the plane.
     """
     smooth = frame.smoothed(max(_SMOOTHING, 0.7 * frame.cell))
     stride = int(frame.valid.sum()) // 3000 | 1
     values, basis = smooth[frame.valid][::stride], frame.plane[:, frame.valid][:, ::stride]
-    plane, support = _floor(values, basis, np.inf)
+    held = values.clip(low)
+    plane, support = _floor(held, basis, np.inf)
     if support < 0.6:  # a free plane may have climbed the edge of a large void
-        plane, _ = _floor(values, basis, _STEEPEST)
-    above = values - plane @ basis
-    clutter = float(stats.median_abs_deviation(above, scale="normal"))
+        plane, _ = _floor(held, basis, _STEEPEST)
+    above = held - plane @ basis
+    clutter = float(stats.median_abs_deviation(values - plane @ basis, scale="normal"))
     plane[0] += min(np.median(above[above <= 3 * clutter + above.min().clip(0)]), 1.0)
-    return smooth - np.tensordot(plane, frame.plane, 1), plane, clutter
+    return smooth.clip(low) - np.tensordot(plane, frame.plane, 1), plane, clutter
 
 
 def _floor(values: np.ndarray, basis: np.ndarray, steepest: float) -> tuple[np.ndarray, float]:

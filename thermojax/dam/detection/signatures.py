@@ -20,6 +20,7 @@ RADII = np.geomspace(0.04, 2.0, 33)
 OFFSETS = 0.03 * np.sinh(np.linspace(-4.9, 4.9, 121))  # m outwards from a void's edge
 SHALLOWEST, DEEPEST = 0.015, 0.45  # m of cover
 MODEL_ERROR = 0.1  # of each of the wall's constants
+_STILL_AIR = 2.5  # times a real cavity's contrast: more than a void of still air gives
 _DEPTHS = 49
 _SOLVED_DEPTHS, _SOLVED_RADII = slice(None, None, 6), slice(None, None, 4)  # the rest are interpolated
 
@@ -47,8 +48,19 @@ class Signatures:
 
     @property
     def strongest(self) -> float:
-        """The most contrast that any void could have, in K: still air gives twice a real cavity's."""
-        return 2.5 * float(np.max(self.sign * self.peak[OPEN, :, -1]))
+        """The most contrast that any void could have, in K."""
+        return _STILL_AIR * float(np.max(self.sign * self.peak[OPEN, :, -1]))
+
+    @property
+    def contrary(self) -> float:
+        """The most contrast of the other sign that any void could have, in K: deep ones lag shallow ones."""
+        return _STILL_AIR * float(np.max(-self.sign * self.peak[OPEN], initial=0))
+
+    def weakest(self, width: float, depths: np.ndarray) -> np.ndarray:
+        """At each depth, the least contrast of cavities so wide or wider; the other sign is negative."""
+        peaks = self.sign * self.peak[OPEN]
+        wider = peaks[:, RADII.searchsorted(width / 2) :].min(axis=1, initial=np.inf)
+        return np.interp(depths, self.depths, np.minimum(at_radius(peaks, width / 2), wider))
 
     def edge_width(self, depth: float) -> float:
         """That of a wide open cavity. Short of the table, it shrinks to nothing at the surface."""
@@ -61,9 +73,9 @@ class Signatures:
         return np.interp(offsets * stretch, OFFSETS, profile)
 
     def visible_to(self, width: float, threshold: float) -> float | None:
-        """The depth to which an open cavity so wide passes `threshold` K, or None if a shallow one fails."""
+        """The depth to which cavities so wide or wider pass `threshold` K, or None if shallow ones fail."""
         depths = np.arange(0.03, self.depths[-1], 0.01)
-        seen = self.sign * np.interp(depths, self.depths, at_radius(self.peak[OPEN], width / 2)) >= threshold
+        seen = self.weakest(width, depths) >= threshold
         count = int(np.cumprod(seen).sum())
         return round(float(depths[count - 1]), 3) if count else None
 

@@ -65,8 +65,10 @@ class Survey:
             figures["Voids"] = f"{len(regions):,}"
             figures["Hollow area"] = f"{sum(image['area_m2'] for image in images):,.2f} m²"
             figures["Shallowest"] = f"{100 * min(region['depth_m'] for region in regions):.1f} cm"
-        if reaches := [image["sound_to_depth_m"] for image in images if image["verdict"] == "sound"]:
-            figures["Sound to"] = f"{100 * min(reaches):.0f} cm"
+        if sound := [image for image in images if image["verdict"] == "sound"]:
+            figures["Sound to"] = f"{100 * min(image['sound_to_depth_m'] for image in sound):.0f} cm"
+            reach = min(image["global_to_depth_m"] or 0 for image in sound)
+            figures["Global hollowing seen to"] = f"{100 * reach:.0f} cm" if reach else "no depth"
         return figures | ({"Left out": f"{len(self.failures):,}"} if self.failures else {})
 
 

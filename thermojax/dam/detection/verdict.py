@@ -9,13 +9,14 @@ import numpy as np
 from thermojax.dam.detection import depth, outlines
 from thermojax.dam.detection.footprint import Footprint
 from thermojax.dam.detection.grid import Grid
-from thermojax.dam.detection.search import MOST_PATCHES, Found
-from thermojax.dam.detection.signatures import OPEN, RADII, Signatures, at_radius
+from thermojax.dam.detection.search import FAINTEST, MOST_PATCHES, Found
+from thermojax.dam.detection.signatures import MODEL_ERROR, OPEN, RADII, Signatures, at_radius
 
 Verdict = Literal["sound", "local", "global", "inconclusive"]
 
 SOUND_WIDTH = 0.5  # m: the void that a sound verdict speaks of
 _LEAST_REACH = 0.05  # m: a survey that sees less deep has shown nothing
+_USUAL_DEPTHS = np.linspace(0.03, 0.1, 8)  # m: the voids that an hour must be able to show
 _MARGIN = 1.25  # on the threshold, for clutter that happens to lie against a void, and the wall's constants
 _EDGE = 0.06  # m: a typical edge's width, which larger pixels cannot tell from the camera's blur
 
@@ -47,8 +48,9 @@ class Detection:
     """`mask[row, column]` is true over voids, and `regions` come largest first.
 
     `sound_to_depth_m` is how deep an open cavity 0.5 m wide would have shown, and `global_to_depth_m` one
-    under the whole frame; None means not at all. `excess_k` is the background less the sound wall's
-    predicted temperature, or less the reference's, and `tolerance_k` is how much of that error explains.
+    under the whole frame with all error against it; None means not at all. `excess_k` is the background less
+    the sound wall's predicted temperature, or less the reference's, and `tolerance_k` is how much of that
+    error explains.
     """
 
     verdict: Verdict
@@ -76,31 +78,42 @@ def judge(found: Found, pixels: Grid, table: Signatures, expected: Expected) -> 
     stains = [patch for patch in strong if pixels.cell <= _EDGE and _is_stain(patch, table)]
     mask, regions = _regions([patch for patch in strong if patch not in stains], pixels, table)
     reach = table.visible_to(SOUND_WIDTH, _MARGIN * found.threshold)
-    global_reach = table.visible_to(2 * RADII[-1], tolerance)
+    # Error may hide as much of a void as the tolerance, and what is left must still exceed the tolerance.
+    global_reach = table.visible_to(2 * RADII[-1], 2 * tolerance / (1 - MODEL_ERROR))
+    blind = (reach or 0) < _LEAST_REACH
+    bad_hour = table.weakest(SOUND_WIDTH, _USUAL_DEPTHS).min() < FAINTEST
     warmer, cooler = ("warmer", "cooler")[:: table.sign]
     level = f"{abs(excess):.1f} K {warmer if excess > 0 else cooler} than {expected.name}"
     shows = np.max(table.sign * table.peak[OPEN]) >= found.threshold
     inverted = bool(regions) and _is_inverted(mask, abs(regions[0].contrast_k), excess, tolerance)
+    # Sound wall stands out from a void of the other sign, but reaches the frame's side as it does so.
+    ambiguous = (bad_hour or blind) and _border(mask).any() and abs(regions[0].contrast_k) < table.contrary
+    unexplained = (
+        f"is {level}, which neither error nor a void explains. Check the case, the time and the emissivity."
+    )
     stained = sum(outlines.area(patch.rings, pixels) for patch in stains) / pixels.size.prod()
 
     doubts = {
+        "At this hour some voids 3 to 10 cm deep have no contrast, or the opposite of others'. "
+        "`thermojax dam plan` finds a better hour.": bad_hour,
         f"At this hour a void {SOUND_WIDTH:g} m wide and {_LEAST_REACH * 100:g} cm deep would not stand out "
-        f"from this frame's clutter, which takes {found.threshold:.1f} K.": (reach or 0) < _LEAST_REACH,
+        f"from this frame's clutter, which takes {found.threshold:.1f} K.": blind,
         f"Part of the frame is {cooler} than sound wall, as shade, damp or a wet void can be.": inverted,
-        f"The frame is {level}, which neither error nor a void explains. Check the case, the time and the "
-        "emissivity.": abs(excess) > tolerance,
+        "At this hour what stands out may be a void, or the sound wall beside a deeper one.": ambiguous,
+        f"The frame {unexplained}": abs(excess) > tolerance,
         "Most of the frame's pixels are not measurements of the wall.": pixels.valid.mean() < 0.5,
         "Sharp-edged marks or shadows cover much of the frame, and could hide a void.": stained > 0.25,
         f"The frame is too small or too coarse to show a void {SOUND_WIDTH:g} m wide.": (
             pixels.size.max() < SOUND_WIDTH or pixels.cell > SOUND_WIDTH / 2
         ),
     }
+    hollow = tolerance < excess <= tolerance + table.strongest
     verdict: Verdict
-    if shows and regions and not inverted:
+    if shows and regions and not (inverted or ambiguous):
         verdict, reason = "local", f"{len(regions)} patches stand out as voids do at this hour."
         if len(regions) == 1:
             reason = "A patch stands out as a void does at this hour."
-    elif shows and tolerance < excess <= tolerance + table.strongest:
+    elif shows and hollow:
         verdict, mask = "global", pixels.valid.copy()
         reason = f"The whole frame is {level}; error explains {tolerance:.1f} K."
         estimate = depth.estimate(table, RADII[-1], excess, tolerance / excess / 2)
@@ -117,7 +130,9 @@ def judge(found: Found, pixels: Grid, table: Signatures, expected: Expected) -> 
         ),
         f"The search stops at {MOST_PATCHES} patches; there may be fainter ones.": len(found.patches)
         >= MOST_PATCHES,
-        f"The background too is {level}, and may be hollow.": verdict == "local" and excess > tolerance,
+        f"The background too is {level}, and may be hollow.": verdict == "local" and hollow,
+        f"The background {unexplained}": verdict == "local" and abs(excess) > tolerance and not hollow,
+        "At this hour other voids 3 to 10 cm deep may not show.": verdict == "local" and bad_hour,
     }
     return Detection(
         verdict=verdict,
@@ -144,9 +159,13 @@ def _sound_reason(reach: float, global_reach: float | None) -> str:
     )
 
 
+def _border(mask: np.ndarray) -> np.ndarray:
+    return np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
+
+
 def _is_inverted(mask: np.ndarray, contrast: float, excess: float, tolerance: float) -> bool:
     """Whether what seems a void over most of the frame is sound wall, and the rest of it the oddity."""
-    surrounds = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > 0.9
+    surrounds = _border(mask).mean() > 0.9
     return bool(mask.mean() > 0.5 and excess < -contrast / 2 and (surrounds or excess < -tolerance))
 
 
