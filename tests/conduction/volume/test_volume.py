@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import thermojax as tj
@@ -77,6 +77,7 @@ def test_small_squares_show_less(side, peak):
 
 
 @settings(max_examples=8)
+@example(0, 0.004, 0.125, 0.125)  # unstable with the first steps tried
 @given(st.integers(0, 99), st.floats(0.002, 0.2), st.floats(0.01, 0.2), st.floats(0.001, 0.2))
 def test_speckled_air_stays_within_a_whole_layer_of_it(seed, cell_size, depth, thickness):
     speckle = np.random.default_rng(seed).random(SHAPE) < 0.8

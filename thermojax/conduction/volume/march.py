@@ -21,6 +21,8 @@ from thermojax.conduction.volume.timeline import BLOCK, Timeline
 
 # Extrapolating in full would leave the finest ripples undamped.
 _TRUST = 0.9
+_NEGLIGIBLE = 0.2  # K
+_BEFORE_THE_RUN = 0.08  # steps there are long, so even stable ones make large corrections
 
 
 class _Step(NamedTuple):
@@ -120,8 +122,12 @@ def march(
     run_steps: int,
     absorbed: Number | None,
     heated: bool,
-) -> Number:
-    """The front face's departure [t, *lateral]. `heated` is whether any layer has a source."""
+) -> tuple[Number, Number]:
+    """The front face's departure [t, *lateral], and its last correction as a share of its size.
+
+    That share is small unless the march is unstable, as it can be on a ragged footprint with steps that
+    are long for its cells. `heated` is whether any layer has a source.
+    """
     rank = network.capacity.ndim
     width = spread(column.width, 0, rank)
     sound_across = spread(column.medium.across, 0, rank) / width
@@ -139,7 +145,7 @@ def march(
     # These only smooth a correction. Beside a sliver of a cell, their derivative would be mostly noise.
     turned = jax.lax.stop_gradient(turned)
 
-    def advance(state: tuple[Number, Number], step: _Step) -> tuple[tuple[Number, Number], Number]:
+    def advance(state: tuple[Number, Number], step: _Step) -> tuple[tuple[Number, Number], tuple]:
         last, change = state
         guess, sound = last + step.ahead * change, step.drive
         transfer = front * sound.transfer[0] + back * sound.transfer[1]
@@ -166,7 +172,12 @@ def march(
             smoothed = _ladder(capacity, link, rough, lambda c, u: (step.rate * c, step.rate * c * u))
             correction = jnp.moveaxis(smoothed, 0, index)
         new = guess + correction
-        return (new, step.ahead * change + correction), new[0]
+        # A jump in the forcing also needs large corrections, but those die away before the end.
+        weight = (step.ahead > 0) * jnp.where(
+            step.index < count - run_steps, _BEFORE_THE_RUN, step.index >= count - 2
+        )
+        sizes_now = jnp.stack([abs(correction[0]).max() * weight, abs(new[0]).max()])
+        return (new, step.ahead * change + correction), (new[0], jax.lax.stop_gradient(sizes_now))
 
     steps = _steps(timeline, drive)
     count = len(steps.index)
@@ -177,11 +188,15 @@ def march(
     size = max(n for n in range(BLOCK, max(BLOCK, math.isqrt(count)) + 1) if count % n == 0)
 
     @jax.checkpoint
-    def block(carried: tuple, steps: _Step) -> tuple[tuple, None]:
-        state, fronts = jax.lax.scan(jax.checkpoint(advance), carried[0], steps)
+    def block(carried: tuple, steps: _Step) -> tuple[tuple, Number]:
+        state, (fronts, largest) = jax.lax.scan(jax.checkpoint(advance), carried[0], steps)
         shares = (weights[..., None] * (points[..., None] == steps.index)).sum(1)
-        return (state, carried[1] + jnp.tensordot(shares, fronts, 1, precision="highest")), None
+        return (state, carried[1] + jnp.tensordot(shares, fronts, 1, precision="highest")), largest.max(0)
 
     zero = jnp.zeros_like(network.capacity)
     blocks = jax.tree.map(lambda values: values.reshape(-1, size, *values.shape[1:]), steps)
-    return jax.lax.scan(block, ((zero, zero), jnp.zeros((len(times), *zero.shape[1:]))), blocks)[0][1]
+    (_, departure), largest = jax.lax.scan(
+        block, ((zero, zero), jnp.zeros((len(times), *zero.shape[1:]))), blocks
+    )
+    correction, size = largest.max(0)
+    return departure, correction / (size + _NEGLIGIBLE)

@@ -24,6 +24,8 @@ from thermojax.errors import ComputationError, InputError
 MOST_BYTES = 16e9
 MOST_CELL_STEPS = 2e11
 _ARRAYS_HELD = 30
+# The largest correction that a stable march makes, in 3-D with the default steps, and otherwise.
+_STABLE, _STABLE_IF_COARSE = 0.04, 0.8
 
 
 class Plan(NamedTuple):
@@ -122,7 +124,7 @@ def run(
     column = column_of(slab, voids, plan.cells, finest, span / (2 * math.pi))
     drive, sound = drive_of(wall, column, absorbed is not None)
     network = network_of(column, voids, axes, rim_cell)
-    contrast = march(
+    contrast, unrest = march(
         slab,
         column,
         network,
@@ -134,7 +136,8 @@ def run(
         absorbed=absorbed,
         heated=plan.heated,
     )
-    status = jnp.where(jnp.isfinite(contrast).all(), wall.status, int(Status.NOT_CONVERGED))
+    stable = unrest < (_STABLE if plan.guessed and len(axes) > 1 else _STABLE_IF_COARSE)
+    status = jnp.where(stable & jnp.isfinite(contrast).all(), wall.status, int(Status.NOT_CONVERGED))
     if plan.guessed:
         followed = follows_waves(slab, timeline.times[-1], plan.counts)
         status = jnp.where(followed, status, int(Status.INACCURATE))
@@ -152,6 +155,7 @@ def raised(status: Number) -> Number:
     if int(status) != Status.OK:
         raise ComputationError(
             f"the hollow wall could not be solved ({Status(int(status)).name}): check that solve handles the "
-            "sound wall, and that each face's heat flux is finite and continuous"
+            "sound wall, and that each face's heat flux is finite and continuous; a ragged footprint on fine "
+            "cells needs more steps"
         )
     return int(status)

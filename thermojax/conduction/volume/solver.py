@@ -6,15 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.compiling import compiled
-from thermojax.conduction.pytree import Number, as_float, enforce, non_negative, positive
+from thermojax.conduction.pytree import Number, as_float, enforce, is_traced, non_negative, positive
 from thermojax.conduction.slab import Slab
-from thermojax.conduction.solution import as_axis
+from thermojax.conduction.solution import Status, as_axis
 from thermojax.conduction.volume.column import least_cells
 from thermojax.conduction.volume.drive import Sound, sound_wall, sun_on
 from thermojax.conduction.volume.network import Axis
 from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
+from thermojax.conduction.volume.timeline import Counts
 from thermojax.conduction.volume.void import Void
 from thermojax.errors import InputError
+
+_RETRIES = 3
 
 
 class VolumeSolution(Outcome):
@@ -55,8 +58,13 @@ def solve_volume(
     if cells is None:
         cells = 20 + least_cells(slab, len(voids)) + 4 * len(voids)
     plan = plan_of(slab, len(voids), int(np.prod(shapes[0])), len(times), cells, steps)
-    wall = sound_wall(slab, times, plan.counts)
-    sound, contrast, status = _solve(plan, wall, voids, cell_size, absorbed, valid)
+    for _ in range(1 + _RETRIES):
+        wall = sound_wall(slab, times, plan.counts)
+        sound, contrast, status = _solve(plan, wall, voids, cell_size, absorbed, valid)
+        if is_traced(status) or not plan.guessed or int(status) != Status.NOT_CONVERGED:
+            break
+        past, lead, steps = plan.counts  # an unstable march is cured by shorter steps
+        plan = plan._replace(counts=Counts(past, 4 * lead, 4 * steps))
     return VolumeSolution(times, sound, contrast, raised(status))
 
 
