@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import thermojax as tj
 
@@ -19,6 +20,10 @@ settings.register_profile(
     suppress_health_check=HealthCheck,
 )
 settings.load_profile("seeded")
+# Hypothesis also draws from the constants of whichever modules are loaded, and that depends on how tests
+# fall among the workers. Without them, every run tries the same examples.
+if hasattr(providers, "_get_local_constants"):
+    providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture
