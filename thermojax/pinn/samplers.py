@@ -10,6 +10,11 @@ from thermojax.conduction.pytree import enforce, non_negative
 from thermojax.pinn.options import check_counts
 
 
+def chebyshev_nodes(count: int) -> np.ndarray:
+    """Points between 0 and 1, denser towards both ends."""
+    return (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+
+
 @dataclass(frozen=True)
 class Chebyshev:
     """A fixed grid, denser towards the sides, where a least-squares fit would otherwise stray."""
@@ -17,7 +22,7 @@ class Chebyshev:
     every = None
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator, residual: Callable) -> np.ndarray:
-        axes = [(1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2 for count in shape]
+        axes = [chebyshev_nodes(count) for count in shape]
         return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(shape))
 
 

@@ -14,6 +14,7 @@ from thermojax.errors import ComputationError
 from thermojax.pinn.core.domain import Graded, SquareRoot, namespace, pick
 from thermojax.pinn.core.problem import Points
 from thermojax.pinn.judge import past_contacts, reference_solution
+from thermojax.pinn.samplers import chebyshev_nodes
 from thermojax.pinn.slab.corners import corners_of, sharp_layers
 from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.scales import Survey, admittances, face_admittances, survey
@@ -102,8 +103,7 @@ def pose(
         carried = sharp & np.array([layer.material.is_linear for layer in slab.solids])
         grading["reach"] = np.maximum(grading["reach"], ~carried * 10 * np.diff(slab.edges))
 
-    count = 2 * resolution[0]
-    unit = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+    unit = chebyshev_nodes(2 * resolution[0])
     axes = [Graded(*ends[i], **pick(grading, i)) for i in range(len(ends))]
     depths = np.stack([axis.at(axis.place(unit)) for axis in axes])
     return WallProblem(
