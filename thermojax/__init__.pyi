@@ -1,6 +1,8 @@
 from . import dam as dam
 from . import imaging as imaging
+from . import learning as learning
 from . import pinn as pinn
+from . import reconstruction as reconstruction
 from .conduction.exact import Exact as Exact
 from .conduction.faces import Dirichlet as Dirichlet
 from .conduction.faces import Face as Face
