@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,20 @@ from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar, read_bar
 from thermojax.imaging.thermogram import Thermogram
 
 
+class Reading(NamedTuple):
+    """An inversion, with the evidence behind it."""
+
+    thermogram: Thermogram
+    rgb: np.ndarray  # the picture, less any margin of ours
+    table: np.ndarray  # the palette, from cold to hot
+    temperatures: np.ndarray  # °C of each entry of the palette
+    index: np.ndarray  # each pixel's entry, on overlays too
+    bar: Rectangle | None
+    scale: Scale
+    ours: bool  # `render` made it
+    lossless: bool
+
+
 def invert(
     picture: Picture,
     range: Range | None = None,
@@ -41,6 +56,19 @@ def invert(
     The result has the picture's size, less the margin that `render` adds. Overlays are invalid and NaN.
     Saturated pixels are invalid and hold the limit that they reach or pass.
     """
+    return read_colours(picture, range, source, bar=bar, palette=palette, scale=scale).thermogram
+
+
+def read_colours(
+    picture: Picture,
+    range: Range | None = None,
+    source: str = "",
+    *,
+    bar: Sequence[int] | None = None,
+    palette: str | None = None,
+    scale: Scale | None = None,
+) -> Reading:
+    """As `invert`, for those who go on to correct its result."""
     if isinstance(picture, str | os.PathLike):
         source = source or os.fspath(picture)
     name = source or "picture"
@@ -77,7 +105,8 @@ def invert(
             length = max(box.right - box.left, box.bottom - box.top)
             hot |= levels >= 1 - min(2 / length, 0.02)
     levels[cold], levels[hot] = 0, 1
-    temperature = from_level(levels, limits, scale).astype(np.float32).take(index)
+    temperatures = from_level(levels, limits, scale).astype(np.float32)
+    temperature = temperatures.take(index)
     temperature[overlays] = np.nan
     notes = [
         f"Temperatures are estimated from colours, on a scale from {limits[0]:g} to {limits[1]:g} °C "
@@ -91,7 +120,8 @@ def invert(
         )
     if luma_chroma(table[0] - table[-1].astype(float))[0] > 100:
         notes.append("The bar's dark end is taken as hot. If the picture was rotated, turn it upright first.")
-    return Thermogram(temperature, ~(cold | hot).take(index), source, "picture", notes=tuple(notes))
+    thermogram = Thermogram(temperature, ~(cold | hot).take(index), source, "picture", notes=tuple(notes))
+    return Reading(thermogram, rgb, table, temperatures, index, box, scale, bool(ours), bool(lossless))
 
 
 def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[Rectangle, np.ndarray]:

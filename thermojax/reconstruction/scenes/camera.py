@@ -4,14 +4,14 @@ import io
 
 import numpy as np
 from numpy.random import Generator
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import to_level
 from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar
 from thermojax.reconstruction.fields import Pair
-from thermojax.reconstruction.scenes.overlays import draw_overlays
+from thermojax.reconstruction.scenes.overlays import draw_overlays, typeface
 from thermojax.reconstruction.scenes.palettes import random_palette
 from thermojax.reconstruction.scenes.surfaces import Size, Sketch, log_uniform, resized, surface
 
@@ -86,9 +86,15 @@ def _visible_edges(rng: Generator, level: np.ndarray) -> np.ndarray:
     for _ in range(rng.integers(5, 70)):
         extent = log_uniform(rng, 0.01, 0.4), log_uniform(rng, 0.005, 0.2)
         sketch.shape(*rng.random(2), *rng.permutation(extent), rng.random(), sides=rng.choice([3, 4, 4, 12]))
-    photograph = sketch.layers()[0] + np.roll(np.floor(4 * level) / 4, rng.integers(-6, 7, 2), (0, 1))
+    printed = Image.new("L", level.shape[::-1])
+    for _ in range(rng.integers(0, 25) * rng.integers(2)):
+        font = typeface("", max(5, round(len(level) * rng.uniform(0.03, 0.1))))
+        place, word = tuple(rng.random(2) * printed.size), f"{rng.integers(4096):X}"
+        ImageDraw.Draw(printed).text(place, word, int(rng.integers(60, 256)), font)
+    photograph = sketch.layers()[0] + rng.choice([-1, 1]) / 255 * np.asarray(printed)
+    photograph += np.roll(np.floor(4 * level) / 4, rng.integers(-6, 7, 2), (0, 1))
     photograph = ndimage.gaussian_filter(photograph + rng.normal(0, 0.03, level.shape), rng.uniform(0.4, 0.9))
-    return log_uniform(rng, 60, 500) * (photograph - ndimage.gaussian_filter(photograph, rng.uniform(1, 2.5)))
+    return log_uniform(rng, 60, 650) * (photograph - ndimage.gaussian_filter(photograph, rng.uniform(1, 2.5)))
 
 
 def _photograph(rng: Generator, level: np.ndarray, labels: tuple[str, str]) -> tuple[np.ndarray, Rectangle]:

@@ -16,7 +16,7 @@ _FACES = ("", "", "DejaVuSans", "DejaVuSansMono", "DejaVuSans-Bold")
 
 
 @functools.cache
-def _font(face: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def typeface(face: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     if not face:
         return ImageFont.load_default(size)
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{face}.ttf"), size)
@@ -30,7 +30,7 @@ class Display:
         self.unit = min(picture.size) / 240
         self.line = max(1, round(self.unit * rng.uniform(0.6, 1.2)))
         self.size = max(5, round(self.unit * rng.uniform(10, 21)))
-        self.font = _font(str(rng.choice(_FACES)), self.size)
+        self.font = typeface(str(rng.choice(_FACES)), self.size)
         self.white = (int(rng.integers(225, 256)),) * 3
         self.plate = (*(int(rng.integers(0, 35)),) * 3, min(int(rng.integers(90, 290)), 255))
         self.plated = rng.random() < 0.5
@@ -81,7 +81,7 @@ class Display:
         x, side = (rng.uniform(0.01, 0.1), "l") if rng.random() < 0.6 else (rng.uniform(0.85, 0.99), "r")
         place = x * columns, rng.choice([0.08, 0.93]) * rows
         ink = (*self.white, min(int(rng.integers(190, 400)), 255))
-        self.pen.text(place, word, ink, _font("DejaVuSans-Bold", size), side + "m")
+        self.pen.text(place, word, ink, typeface("DejaVuSans-Bold", size), side + "m")
 
     def readings(self) -> None:
         rng, (columns, rows) = self.rng, self.picture.size
@@ -97,7 +97,7 @@ class Display:
             self.pen.rectangle((x - 3, top - 3, x + 8 * size, top + 1.3 * size * lines), self.plate)
             for line in range(lines):
                 words = f"{rng.choice(['Refl.', 'Dist.', 'Atm.', 'Hum.'])}    {rng.uniform(0, 99):.1f}"
-                self.pen.text((x, top + 1.3 * size * line), words, self.white, _font("", size))
+                self.pen.text((x, top + 1.3 * size * line), words, self.white, typeface("", size))
 
     def spot(self, x: float, y: float) -> None:
         rng = self.rng
