@@ -10,7 +10,7 @@ import thermojax as tj
 from thermojax.conduction.forcing import terms
 
 ORDER = 20
-NODES = np.r_[-1, legendre.Legendre.basis(ORDER).deriv().roots(), 1]
+NODES = np.r_[-1, legendre.Legendre.basis(ORDER).deriv().roots().real, 1]
 WEIGHTS = 2 / (ORDER * (ORDER + 1) * legendre.Legendre.basis(ORDER)(NODES) ** 2)
 LAGRANGE = np.linalg.inv(legendre.legvander(NODES, ORDER))
 SLOPES = legendre.legval(NODES, legendre.legder(LAGRANGE)).T

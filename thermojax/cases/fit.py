@@ -8,7 +8,7 @@ from itertools import count
 import jax
 import numpy as np
 
-from thermojax.cases.methods import Progress, choose_solver, silent
+from thermojax.cases.methods import choose_solver
 from thermojax.cases.quantities import SENSOR_DEPTH
 from thermojax.cases.unknowns import Plan, Uncertain, plan_fit
 from thermojax.conduction.exact import Exact
@@ -19,6 +19,7 @@ from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, within
 from thermojax.errors import InputError
+from thermojax.progress import Progress, silent
 
 MAX_READINGS = 2_000_000
 

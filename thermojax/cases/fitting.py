@@ -15,7 +15,6 @@ from thermojax.cases.build import naming
 from thermojax.cases.case import Case, as_case
 from thermojax.cases.fit import Fit, fit_slab, usable
 from thermojax.cases.measured_file import read_measured
-from thermojax.cases.methods import Progress, silent
 from thermojax.cases.schema import CAVITY_KEYS, as_document
 from thermojax.cases.unknowns import Uncertain
 from thermojax.conduction.faces import Robin
@@ -24,6 +23,7 @@ from thermojax.conduction.forcing import Sampled, evaluate, terms
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.progress import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)

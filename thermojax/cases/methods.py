@@ -1,6 +1,5 @@
 """Solvers by the names that commands know them by, and word of how far long work has come."""
 
-from collections.abc import Callable
 from typing import Any
 
 from thermojax.cases.schema import suggestion
@@ -10,13 +9,9 @@ from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver
 from thermojax.conduction.solve import best_solver
 from thermojax.errors import InputError
+from thermojax.progress import Progress, silent
 
 # Called with what is being done, and the share of it that is finished if that is known.
-Progress = Callable[[str, float | None], None]
-
-
-def silent(doing: str, share: float | None) -> None:
-    """The `Progress` that shows nothing."""
 
 
 def choose_solver(

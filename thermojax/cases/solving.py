@@ -12,7 +12,7 @@ import numpy as np
 from thermojax.cases import grid
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case, as_case
-from thermojax.cases.methods import Progress, choose_solver, silent
+from thermojax.cases.methods import choose_solver
 from thermojax.cases.solution_file import StoredSolution, write_solution
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.pytree import ABSOLUTE_ZERO
@@ -21,6 +21,7 @@ from thermojax.conduction.solve import solve
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
+from thermojax.progress import Progress, silent
 
 # Up to this many values, the default grid is solved beside the chosen one, for the report's sake.
 _AFFORDABLE = 20_000_000

@@ -12,7 +12,6 @@ import numpy as np
 
 from thermojax.cases import grid, names
 from thermojax.cases.members import Columns, zipped
-from thermojax.cases.methods import Progress, silent
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.finite_volume import FiniteVolume
 from thermojax.conduction.forcing import Sampled
@@ -20,10 +19,13 @@ from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, Status, as_axis, within
 from thermojax.conduction.solve import best_solver, solve
+from thermojax.devices import on_accelerator
 from thermojax.errors import ComputationError, InputError
+from thermojax.progress import Progress, silent
 
 # A chunk holds about this many temperatures; a solver's working arrays are some hundred times that.
 _CHUNK_VALUES = 2**17
+_ACCELERATOR_SCALE = 16  # chunks that suit a CPU's cache leave a GPU waiting
 _REFINEMENTS = 3
 
 
@@ -155,7 +157,8 @@ def _chunk_size(sweep: Sweep, slab: Slab, solver: Solver) -> int:
     samples = sum(len(signal.times) for signal in slab.signals(Sampled))
     load = len(sweep.t) * len(sweep.x) + samples + len(slab.layers) * len(sweep.x)
     most = 2048 if isinstance(solver, Exact) else 64
-    return min(most, 2 ** max(0, (_CHUNK_VALUES // load).bit_length() - 1))
+    scale = _ACCELERATOR_SCALE if on_accelerator() else 1
+    return min(scale * most, 2 ** max(0, (scale * _CHUNK_VALUES // load).bit_length() - 1))
 
 
 @functools.lru_cache(maxsize=16)

@@ -10,12 +10,13 @@ import numpy as np
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case, as_case
 from thermojax.cases.members import Columns
-from thermojax.cases.methods import Progress, choose_solver, silent
+from thermojax.cases.methods import choose_solver
 from thermojax.cases.sweep import Sweep, blank_sweep, check_members, fill, fixed_solver, named_columns
 from thermojax.conduction.solution import Solver, Status
 from thermojax.errors import ComputationError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
+from thermojax.progress import Progress, silent
 
 MOST_CURVES = 256
 MOST_LISTED = 100

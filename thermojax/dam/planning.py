@@ -11,7 +11,6 @@ import numpy as np
 
 from thermojax.cases.build import load_weather, naming
 from thermojax.cases.case import Case
-from thermojax.cases.methods import Progress, silent
 from thermojax.cases.schema import WeatherTable
 from thermojax.conduction.materials import AirGap
 from thermojax.dam.visibility import LEAST_PIXELS, Sensor, depth_limit, void_contrasts
@@ -19,6 +18,7 @@ from thermojax.dam.walls import DAY, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
+from thermojax.progress import Progress, silent
 
 if TYPE_CHECKING:
     from thermojax.conduction.weather import Weather

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from contextlib import nullcontext
 from numbers import Integral, Real
 from types import ModuleType
 
@@ -18,6 +19,7 @@ from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.pytree import Number, check, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status, as_axis
+from thermojax.devices import on_host
 from thermojax.errors import ComputationError, InputError
 
 
@@ -47,7 +49,8 @@ class FiniteVolume:
             raise InputError(reason)
         previous = None
         while True:
-            history, packed = compiled_run(traced)(slab, times, depths, self._aim, cells, steps)
+            with nullcontext() if traced else on_host():
+                history, packed = compiled_run(traced)(slab, times, depths, self._aim, cells, steps)
             checks = Checks(*(packed if traced else np.asarray(packed).tolist()))
             status = self._status(checks, jnp if traced else np)
             if traced or status == Status.OK:

@@ -4,7 +4,7 @@ Each step corrects a guess extrapolated from the last two, so the factoring errs
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.volume.column import Column
 from thermojax.conduction.volume.drive import Drive
+from thermojax.conduction.volume.ladder import solve_ladder
 from thermojax.conduction.volume.network import Axis, Network, on_nodes, padded, spread
 from thermojax.conduction.volume.timeline import BLOCK, Timeline
 
@@ -50,32 +51,6 @@ def _steps(timeline: Timeline, drive: Drive) -> _Step:
     warming = rate[:, None] * change - recall[:, None] * padded(change[:-1], 0, 1, 0)
     ends = jax.tree.map(lambda values: values[1:], drive)
     return _Step(index, timeline.times[1:], rate, recall, _TRUST * growth, index >= past, warming, ends)
-
-
-def _ladder(
-    capacity: Number, link: Number, given: Number, node: Callable[..., tuple], *more: Number
-) -> Number:
-    """Temperatures along the first axis, of nodes that are each joined to the next by `link`.
-
-    `node(capacity, given, *more)` is one node's conductance to zero and its load. This is the Thomas
-    algorithm with no subtraction, which float32 needs beside a sliver of a cell.
-    """
-
-    def eliminate(passed: tuple, row: tuple) -> tuple[tuple, tuple]:
-        link, *own = row
-        ground, load = node(*own)
-        tied, loaded = ground + passed[0], load + passed[1]
-        inverse = 1 / (tied + link)
-        follows = link * inverse
-        return (follows * tied, follows * loaded), (follows, loaded * inverse)
-
-    def substitute(behind: Number, node: tuple) -> tuple[Number, Number]:
-        value = node[1] + node[0] * behind
-        return value, value
-
-    zero = jnp.zeros_like(given[0])
-    _, eliminated = jax.lax.scan(eliminate, (zero, zero), (link, capacity, given, *more))
-    return jax.lax.scan(substitute, zero, eliminated, reverse=True)[1]
 
 
 def _conducted(temperature: Number, links: Sequence[Number], sizes: Sequence[Number]) -> Number:
@@ -166,10 +141,12 @@ def march(
 
         # Through the wall comes first. It ties air, which stores almost nothing, to the solid on both sides,
         # so that the lateral passes smooth temperatures and never divide a flux by air's capacity.
-        correction = _ladder(network.capacity, across, gain, lambda c, q, h: (step.rate * c + h, q), transfer)
+        correction = solve_ladder(
+            network.capacity, across, gain, lambda c, q, h: (step.rate * c + h, q), transfer
+        )
         for index, (capacity, link) in enumerate(turned, 1):
             rough = jnp.moveaxis(correction, index, 0)
-            smoothed = _ladder(capacity, link, rough, lambda c, u: (step.rate * c, step.rate * c * u))
+            smoothed = solve_ladder(capacity, link, rough, lambda c, u: (step.rate * c, step.rate * c * u))
             correction = jnp.moveaxis(smoothed, 0, index)
         new = guess + correction
         # A jump in the forcing also needs large corrections, but those die away before the end.

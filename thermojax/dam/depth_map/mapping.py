@@ -9,7 +9,6 @@ import numpy as np
 
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case
-from thermojax.cases.methods import Progress, silent
 from thermojax.dam.depth_map.search import SIGNIFICANT, Field, Outline, contrast_field, outlines
 from thermojax.dam.depth_map.series import Series, gather, timed_frames
 from thermojax.dam.depth_map.signatures import RADII, Signatures, tabulate
@@ -21,6 +20,7 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress, silent
 
 _Z90 = 1.645
 _POOR_FIT, _NO_FIT = 0.1, 0.4  # shares of a course left unexplained

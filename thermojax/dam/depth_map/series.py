@@ -12,7 +12,6 @@ import numpy as np
 from scipy import ndimage
 
 from thermojax.cases.case import Case
-from thermojax.cases.methods import Progress
 from thermojax.conduction.slab import Slab
 from thermojax.dam.depth_map.times import Moment, Times, in_run, reading_of, unwrapped
 from thermojax.dam.walls import DAY
@@ -21,6 +20,7 @@ from thermojax.files.atomic import PathLike
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import find_files, for_batch, listed
 from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress
 
 LEAST_TIMES = 5
 LEAST_SPAN, LONGEST_SPAN = 7200.0, 14 * DAY

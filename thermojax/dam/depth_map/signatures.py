@@ -5,12 +5,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from thermojax.cases.methods import Progress
 from thermojax.conduction.faces import Robin
 from thermojax.conduction.materials import STILL_AIR
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.dam.visibility import OPEN_GAP, depth_nodes, disc_contrasts
+from thermojax.progress import Progress
 
 # From a hairline crack, through an open cavity, to one filled with foam or still air: m²K/W, and m.
 RESISTANCES = np.geomspace(0.02, 1.62, 5)

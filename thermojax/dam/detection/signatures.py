@@ -12,6 +12,7 @@ from thermojax.conduction.slab import Layer, Slab
 from thermojax.conduction.solve import solve
 from thermojax.conduction.volume import solve_disc
 from thermojax.conduction.weather.face import WeatherFace
+from thermojax.devices import on_host
 from thermojax.errors import ComputationError, InputError
 
 GAPS = np.array([0.002, 0.008, 0.035, 0.1])  # m
@@ -93,7 +94,8 @@ def signatures(slab: Slab, seconds: float) -> Signatures:
     depths = np.geomspace(SHALLOWEST, deepest, _DEPTHS)
     gap, *places = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
     grid = np.minimum(gap, 0.9 * float(slab.thickness) - places[0]), *places
-    solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
+    with on_host():
+        solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
     if not np.isfinite(solved).all():
         raise ComputationError("the wall could not be solved with voids in it")
     solved = solved.reshape(*grid[0].shape, -1)

@@ -12,7 +12,6 @@ from PIL import Image
 
 from thermojax import imaging
 from thermojax.cases.case import Case
-from thermojax.cases.methods import Progress, silent
 from thermojax.dam import walls
 from thermojax.dam.scenes import report
 from thermojax.dam.scenes.sets import Sample, Survey
@@ -20,6 +19,7 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
+from thermojax.progress import Progress, silent
 
 MAX_COUNT = 100_000  # 130 GB at 640 x 512
 

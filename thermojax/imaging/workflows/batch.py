@@ -15,10 +15,10 @@ from thermojax.files.atomic import PathLike
 from thermojax.imaging.formats.units import IntegerScale
 from thermojax.imaging.workflows.ledger import own_outputs
 from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress
 
 T = TypeVar("T")
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
-Progress: TypeAlias = Callable[[str, float | None], None]
 
 # These choose the files of a folder. Each is then read by its content.
 SUFFIXES = (".jpg", ".jpeg", ".fff", ".seq", ".csq", ".irg", ".tif", ".tiff", ".npy", ".csv", ".png", ".bmp")

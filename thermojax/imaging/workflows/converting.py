@@ -14,7 +14,6 @@ from thermojax.imaging.workflows import ledger, stacks
 from thermojax.imaging.workflows.batch import (
     Failure,
     Inputs,
-    Progress,
     each_file,
     find_files,
     for_batch,
@@ -25,6 +24,7 @@ from thermojax.imaging.workflows.batch import (
 from thermojax.imaging.workflows.destinations import destinations, output_pattern
 from thermojax.imaging.workflows.options import Reading
 from thermojax.imaging.writing import write
+from thermojax.progress import Progress
 
 _STACKS = {".npy": stacks.write_npy, ".tiff": stacks.write_tiff, ".tif": stacks.write_tiff}
 _MOST_NOTES, _MOST_LINES = 5, 10

@@ -13,20 +13,12 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows.batch import (
-    Failure,
-    Inputs,
-    Progress,
-    each_file,
-    find_files,
-    for_batch,
-    listed,
-    named,
-)
+from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, find_files, for_batch, listed, named
 from thermojax.imaging.workflows.describing import describe, rounded
 from thermojax.imaging.workflows.findings import NORMAL, Criteria, Finding, findings
 from thermojax.imaging.workflows.options import Reading
 from thermojax.imaging.workflows.plates import Layout, View, view
+from thermojax.progress import Progress
 
 OUTPUTS = ("report.html", "findings.csv", "results.json")
 
