@@ -1,6 +1,8 @@
 """Layers for [n, h, w, channels] arrays, with PyTorch's conventions, in forms that XLA runs fast on a CPU."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +11,11 @@ from jax import lax
 
 from thermojax.errors import InputError
 from thermojax.learning.convolution import Pair, convolve, convolve_transposed, pair
+from thermojax.learning.streaming import by_picture
 
 __all__ = ["BatchNorm", "Conv", "ConvTranspose", "Dropout", "convolve", "max_pool"]
+
+MOMENTUM = 0.1
 
 
 class _Filter(nnx.Module):
@@ -77,14 +82,111 @@ class ConvTranspose(_Filter):
         return self._biased(convolve_transposed(jnp.asarray(x, kernel.dtype), kernel, self.stride))
 
 
-class BatchNorm(nnx.BatchNorm):
+class BatchNorm(nnx.Module):
+    """Batch norm over all axes but the last: `scale` and `bias` are learnt, `mean` and `var` are tracked.
+
+    As in PyTorch, each batch moves the tracked values a tenth of the way, and `var` is unbiased.
+    """
+
     def __init__(self, features: int, *, epsilon: float = 1e-5, rngs: nnx.Rngs) -> None:
-        super().__init__(features, momentum=0.9, epsilon=epsilon, rngs=rngs)
+        self.scale = nnx.Param(jnp.ones(features, jnp.float32))
+        self.bias = nnx.Param(jnp.zeros(features, jnp.float32))
+        self.mean = nnx.BatchStat(jnp.zeros(features, jnp.float32))
+        self.var = nnx.BatchStat(jnp.ones(features, jnp.float32))
+        self.epsilon = epsilon
+        self.use_running_average = False
+
+    def set_view(self, use_running_average: bool | None = None) -> None:
+        """For `nnx.view`."""
+        if use_running_average is not None:
+            self.use_running_average = use_running_average
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        gain, offset = self.affine(x)
+        return jnp.asarray(x, gain.dtype) * gain + offset
+
+    def affine(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The gain and offset that normalise `x`. In training this moves the tracked values."""
+        mean, var = self.mean[...], self.var[...]
+        if not self.use_running_average:
+            count = x.size // len(mean)
+            mean, var = _moments(jnp.asarray(x, mean.dtype))
+            unbiased = var * (count / max(count - 1, 1))
+            self.mean[...] += MOMENTUM * (lax.stop_gradient(mean) - self.mean[...])
+            self.var[...] += MOMENTUM * (lax.stop_gradient(unbiased) - self.var[...])
+        gain = self.scale[...] * lax.rsqrt(var + self.epsilon)
+        return gain, self.bias[...] - mean * gain
+
+
+@jax.custom_jvp
+def _moments(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each channel's mean and variance, in two passes: E[x²] - E[x]² loses the digits of data far from 0."""
+    mean = _channel_mean(x)
+    squares = by_picture(lambda _, part: _channel_mean((part - mean) ** 2)[None], x)
+    return mean, squares.mean(0)
+
+
+@_moments.defjvp
+def _moments_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
+    (x,), (dx,) = primals, tangents
+    mean, var = _moments(x)
+    return (mean, var), (_channel_mean(dx), 2 * _channel_mean((x - mean) * dx))
+
+
+def _channel_mean(x: jax.Array) -> jax.Array:
+    return x.mean(tuple(range(x.ndim - 1)))
 
 
 class Dropout(nnx.Dropout):
+    """`nnx.Dropout` whose mask is a keyed hash of each position, which XLA fuses and never has to store."""
+
     def __init__(self, rate: float, *, rngs: nnx.Rngs) -> None:
+        if not 0 <= rate < 1:
+            raise InputError(f"dropout rate: {rate} is not at least 0 and below 1")
         super().__init__(rate, rngs=rngs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
+        return self.draw()(x, 0)
+
+    def draw(self) -> Callable[[jax.Array, Any], jax.Array]:
+        """One mask, as a function of part of a batch and the index at which that part starts."""
+        if self.deterministic or self.rate == 0:
+            return lambda x, first: x
+        words = jax.random.key_data(self.rngs())  # type: ignore[misc]
+
+        def drop(x: jax.Array, first: Any) -> jax.Array:
+            bits = lax.iota(jnp.uint32, x.size).reshape(x.shape) + first * math.prod(x.shape[1:])
+            for word in (words[0], words[-1]):
+                bits = _mixed(bits ^ word)
+            return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x * (1 / (1 - self.rate)), 0)
+
+        return drop
+
+
+def _mixed(bits: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser: a bijection in which every input bit flips half of the output bits."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+def norm_relu_then(
+    layer: Callable[[jax.Array], jax.Array],
+    x: jax.Array,
+    affine: tuple[jax.Array, jax.Array],
+    dropout: Dropout | None = None,
+) -> jax.Array:
+    """`layer(dropout(relu(norm(x))))` given `norm.affine(x)`, in far less memory on a CPU.
+
+    `layer` must change no state and treat each picture alone, as convolutions do.
+    """
+    (gain, offset), drop = affine, None if dropout is None else dropout.draw()
+
+    def stage(first: jax.Array, part: jax.Array) -> jax.Array:
+        active = nnx.relu(part * gain + offset)
+        return layer(active if drop is None else drop(active, first))
+
+    return by_picture(stage, x)
 
 
 def max_pool(

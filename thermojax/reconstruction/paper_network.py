@@ -8,21 +8,10 @@ from flax import nnx
 
 from thermojax.conduction.stencils import laplacian
 from thermojax.errors import InputError
-from thermojax.learning.layers import BatchNorm, Conv, ConvTranspose, Dropout
+from thermojax.learning.layers import BatchNorm, Conv, ConvTranspose, Dropout, norm_relu_then
 
 FIXED_ALPHA = 0.1
 REDUCTION = 8  # of each side, at the bottleneck
-
-
-class _Block(nnx.Module):
-    """A convolution, batch norm and ReLU. The norm would cancel a bias, so the convolution has none."""
-
-    def __init__(self, convolution: Conv | ConvTranspose, rngs: nnx.Rngs) -> None:
-        self.convolution = convolution
-        self.norm = BatchNorm(convolution.kernel.shape[-1], rngs=rngs)
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return nnx.relu(self.norm(self.convolution(x)))
 
 
 class FieldCNN(nnx.Module):
@@ -43,12 +32,13 @@ class FieldCNN(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         widths = [width, 2 * width, 4 * width, 8 * width]
+        # Batch norm would cancel a bias before it.
         down = [Conv(3, width, use_bias=False, rngs=rngs)]
         down += [Conv(a, b, stride=2, use_bias=False, rngs=rngs) for a, b in pairwise(widths)]
         up = [ConvTranspose(a, b, 4, use_bias=False, rngs=rngs) for a, b in pairwise(widths[::-1])]
-        self.encoder = nnx.List([_Block(layer, rngs) for layer in down])
+        self.encoder, self.decoder = nnx.List(down), nnx.List(up)
+        self.norms = nnx.List([BatchNorm(layer.kernel.shape[-1], rngs=rngs) for layer in (*down, *up)])
         self.dropouts = nnx.List([Dropout(dropout, rngs=rngs) for _ in up])
-        self.decoder = nnx.List([_Block(layer, rngs) for layer in up])
         self.head = Conv(width, 1, 1, rngs=rngs)
         self.beta = nnx.Param(jnp.zeros((), jnp.float32)) if learn_alpha else None
         self.source = (
@@ -67,15 +57,18 @@ class FieldCNN(nnx.Module):
         shape = pictures.shape
         if len(shape) != 4 or shape[3] != 3 or shape[1] % REDUCTION or shape[2] % REDUCTION:
             raise InputError(f"pictures: shape {shape} is not [n, h, w, 3] with sides in multiples of 8")
-        x = pictures
-        for block in self.encoder:
-            x = block(x)
-        source = (
-            None if self.source is None else jax.image.resize(self.source(x)[..., 0], shape[:3], "linear")
-        )
-        for dropout, block in zip(self.dropouts, self.decoder, strict=True):
-            x = block(dropout(x))
-        return self.head(x)[..., 0], source
+        # Each block's norm and ReLU are applied as the next layer reads them.
+        norms, (first, *later) = iter(self.norms), self.encoder
+        x = first(pictures)
+        for layer in later:
+            x = norm_relu_then(layer, x, next(norms).affine(x))
+        affine, source = next(norms).affine(x), None
+        if self.source is not None:
+            source = jax.image.resize(norm_relu_then(self.source, x, affine)[..., 0], shape[:3], "linear")
+        for up, dropout in zip(self.decoder, self.dropouts, strict=True):
+            x = norm_relu_then(up, x, affine, dropout)
+            affine = next(norms).affine(x)
+        return norm_relu_then(self.head, x, affine)[..., 0], source
 
 
 def physics_loss(
