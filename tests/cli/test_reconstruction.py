@@ -1,0 +1,149 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from tests.reconstruction.pair_files import picture, scene, write_pair, write_radiometric
+from thermojax import imaging, reconstruction
+
+
+def results(out):
+    return json.loads(Path(out, "results.json").read_text())
+
+
+def test_predict_names_a_bad_file_and_finishes_the_others(run, tmp_path):
+    celsius = write_pair(tmp_path / "in" / "cold", 0, -20, 5)
+    Path("in/broken.jpg").write_text("no picture")
+    status, _, errors = run(
+        "reconstruction", "predict", "in", "--range", -20, 5, "--truth", "in", "--out", "o"
+    )
+    assert status == 2
+    assert "broken.jpg" in errors
+    temperature, std = (tifffile.imread(f"o/cold.{kind}.tiff") for kind in ("temperature", "std"))
+    assert temperature.shape == std.shape == celsius.shape
+    assert np.median(np.abs(temperature - celsius)) < 0.5
+    assert (std > 0).all()
+    (image,) = results("o")["images"]
+    assert image["errors"]["rmse_k"] == pytest.approx(
+        np.sqrt(np.mean((temperature - celsius) ** 2)), rel=1e-3
+    )
+    assert Path("o/report.html").read_text().count("<img") == 2
+
+
+def test_radiometric_data_scores_a_prediction_and_does_not_change_it(run, tmp_path):
+    write_radiometric(tmp_path / "a.jpg", scene(0), picture(scene(0)))
+    Image.open("a.jpg").save("b.png")
+    Path("ranges.csv").write_text("file,low,high\na,20,60\nb,20,60\n")
+    assert (
+        run(
+            "reconstruction",
+            "predict",
+            "a.jpg",
+            "b.png",
+            "--limits",
+            "ranges.csv",
+            "--pictures",
+            0,
+            "--out",
+            "o",
+        )[0]
+        == 0
+    )
+    np.testing.assert_array_equal(*(tifffile.imread(f"o/{stem}.temperature.tiff") for stem in "ab"))
+    scored, unscored = results("o")["images"]
+    assert scored["errors"]["r2"] > 0.9
+    assert unscored["errors"] is None
+
+
+def test_the_papers_model_resumes_learns_and_predicts_from_its_file(run, tmp_path, monkeypatch):
+    for seed in range(12):
+        write_pair(tmp_path / "in" / str(seed), seed, 10 * seed, 10 * seed + 40, bar=False)
+    settings = reconstruction.PaperSettings(size=32, width=4, source_head=True, with_limits=True)
+    options = {"paper": settings, "epochs": 150, "pictures": 1}
+
+    def interrupt(doing, share):
+        if "epoch" in doing.lower() and share > 0.02:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr("thermojax.learning.training.SAVE_INTERVAL", 0)
+        reconstruction.train_folder("in", "o", progress=interrupt, **options)
+    done = reconstruction.train_folder("in", "o", **options)
+    assert sorted(path.name for path in Path("o").iterdir()) == ["model.h5", "report.html", "results.json"]
+    history = results("o")["history"]
+    assert history["resumed_at"]
+    assert min(history["validation"]) < history["validation"][0]
+    assert results("o")["scores"]["trained"]["rmse_k"] < 12  # the scenes' means differ by 110 K
+    assert results("o")["scores"]["trained"]["coverage_90"] == pytest.approx(0.9, abs=0.12)
+
+    command = [
+        "predict",
+        "in/0.png",
+        "--range",
+        0,
+        40,
+        "--model",
+        "o/model.h5",
+        "--pictures",
+        0,
+        "--out",
+        "p",
+    ]
+    assert run("reconstruction", *command)[0] == 0
+    field = done.model.predict(np.asarray(Image.open("in/0.png")), (0, 40))
+    np.testing.assert_allclose(imaging.read("p/0.temperature.tiff").temperature, field.temperature, atol=1e-4)
+    np.testing.assert_allclose(tifffile.imread("p/0.std.tiff"), field.std, atol=1e-4)
+    np.testing.assert_allclose(tifffile.imread("p/0.source.tiff"), field.source, atol=1e-4)
+
+
+def test_train_scores_only_pairs_that_it_did_not_fit(run, tmp_path, monkeypatch):
+    fitted = []
+
+    def fit(training, validation, *, start, **options):
+        fitted.extend(pair.name for pair in training + validation)
+        return start, SimpleNamespace(training=[1.0], validation=[1.0], best_epoch=0, resumed_at=None)
+
+    monkeypatch.setattr("thermojax.reconstruction.restorer.fit", fit)
+    for seed in range(5):
+        write_pair(tmp_path / "in" / str(seed), seed)
+    Image.fromarray(picture(scene(0), bar=False) // 2 + 64).resize((40, 30)).save("in/0.png")
+    status, _, errors = run("reconstruction", "train", "in", "--range", 20, 60, "--pictures", 0, "--out", "o")
+    assert status == 2
+    assert "0.png: no scale bar" in errors
+    tested, scores = [image["file"] for image in results("o")["images"]], results("o")["scores"]
+    assert sorted(fitted + tested) == [str(Path("in", f"{seed}.png")) for seed in range(1, 5)]
+    assert scores["trained"] == scores["shipped"]
+    assert scores["inversion"]["r2"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train empty", "has no pictures"),
+        ("train absent", "no such folder"),
+        ("train one", "at least 3 pairs"),
+        ("train one --range 60 20", "from low to high"),
+        ("train one --learn-alpha", "needs --model paper"),
+        ("train one --model paper --physics-weight -1", "0 or more"),
+        ("train one --model papers", "default, paper or"),
+        ("predict empty --range 20 60", "has no pictures"),
+        ("predict one --range 60 20", "from low to high"),
+        ("predict one", "--range LO HI"),
+        ("predict one --range 20 60 --model other.h5", "other.h5"),
+        ("predict one --range 20 60 --model one/a.png", "a.png"),
+        ("predict one --range 20 60 --truth other.npy", "does not match"),
+    ],
+)
+def test_bad_input_gets_a_clear_error_and_writes_nothing(run, tmp_path, arguments, cause):
+    Path("empty").mkdir()
+    write_pair(tmp_path / "one" / "a", 0)
+    np.save("other.npy", scene(1))
+    h5py.File("other.h5", "w").close()
+    status, _, errors = run("reconstruction", *arguments.split(), "--out", "o")
+    assert (status, Path("o").exists()) == (2, False)
+    assert cause in errors

@@ -1,0 +1,14 @@
+from .fields import Field as Field
+from .fields import Model as Model
+from .fields import Pair as Pair
+from .grouping import split as split
+from .loading import load_model as load_model
+from .pairs import read_pair as read_pair
+from .pairs import read_pairs as read_pairs
+from .paper_model import PaperModel as PaperModel
+from .paper_settings import PaperSettings as PaperSettings
+from .predicting import predict_files as predict_files
+from .restorer import Restorer as Restorer
+from .scenes import simulate_pair as simulate_pair
+from .scoring import region_statistics as region_statistics
+from .training import train_folder as train_folder

@@ -1,0 +1,245 @@
+"""Pictures with their true temperatures, read from files and checked against each other."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from thermojax import imaging
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike
+from thermojax.imaging.pictures.loading import load_picture
+from thermojax.imaging.pictures.margin import add_margin
+from thermojax.imaging.pictures.palettes import PALETTES, check_range, from_level
+from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.workflows.batch import Failure, each_file, for_batch, named
+from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress
+from thermojax.reconstruction.alignment import MOST_UNEXPLAINED, align
+from thermojax.reconstruction.fields import Pair
+from thermojax.reconstruction.folders import files_in, is_picture, matrices_in, partners
+from thermojax.reconstruction.grouping import grouped
+from thermojax.reconstruction.limits import Limits, estimated_limits, listed_limits, recorded_limits
+from thermojax.reconstruction.resizing import frame_of, padded, resized
+
+MOST_PIXELS = 1_000_000_000  # of all pictures: 3,000 frames of 640 x 480, and 7 GB in memory
+_MOST_OFFSET = 0.2  # of the scale: colours that are typically further off have the wrong limits or unit
+
+_FOLLOWS = 0.98  # the correlation with the truth of colours that were read with the right palette
+_MISREAD = 0.7  # and that below which they were not
+
+
+class CheckedPair(NamedTuple):
+    """`has_bar` says whether inversion, and so the default model, can read the picture.
+
+    `move` is the note on how the temperatures were moved onto the picture, if they were.
+    """
+
+    pair: Pair
+    notes: tuple[str, ...]
+    has_bar: bool
+    move: str = ""
+
+
+@dataclass(frozen=True)
+class PairFolder:
+    """The pairs of a folder, in order of name, and the files that were left out."""
+
+    checked: tuple[CheckedPair, ...]
+    failures: tuple[Failure, ...]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [one.pair for one in self.checked]
+
+
+def read_pairs(
+    folder: PathLike,
+    *,
+    reading: Reading | None = None,
+    table: PathLike | None = None,
+    skip: PathLike | None = None,
+    progress: Progress | None = None,
+) -> PairFolder:
+    """Each radiometric JPEG of a folder, and each picture with a matrix of the same stem.
+
+    Limits come from `table` or a limits.csv, else from the camera's record, else from `reading.range`, and
+    else are estimated from the pair. `reading` also says how to read matrices. `skip` is a folder to ignore.
+    """
+    reading = for_batch(reading or Reading(), [Path(folder)])
+    if reading.range is not None:
+        check_range(reading.range, "--range")
+    files = [
+        file for file in files_in(folder, skip) if table is None or file.resolve() != Path(table).resolve()
+    ]
+    pictures, matrices = list(filter(is_picture, files)), matrices_in(files)
+    if not pictures:
+        raise InputError(
+            f"{folder}: the folder has no pictures. It should hold radiometric JPEGs, or pictures with a "
+            "temperature matrix of the same stem, such as a.png and a.csv"
+        )
+    listed, partner = listed_limits(table, files), partners(pictures, matrices)
+
+    def read(picture: Path) -> CheckedPair:
+        return read_pair(picture, only(picture, partner[picture]), limits=listed(picture), reading=reading)
+
+    checked, failures, pixels = [], [], 0
+    for result in each_file(read, pictures, progress):
+        if isinstance(result, Failure):
+            failures.append(result)
+            continue
+        checked.append(result)
+        if (pixels := pixels + result.pair.temperature.size) > MOST_PIXELS:
+            raise InputError(f"{folder}: the pictures have over {MOST_PIXELS:,} pixels in all; use fewer")
+    used = {matrix for found in partner.values() for matrix in found}
+    failures += [Failure(m, f"{m}: there is no picture of the same stem") for m in matrices if m not in used]
+    if not checked:
+        raise InputError(f"{folder}: no usable pair of picture and temperatures. {named(failures)}")
+    pairs = grouped([one.pair for one in checked])
+    return PairFolder(
+        tuple(one._replace(pair=pair) for one, pair in zip(checked, pairs, strict=True)), tuple(failures)
+    )
+
+
+def only(picture: Path, matrices: Sequence[Path]) -> Path | None:
+    if len(matrices) > 1:
+        raise InputError(f"{picture}: {' and '.join(map(str, matrices))} could each be its temperatures")
+    return matrices[0] if matrices else None
+
+
+def own_frame(picture: Path) -> Thermogram | None:
+    """The radiometric data in a picture's file, if there is any that can be read."""
+    with suppress(InputError):
+        return imaging.read(picture)
+    return None
+
+
+def read_pair(
+    picture: PathLike,
+    matrix: PathLike | None = None,
+    *,
+    limits: Limits | None = None,
+    reading: Reading | None = None,
+) -> CheckedPair:
+    """A picture, with the temperatures of `matrix` or else of its own radiometric data moved onto its pixels.
+
+    Raises `InputError` if the picture does not show those temperatures.
+    """
+    path, reading = Path(picture), reading or Reading()
+    rgb, own = load_picture(path, str(path)), own_frame(path)
+    if matrix is None and own is None:
+        raise InputError(
+            f"{path}: has no radiometric data that can be read, and no matrix of the same stem, "
+            f"such as {path.stem}.csv"
+        )
+    frame = next(replace(reading, range=None).frames(matrix or path)[1])[1]
+    limits = limits or recorded_limits(path, own) or reading.range
+    what = f"the temperatures of {matrix}" if matrix else "its own radiometric data"
+    values = np.where(frame.valid, frame.temperature, np.float32(np.nan))
+    if not frame.valid.any():
+        raise InputError(f"{path}: {what} has no known value")
+    levels, palette = _levels(rgb, values)
+    temperature, move = _registered(
+        path, frame_of(rgb), values, levels, what, limits, may_zoom=matrix is None
+    )
+    notes = [move] if move else []
+    if _correlation(levels, _clipped(temperature, limits, levels)) < _MISREAD:
+        levels = None
+    shown = levels.valid & np.isfinite(temperature) if levels else np.isfinite(temperature)
+    if not shown.any():
+        raise InputError(f"{path}: no pixel has both a colour within the scale and a known temperature")
+    if limits is None:
+        if levels:
+            limits = estimated_limits(levels.temperature[shown], temperature[shown])
+        else:
+            limits = imaging.full_range(temperature)
+        notes.append(f"The limits were estimated from the pair: {limits[0]:.1f} to {limits[1]:.1f} °C.")
+    low, high = limits = check_range(limits, str(path))
+    truth = temperature[shown]
+    read = from_level(levels.temperature[shown], limits, "radiance") if levels else np.clip(truth, low, high)
+    if (offset := np.median(np.abs(read - truth))) > _MOST_OFFSET * (high - low):
+        raise InputError(
+            f"{path}: on a scale from {low:g} to {high:g} °C its colours are typically {offset:.1f} K from "
+            f"{what}, which run from {truth.min():.1f} to {truth.max():.1f} °C; check the limits and the unit"
+        )
+    if offset > _MOST_OFFSET / 4 * (high - low):
+        notes.append(f"Its colours are typically {offset:.1f} K from the temperatures; check the limits.")
+    if palette:
+        rgb = add_margin(frame_of(rgb), palette, limits)  # a pair carries its palette in its picture
+    pair = Pair(str(path), rgb, padded(temperature, rgb.shape), limits, str(path.parent))
+    return CheckedPair(pair, tuple(notes), levels is not None, move)
+
+
+def _levels(rgb: np.ndarray, matrix: np.ndarray) -> tuple[Thermogram | None, str | None]:
+    """Each pixel's place along the scale, from 0 to 1, and our palette that gave it if there is no bar."""
+    by_bar, under = None, resized(matrix, frame_of(rgb).shape)
+    with suppress(InputError):
+        by_bar = imaging.invert(rgb, (0, 1), scale="linear")
+    # A strip of the scene can pass for a bar, so one that reads little, or badly, has to beat the palettes.
+    fit, share = _correlation(by_bar, under), by_bar.valid.mean() if by_bar else 0
+    if fit < _FOLLOWS or share < 0.7:
+        for palette in PALETTES:
+            with suppress(InputError):
+                levels = imaging.invert(rgb, (0, 1), palette=palette)
+                own_fit, own_share = _correlation(levels, under), levels.valid.mean()
+                if (
+                    own_fit > _FOLLOWS
+                    and own_share > 0.3
+                    and (own_fit > fit + 0.01 or own_share > share + 0.2)
+                ):
+                    return levels, palette
+    return by_bar, None
+
+
+def _correlation(levels: Thermogram | None, temperature: np.ndarray) -> float:
+    if levels is None or (known := np.isfinite(levels.temperature + temperature)).sum() < 2:
+        return 0.0
+    values = np.array([levels.temperature[known], temperature[known]])[:, :: 1 + known.sum() // 10_000]
+    # Stray edges spoil the plain correlation of a flat scene, and a flat background that of the ranks.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.nan_to_num([np.corrcoef(v)[0, 1] for v in (values, rankdata(values, axis=1))]).max())
+
+
+def _registered(
+    path: Path,
+    scene: np.ndarray,
+    matrix: np.ndarray,
+    levels: Thermogram | None,
+    what: str,
+    limits: Limits | None,
+    *,
+    may_zoom: bool,
+) -> tuple[np.ndarray, str]:
+    """The temperatures on the pixels of `scene`, and a note if they were moved."""
+    (rows, columns), (height, width) = matrix.shape, scene.shape[:2]
+    if abs(np.log(rows * width / (columns * height))) > 0.03:
+        raise InputError(
+            f"{path}: the picture is {width} x {height} pixels, but {what} are {columns} x {rows}; "
+            "a pair must have the same proportions"
+        )
+    visible = np.isfinite(levels.temperature) if levels else np.ones((height, width), bool)
+    found = align(scene, visible, _clipped(matrix, limits, levels), may_zoom=may_zoom)
+    if found.unexplained > MOST_UNEXPLAINED:
+        raise InputError(
+            f"{path}: the picture does not match {what}: its colours explain only "
+            f"{max(1 - found.unexplained, 0):.0%} of their variance. Is it a photograph, a blend with one, "
+            "or of another frame?"
+        )
+    move = f"{found.right:z.1f} pixels right and {found.down:z.1f} down, enlarged {found.zoom:.2f} times"
+    note = f"The true temperatures were moved onto the picture: {move}." if found.moved else ""
+    return found.apply(matrix, scene.shape), note
+
+
+def _clipped(matrix: np.ndarray, limits: Limits | None, levels: Thermogram | None) -> np.ndarray:
+    """Beyond its limits a scale has no more colours, so the variance there is no fault of the pair."""
+    if limits is None and levels:
+        under = resized(matrix, levels.shape)
+        if (shown := levels.valid & np.isfinite(under)).any():
+            limits = estimated_limits(levels.temperature[shown], under[shown])
+    if limits is None or np.mean((limits[0] < matrix) & (matrix < limits[1])) < 0.05:
+        return matrix  # such limits are wrong, which a later check says more clearly
+    return np.clip(matrix, *limits)

@@ -1,0 +1,179 @@
+"""The pages of `predict_files` and `train_folder`, each drawn from what goes into results.json."""
+
+import heapq
+import os
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.reconstruction.views import View, curves, maps
+from thermojax.report import plots
+from thermojax.report.page import Number, Page
+
+Record = dict[str, Any]
+METHODS = {"trained": "Trained model", "shipped": "Shipped model", "inversion": "Plain inversion"}
+_MOST_ROWS = 500
+_SCORES = ("RMSE (K)", "MAE (K)", "R²", "Bias (K)", "In the 90% interval")
+
+
+class Gallery:
+    """The few pictures that are drawn: those with the largest errors, then the hottest."""
+
+    def __init__(self, most: int) -> None:
+        if most < 0:
+            raise InputError(f"pictures must not be negative, but is {most}")
+        self._most = most
+        self._kept: list[tuple[tuple[float, float], str, Record, View]] = []
+
+    def offer(self, image: Record, view: View) -> None:
+        rank = (image["errors"]["rmse_k"] if image["errors"] else -1, image["max_c"])
+        self._kept = heapq.nlargest(
+            self._most, [*self._kept, (rank, image["file"], image, view)], lambda k: k[0]
+        )
+
+    def draw(self, page: Page) -> None:
+        for _, name, image, view in self._kept:
+            with page.together():
+                page.heading(name)
+                page.figure(
+                    maps(view), "The scales of the residual and the deviation end at their 99.5% points."
+                )
+            page.figure(
+                curves(view), "Profiles pass through the hottest pixel; the band is the 90% interval."
+            )
+            regions = {
+                "Whole field": "whole",
+                "Hot spot: the hottest tenth": "hot_spot",
+                "Background": "background",
+            }
+            rows = [(label, *map(_number, image[key].values())) for label, key in regions.items()]
+            page.table(("Region", "Mean (°C)", "Mean standard deviation (K)"), rows)
+            for note in image["notes"]:
+                page.paragraph(note)
+
+
+def prediction_headlines(results: Record) -> dict[str, str]:
+    images = results["images"]
+    hottest = max(images, key=lambda image: image["max_c"])
+    figures = {
+        "Pictures": f"{len(images):,}",
+        "Hottest": f"{hottest['max_c']:.1f} °C",
+        "Mean standard deviation": f"{np.mean([image['whole']['mean_std_k'] for image in images]):.2f} K",
+    }
+    if scores := results["scores"]:
+        figures[f"RMSE, of {scores['pictures']:,} with a truth"] = f"{scores['rmse_k']:.2f} K"
+        figures["In the 90% interval"] = f"{scores['coverage_90']:.0%}"
+    return figures | _left_out(results)
+
+
+def training_headlines(results: Record) -> dict[str, str]:
+    figures = {
+        "Training, validation, test": ", ".join(str(len(names)) for names in results["split"].values())
+    }
+    for key, scores in results["scores"].items():
+        figures[f"{METHODS[key]}, test RMSE"] = f"{scores['rmse_k']:.2f} K" if scores else "cannot read these"
+    figures["In the 90% interval"] = f"{results['scores']['trained']['coverage_90']:.0%}"
+    return figures | _left_out(results)
+
+
+def _left_out(results: Record) -> dict[str, str]:
+    return {"Files left out": f"{len(results['failures']):,}"} if results["failures"] else {}
+
+
+def prediction_page(results: Record, gallery: Gallery) -> Page:
+    page = Page("Temperatures from pictures", f"Model: {results['model']}")
+    page.key_figures(prediction_headlines(results))
+    page.note(
+        "These temperatures are estimated from colours. Radiometric data, where there is any, is better."
+    )
+    _pictures(page, results, gallery)
+    return page
+
+
+def training_page(results: Record, gallery: Gallery) -> Page:
+    page = Page("Training on pairs of picture and temperatures", results["folder"])
+    page.key_figures(training_headlines(results))
+    for note in results["notes"]:
+        page.note(note, "warning")
+    scored = {METHODS[key]: scores for key, scores in results["scores"].items() if scores}
+    rows = [(name, scores["pictures"], *_scores(scores)) for name, scores in scored.items()]
+    page.table(
+        ("Method", "Pictures", *_SCORES), rows, "Means over the test pictures, which training never saw"
+    )
+    page.heading("Training")
+    page.table(("Setting", "Value"), [(k.replace("_", " "), v) for k, v in results["settings"].items()])
+    for part, label in (("training", "Training loss"), ("validation", "Validation score")):
+        if values := results["history"][part]:
+            epochs = plots.Axis("Epoch", np.arange(1, len(values) + 1))
+            figure = plots.curves(epochs, label, {part: values})
+            page.figure(figure, f"{label}; lower is better.")
+    _pictures(page, results, gallery)
+    page.heading("Pairs")
+    short = _shortener([pair["file"] for pair in results["pairs"]])
+    rows = [
+        (short(pair["file"]), pair["part"], pair["group"], _limits(pair), " ".join(pair["notes"]))
+        for pair in results["pairs"]
+    ]
+    _table(page, ("File", "Part", "Group", "Limits (°C)", "Notes"), rows)
+    return page
+
+
+def _pictures(page: Page, results: Record, gallery: Gallery) -> None:
+    if failures := results["failures"]:
+        page.heading("Files left out")
+        _table(page, ("Cause",), [(failure["error"],) for failure in failures])
+    page.heading("Pictures")
+    short = _shortener([image["file"] for image in results["images"]])
+    header = ["File", "Limits (°C)", "Hottest (°C)", "Hot\xa0spot std (K)", "Background std (K)"]
+    rows = [
+        [
+            short(image["file"]),
+            _limits(image),
+            _number(image["max_c"], ".1f"),
+            *(_number(image[region]["mean_std_k"]) for region in ("hot_spot", "background")),
+        ]
+        for image in results["images"]
+    ]
+    if any(image["errors"] for image in results["images"]):
+        header += _SCORES
+        rows = [
+            row + _scores(image["errors"] or {}) for row, image in zip(rows, results["images"], strict=True)
+        ]
+    _table(page, header, rows)
+    files = defaultdict(list)
+    for image in results["images"]:
+        for warning in image["warnings"]:
+            files[warning].append(short(image["file"]))
+    if files:
+        listed = [(text, textwrap.shorten(", ".join(names), 500)) for text, names in files.items()]
+        _table(page, ("Warning", "Pictures"), listed)
+    gallery.draw(page)
+
+
+def _table(page: Page, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    cut = f"The first {_MOST_ROWS} of {len(rows):,}; results.json has all" if len(rows) > _MOST_ROWS else ""
+    page.table(header, rows[:_MOST_ROWS], cut)
+
+
+def _shortener(files: Sequence[str]) -> Callable[[str], str]:
+    """Drops the folders that all these files share."""
+    shared = len(os.path.commonprefix([Path(file).parent.parts for file in files]))
+    return lambda file: str(Path(*Path(file).parts[shared:]))
+
+
+def _limits(record: Record) -> str:
+    return "{:.1f}\xa0to\xa0{:.1f}".format(*record["limits_c"])
+
+
+def _scores(scores: Mapping[str, float]) -> list[Number]:
+    formats = {"rmse_k": ".2f", "mae_k": ".2f", "r2": "z.3f", "bias_k": "z.2f", "coverage_90": ".0%"}
+    return [_number(scores.get(key, np.nan), format) for key, format in formats.items()]
+
+
+def _number(value: float, format: str = ".2f") -> Number:
+    return Number(f"{value:{format}}" if np.isfinite(value) else "–")

@@ -1,0 +1,180 @@
+"""From a folder of pairs to a model, with its scores on pairs that it never saw."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.imaging.workflows.batch import Failure, named
+from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress
+from thermojax.reconstruction import paper_model, restorer
+from thermojax.reconstruction.fields import Model, Pair
+from thermojax.reconstruction.grouping import PARTS, Split, split
+from thermojax.reconstruction.loading import load_model
+from thermojax.reconstruction.pairs import PairFolder, read_pairs
+from thermojax.reconstruction.paper_settings import PaperSettings
+from thermojax.reconstruction.predicting import describe
+from thermojax.reconstruction.reports import Gallery, Record, training_page
+from thermojax.reconstruction.scoring import errors, inverted, mean_errors
+from thermojax.reconstruction.views import View
+
+_NO_BAR = (
+    "no scale bar was found that explains its colours, and they are of none of our palettes. The default "
+    "model needs one or the other; --model paper does not"
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    """`results` is what results.json holds."""
+
+    model: Model
+    results: Record
+    failures: tuple[Failure, ...]
+
+
+def train_folder(
+    folder: PathLike,
+    out: PathLike,
+    *,
+    paper: PaperSettings | None = None,
+    start: PathLike | None = None,
+    reading: Reading | None = None,
+    table: PathLike | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    pictures: int = 3,
+    progress: Progress | None = None,
+) -> Training:
+    """Fine-tune the shipped model or the file `start`, or with `paper` train the paper's from nothing.
+
+    Writes model.h5, results.json and report.html. `reading` and `table` go to `read_pairs`. A call that was
+    interrupted continues where it stopped if it is repeated with the same pairs and settings.
+    """
+    if epochs is not None and epochs < 1:
+        raise InputError(f"epochs must be at least 1, not {epochs}")
+    if paper and start is not None:
+        raise InputError("the paper's model is trained from nothing, so it takes no model to start from")
+    gallery, shipped = Gallery(pictures), load_model()
+    first = shipped if start is None else load_model(start)
+    if not isinstance(first, restorer.Restorer):
+        raise InputError(f"{start}: holds the paper's model, and only the default model can be fine-tuned")
+    found = _usable(
+        read_pairs(folder, reading=reading, table=table, skip=out, progress=progress), paper, folder
+    )
+    parts = split(found.pairs, seed)
+    settings: Record = {"model": "paper" if paper else "default", "epochs": epochs, "seed": seed}
+    settings |= asdict(paper) if paper else {"start": "shipped" if start is None else str(start)}
+    checkpoint = Path(out, f".checkpoint-{_fingerprint(parts, settings)}.h5")
+
+    with atomic_folder(out) as staging:
+        options: Record = {"seed": seed, "checkpoint": checkpoint, "progress": progress}
+        options |= {"epochs": epochs} if epochs else {}
+        model: Model
+        if paper:
+            model, history = paper_model.fit(parts.training, parts.validation, paper, **options)
+            settings["alpha"] = model.alpha
+        else:
+            model, history = restorer.fit(parts.training, parts.validation, start=first, **options)
+        model.save(staging / "model.h5")
+        images = _tested(model, shipped, parts.test, gallery, progress)
+        scores = {
+            method: mean_errors(each) if (each := [image[key] for image in images if image[key]]) else None
+            for method, key in (("trained", "errors"), ("shipped", "shipped"), ("inversion", "inversion"))
+        }
+        results = {
+            "folder": str(folder),
+            "settings": settings | {"epochs": len(history.training)},
+            "scores": scores,
+            "notes": _cautions(parts, scores),
+            "split": {part: [pair.name for pair in getattr(parts, part)] for part in PARTS},
+            "history": {
+                "training": np.asarray(history.training).tolist(),
+                "validation": np.asarray(history.validation).tolist(),
+                "best_epoch": history.best_epoch,
+                "resumed_at": history.resumed_at,
+            },
+            "images": images,
+            "pairs": _listing(found, parts),
+            "failures": [failure._asdict() for failure in found.failures],
+        }
+        write_json(staging / "results.json", results)
+        training_page(results, gallery).write(staging / "report.html")
+    return Training(model, results, found.failures)
+
+
+def _usable(found: PairFolder, paper: PaperSettings | None, folder: PathLike) -> PairFolder:
+    if not paper:
+        bare = [Path(one.pair.name) for one in found.checked if not one.has_bar]
+        failures = (*found.failures, *(Failure(file, f"{file}: {_NO_BAR}") for file in bare))
+        found = PairFolder(tuple(one for one in found.checked if one.has_bar), failures)
+    if (count := len(found.checked)) < len(PARTS):
+        raise InputError(
+            f"{folder}: training needs at least 3 pairs, to learn, validate and test on, but found {count}. "
+            f"{named(found.failures)}".strip()
+        )
+    return found
+
+
+def _fingerprint(parts: Split, settings: Record) -> str:
+    """Differs between jobs, so that none continues from another's checkpoint."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for pair in (*parts.training, *parts.validation):
+        for content in (pair.picture[::4, ::4], pair.temperature[::4, ::4], np.array(pair.limits)):
+            digest.update(content.tobytes())
+    return digest.hexdigest()[:12]
+
+
+def _tested(
+    model: Model, shipped: Model, pairs: Sequence[Pair], gallery: Gallery, progress: Progress | None
+) -> list[Record]:
+    images = []
+    for index, pair in enumerate(pairs):
+        if progress:
+            progress(f"Testing on {Path(pair.name).name}", index / len(pairs))
+        view = View.of(pair.picture, model.predict(pair.picture, pair.limits), pair.temperature)
+        image = describe(pair.name, pair.limits, view) | {"shipped": None, "inversion": None}
+        with suppress(InputError):  # neither can read a picture without a bar
+            image["inversion"] = errors(pair.temperature, inverted(pair.picture, pair.limits))
+            before = shipped.predict(pair.picture, pair.limits)
+            image["shipped"] = errors(pair.temperature, before.temperature, before.std)
+        gallery.offer(image, view)
+        images.append(image)
+    return images
+
+
+def _cautions(parts: Split, scores: Record) -> list[str]:
+    notes = []
+    if not parts.independent:
+        notes.append(
+            "The pairs show fewer than three scenes, so the test pictures resemble those trained on. "
+            "Expect larger errors on new scenes."
+        )
+    if len(parts.test) < 5:
+        notes.append(f"The scores rest on only {len(parts.test)} of the pictures, so they are rough.")
+    for key, name in (("shipped", "The shipped model"), ("inversion", "Plain inversion")):
+        other, own = scores[key], scores["trained"]
+        if other and other["pictures"] == own["pictures"] and other["rmse_k"] < own["rmse_k"]:
+            notes.append(f"{name} is more accurate than the trained model on the test pictures.")
+    return notes
+
+
+def _listing(found: PairFolder, parts: Split) -> list[Record]:
+    part_of = {pair.name: part for part in PARTS for pair in getattr(parts, part)}
+    numbers: dict[str, int] = {}
+    return [
+        {
+            "file": pair.name,
+            "part": part_of[pair.name],
+            "group": numbers.setdefault(pair.group, len(numbers) + 1),
+            "limits_c": list(pair.limits),
+            "notes": list(notes),
+        }
+        for pair, notes, *_ in found.checked
+    ]
