@@ -36,13 +36,15 @@ _MISREAD = 0.7  # and that below which they were not
 class CheckedPair(NamedTuple):
     """`has_bar` says whether inversion, and so the default model, can read the picture.
 
-    `move` is the note on how the temperatures were moved onto the picture, if they were.
+    `move` is the note on how the temperatures were moved onto the picture, if they were. `estimated`
+    says that the limits come from the pair itself.
     """
 
     pair: Pair
     notes: tuple[str, ...]
     has_bar: bool
-    move: str = ""
+    move: str
+    estimated: bool
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ def read_pair(
     shown = levels.valid & np.isfinite(temperature) if levels else np.isfinite(temperature)
     if not shown.any():
         raise InputError(f"{path}: no pixel has both a colour within the scale and a known temperature")
-    if limits is None:
+    if estimated := limits is None:
         if levels:
             limits = estimated_limits(levels.temperature[shown], temperature[shown])
         else:
@@ -167,11 +169,11 @@ def read_pair(
             f"{what}, which run from {truth.min():.1f} to {truth.max():.1f} °C; check the limits and the unit"
         )
     if offset > _MOST_OFFSET / 4 * (high - low):
-        notes.append(f"Its colours are typically {offset:.1f} K from the temperatures; check the limits.")
+        notes.append(f"Read with these limits, its colours are typically {offset:.1f} K from the truth.")
     if palette:
         rgb = add_margin(frame_of(rgb), palette, limits)  # a pair carries its palette in its picture
     pair = Pair(str(path), rgb, padded(temperature, rgb.shape), limits, str(path.parent))
-    return CheckedPair(pair, tuple(notes), levels is not None, move)
+    return CheckedPair(pair, tuple(notes), levels is not None, move, estimated)
 
 
 def _levels(rgb: np.ndarray, matrix: np.ndarray) -> tuple[Thermogram | None, str | None]:

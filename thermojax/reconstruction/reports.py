@@ -1,7 +1,7 @@
 """The pages of `predict_files` and `train_folder`, each drawn from what goes into results.json."""
 
 import heapq
-import os
+import itertools
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -162,7 +162,8 @@ def _table(page: Page, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> 
 
 def _shortener(files: Sequence[str]) -> Callable[[str], str]:
     """Drops the folders that all these files share."""
-    shared = len(os.path.commonprefix([Path(file).parent.parts for file in files]))
+    folders = zip(*(Path(file).parent.parts for file in files), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, folders)))
     return lambda file: str(Path(*Path(file).parts[shared:]))
 
 

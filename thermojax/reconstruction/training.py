@@ -92,7 +92,7 @@ def train_folder(
             "folder": str(folder),
             "settings": settings | {"epochs": len(history.training)},
             "scores": scores,
-            "notes": _cautions(parts, scores),
+            "notes": _cautions(found, parts, scores),
             "split": {part: [pair.name for pair in getattr(parts, part)] for part in PARTS},
             "history": {
                 "training": np.asarray(history.training).tolist(),
@@ -149,8 +149,13 @@ def _tested(
     return images
 
 
-def _cautions(parts: Split, scores: Record) -> list[str]:
+def _cautions(found: PairFolder, parts: Split, scores: Record) -> list[str]:
     notes = []
+    if estimated := sum(one.estimated for one in found.checked):
+        notes.append(
+            f"The limits of {estimated:,} of the pairs were estimated from their temperatures. Give the "
+            "printed ones in a limits.csv or with --range, and the scores will include their rounding."
+        )
     if not parts.independent:
         notes.append(
             "The pairs show fewer than three scenes, so the test pictures resemble those trained on. "
