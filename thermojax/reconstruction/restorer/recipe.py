@@ -16,7 +16,6 @@ import optax
 
 from thermojax import learning
 from thermojax.errors import InputError
-from thermojax.progress import Progress
 from thermojax.reconstruction.restorer.examples import SIDE, TRUTH, crops, read_pair, typical_error
 from thermojax.reconstruction.restorer.inputs import CHANNELS
 from thermojax.reconstruction.restorer.model import Restorer
@@ -24,7 +23,7 @@ from thermojax.reconstruction.restorer.network import Network
 from thermojax.reconstruction.restorer.training import calibrated, loss, mirrored
 from thermojax.reconstruction.scenes import simulate_pair
 
-SCENES, EPOCHS, CROPS, BATCH = 5600, 36, 4, 32
+SCENES, EPOCHS, CROPS, BATCH = 5600, 29, 4, 32
 # Seeds below the first are left for measuring.
 CALIBRATION_SEEDS, TRAINING_SEED = range(900_000, 900_150), 1_000_000
 
@@ -50,10 +49,8 @@ def simulate(scenes: int, workers: int | None = None) -> np.ndarray:
     return data.reshape(-1, *data.shape[2:])
 
 
-def train(data: jax.Array, epochs: int, progress: Progress | None = None) -> Restorer:
-    """A new network, not yet calibrated."""
-    network = learning.initialise(Network)
-    plan = learning.Plan(
+def plan(epochs: int) -> learning.Plan:
+    return learning.Plan(
         epochs,
         batch_size=BATCH,
         learning_rate=1.5e-3,
@@ -61,7 +58,12 @@ def train(data: jax.Array, epochs: int, progress: Progress | None = None) -> Res
         clip=1.0,
         optimiser=lambda rate: optax.adamw(rate, b2=0.99, weight_decay=0.02),
     )
-    history = learning.train(network, loss, data, plan, augment=mirrored, progress=progress)
+
+
+def train(data: jax.Array, epochs: int) -> Restorer:
+    """A new network, not yet calibrated."""
+    network = learning.initialise(Network)
+    history = learning.train(network, loss, data, plan(epochs), augment=mirrored)
     about = {"data": "simulated", "scenes": len(data) // CROPS, "epochs": epochs}
     return Restorer(network, about=about | {"loss": [round(float(value), 4) for value in history.training]})
 
