@@ -7,7 +7,7 @@ from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
 from thermojax.errors import InputError
-from thermojax.learning import convolution, streaming
+from thermojax.learning import convolution, streaming, winograd
 from thermojax.learning.layers import (
     BatchNorm,
     Conv,
@@ -64,17 +64,23 @@ def test_convolution_and_its_gradients_are_sums_over_windows(shape, taps, stride
     )
 
 
-@pytest.mark.parametrize(("taps", "padding"), [(2, 0), (3, 1), (4, 1)])
-def test_transposed_convolution_stamps_its_kernel_as_pytorch_does(taps, padding):
+@pytest.mark.parametrize(
+    ("taps", "padding", "tiled"), [(2, 0, False), (3, 1, False), (4, 1, False), (4, 1, True)]
+)
+def test_transposed_convolution_stamps_its_kernel_as_pytorch_does(taps, padding, tiled, monkeypatch):
+    monkeypatch.setattr(winograd, "pays", lambda *_: tiled)
+    monkeypatch.setattr(streaming, "STREAMED_VALUES", 1 if tiled else np.inf)
+
+    def transposed(x, kernel):
+        return streaming.by_picture(lambda _, part: convolution.convolve_transposed(part, kernel), x)
+
     def stamped(x, kernel):
         y = np.zeros((2, 10 + taps, 8 + taps, 6))
         for i, j in np.ndindex(taps, taps):
             y[:, i : i + 10 : 2, j : j + 8 : 2] += x @ kernel[i, j]
         return y[:, padding : padding + 10, padding : padding + 8]
 
-    assert_bilinear(
-        convolution.convolve_transposed, stamped, draws(2, 5, 4, 3), draws(taps, taps, 3, 6, seed=1)
-    )
+    assert_bilinear(transposed, stamped, draws(2, 5, 4, 3), draws(taps, taps, 3, 6, seed=1))
 
 
 def test_other_platforms_get_the_same_result_from_xla_s_own_convolutions(monkeypatch):

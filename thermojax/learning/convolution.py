@@ -1,7 +1,7 @@
 """Convolutions of [n, h, w, channels] arrays by kernels [kh, kw, in, out].
 
 On a CPU, XLA is fast only at matrix products and plain forward convolutions; its own gradients and
-transposed convolutions are up to thirty times slower. So there each of those is rewritten in the fast forms.
+transposed convolutions are several times slower. So there each of those is rewritten in the fast forms.
 Other platforms keep XLA's operations. A convolution, its transpose and its kernel gradient are the three
 derivatives of one trilinear form, so both layers need only `_gather`, `_scatter` and `_correlate`.
 """
@@ -17,6 +17,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from thermojax.errors import InputError
+from thermojax.learning import winograd
 from thermojax.learning.streaming import in_groups
 
 Pair = tuple[int, int]
@@ -54,9 +55,10 @@ def convolve_transposed(x: jax.Array, kernel: jax.Array, stride: int | Pair = 2)
     x, (sh, sw) = _checked(x, kernel), pair(stride)
     (_, h, w, _), (kh, kw, _, _) = x.shape, kernel.shape
     padding = ((kh - sh + 1) // 2, (kw - sw + 1) // 2)
-    return _scatter(
-        _Geometry((h * sh, w * sw), (h, w), (kh, kw), (sh, sw), padding), x, kernel.swapaxes(2, 3)
-    )
+    at = _Geometry((h * sh, w * sw), (h, w), (kh, kw), (sh, sw), padding)
+    # Transformed out here, where `mc_dropout` can see that once is enough.
+    tiled = winograd.transformed(lax.stop_gradient(kernel)) if winograd.pays(x, kernel, at.stride) else None
+    return _scatter(at, x, kernel.swapaxes(2, 3), tiled)
 
 
 def _checked(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -72,8 +74,10 @@ def _gather(at: _Geometry, fine: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _scatter(at: _Geometry, coarse: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The transpose of `_gather` in the fine array."""
+def _scatter(at: _Geometry, coarse: jax.Array, kernel: jax.Array, tiled: jax.Array | None) -> jax.Array:
+    """The transpose of `_gather` in the fine array. `tiled` is the kernel in Winograd's form, if any."""
+    if tiled is not None:
+        return _mapped(at, lambda x: winograd.enlarged(x, tiled), coarse)
     return _by_platform(_scatter_on_cpu, _scatter_plainly, at, coarse, kernel)
 
 
@@ -84,11 +88,11 @@ def _correlate(at: _Geometry, fine: jax.Array, coarse: jax.Array) -> jax.Array:
 
 _gather.defvjp(
     lambda at, fine, kernel: (_gather(at, fine, kernel), (fine, kernel)),
-    lambda at, kept, coarse: (_scatter(at, coarse, kept[1]), _correlate(at, kept[0], coarse)),
+    lambda at, kept, coarse: (_scatter(at, coarse, kept[1], None), _correlate(at, kept[0], coarse)),
 )
 _scatter.defvjp(
-    lambda at, coarse, kernel: (_scatter(at, coarse, kernel), (coarse, kernel)),
-    lambda at, kept, fine: (_gather(at, fine, kept[1]), _correlate(at, fine, kept[0])),
+    lambda at, coarse, kernel, tiled: (_scatter(at, coarse, kernel, tiled), (coarse, kernel)),
+    lambda at, kept, fine: (_gather(at, fine, kept[1]), _correlate(at, fine, kept[0]), None),
 )
 
 _Form = Callable[[_Geometry, jax.Array, jax.Array], jax.Array]

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from thermojax.devices import on_accelerator
+
 STREAMED_VALUES = 2**18  # in one picture; below this a loop costs more to compile than it saves
 
 
@@ -42,7 +44,7 @@ def by_picture(function: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Arr
 
     A CPU takes large pictures one by one, and recomputes what lies inside `function` for the gradient.
     """
-    if len(x) < 2 or x.size < len(x) * STREAMED_VALUES or jax.default_backend() != "cpu":
+    if len(x) < 2 or x.size < len(x) * STREAMED_VALUES or on_accelerator():
         return function(jnp.uint32(0), x)
     # A derivative rule sees only arguments, so what `function` closes over has to become some.
     traced = jax.make_jaxpr(function)(jnp.uint32(0), jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.extend.core import Var
 
+from thermojax.devices import on_accelerator
 from thermojax.errors import InputError
 
 # What one layer's output may take for a chunk of passes. A CPU is fastest when that fits its cache.
@@ -71,7 +72,7 @@ def _spread(
 
     rest, shapes, largest_bytes = _hoisted(one_pass, jnp.uint32(0))
     if chunk is None:
-        budget = CPU_CHUNK_BYTES if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK_BYTES
+        budget = ACCELERATOR_CHUNK_BYTES if on_accelerator() else CPU_CHUNK_BYTES
         chunk = max(1, budget // largest_bytes)
     chunks = math.ceil(passes / chunk)
     numbers = jnp.arange(chunks * math.ceil(passes / chunks), dtype=jnp.uint32).reshape(chunks, -1)
