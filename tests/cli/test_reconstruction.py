@@ -60,23 +60,14 @@ def test_radiometric_data_scores_a_prediction_and_does_not_change_it(run, tmp_pa
     assert unscored["errors"] is None
 
 
-def test_the_papers_model_resumes_learns_and_predicts_from_its_file(run, tmp_path, monkeypatch):
+def test_the_papers_model_learns_and_predicts_from_its_file(run, tmp_path):
     for seed in range(12):
         write_pair(tmp_path / "in" / str(seed), seed, 10 * seed, 10 * seed + 40, bar=False)
     settings = reconstruction.PaperSettings(size=32, width=4, source_head=True, with_limits=True)
     options = {"paper": settings, "epochs": 150, "pictures": 1}
-
-    def interrupt(doing, share):
-        if "epoch" in doing.lower() and share > 0.02:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
-        patch.setattr("thermojax.learning.training.SAVE_INTERVAL", 0)
-        reconstruction.train_folder("in", "o", progress=interrupt, **options)
     done = reconstruction.train_folder("in", "o", **options)
     assert sorted(path.name for path in Path("o").iterdir()) == ["model.h5", "report.html", "results.json"]
     history = results("o")["history"]
-    assert history["resumed_at"]
     assert min(history["validation"]) < history["validation"][0]
     assert results("o")["scores"]["trained"]["rmse_k"] < 12  # the scenes' means differ by 110 K
     assert results("o")["scores"]["trained"]["coverage_90"] == pytest.approx(0.9, abs=0.12)
@@ -102,9 +93,10 @@ def test_the_papers_model_resumes_learns_and_predicts_from_its_file(run, tmp_pat
 
 
 def test_train_scores_only_pairs_that_it_did_not_fit(run, tmp_path, monkeypatch):
-    fitted = []
+    fitted, checkpoints = [], []
 
     def fit(training, validation, *, start, **options):
+        checkpoints.append(options["checkpoint"])
         fitted.extend(pair.name for pair in training + validation)
         return start, SimpleNamespace(training=[1.0], validation=[1.0], best_epoch=0, resumed_at=None)
 
@@ -119,6 +111,11 @@ def test_train_scores_only_pairs_that_it_did_not_fit(run, tmp_path, monkeypatch)
     assert sorted(fitted + tested) == [str(Path("in", f"{seed}.png")) for seed in range(1, 5)]
     assert scores["trained"] == scores["shipped"]
     assert scores["inversion"]["r2"] > 0.9
+
+    # The same job finds its checkpoint again, and another does not.
+    for seed in (0, 1):
+        run("reconstruction", "train", "in", "--range", 20, 60, "--pictures", 0, "--seed", seed, "--out", "o")
+    assert checkpoints[0] == checkpoints[1] != checkpoints[2]
 
 
 @pytest.mark.parametrize(

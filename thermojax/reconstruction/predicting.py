@@ -1,7 +1,8 @@
 """Temperature and uncertainty maps for many pictures, with their report."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,7 +93,7 @@ def predict_files(
             warnings.append(f"Not scored: {str(error).removeprefix(f'{file}: ')}")
         if recorded and np.abs(np.subtract(recorded, limits)).max() > max(1, 0.05 * np.ptp(recorded)):
             warnings.append(f"The camera recorded other limits: {recorded[0]:.1f} to {recorded[1]:.1f} °C.")
-        with alone:
+        with alone, _naming(file):
             field = network.predict(picture, limits, palette=palette, passes=passes, seed=seed)  # type: ignore[union-attr]
         view = View.of(picture, field, known)
         image = describe(str(file), limits, view, notes, warnings)
@@ -139,6 +140,17 @@ def describe(
         "notes": [*field.notes, *notes],
         "warnings": list(warnings),
     }
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """A model knows no file name, and inversion's advice to give the bar's box does not apply here."""
+    try:
+        yield
+    except InputError as error:
+        cause, advice, _ = str(error).removeprefix("picture: ").partition("; give its box")
+        hint = "; give --palette NAME for a picture that thermojax rendered without its bar" if advice else ""
+        raise InputError(f"{file}: {cause}{hint}") from error
 
 
 def _find(inputs: Inputs, out: PathLike) -> tuple[list[Path], list[Path]]:
