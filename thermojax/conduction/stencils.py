@@ -15,4 +15,4 @@ def laplacian(field: Field, spacing: float | jax.Array = 1.0) -> Field:
     # Differences first, so that float32 keeps the curvature of a field far from zero.
     down = (field[..., 2:, 1:-1] - centre) + (field[..., :-2, 1:-1] - centre)
     across = (field[..., 1:-1, 2:] - centre) + (field[..., 1:-1, :-2] - centre)
-    return (down + across) / spacing**2  # type: ignore[return-value]
+    return (down + across) / spacing**2

@@ -152,7 +152,7 @@ class Dropout(nnx.Dropout):
         """One mask, as a function of part of a batch and the index at which that part starts."""
         if self.deterministic or self.rate == 0:
             return lambda x, first: x
-        words = jax.random.key_data(self.rngs())  # type: ignore[misc]
+        words = jax.random.key_data(self.rngs())
 
         def drop(x: jax.Array, first: Any) -> jax.Array:
             bits = lax.iota(jnp.uint32, x.size).reshape(x.shape) + first * math.prod(x.shape[1:])

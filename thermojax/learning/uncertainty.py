@@ -85,8 +85,8 @@ def _spread(
     zeros = [jnp.zeros(leaf.shape, jnp.promote_types(leaf.dtype, jnp.float32)) for leaf in leaves]
     moments, _ = jax.lax.scan(add_chunk, [(zero, zero) for zero in zeros], numbers)  # type: ignore[arg-type]
     return Spread(
-        tree.unflatten(mean for mean, _ in moments),
-        tree.unflatten(jnp.sqrt(squares / passes) for _, squares in moments),
+        jax.tree.unflatten(tree, [mean for mean, _ in moments]),
+        jax.tree.unflatten(tree, [jnp.sqrt(squares / passes) for _, squares in moments]),
     )
 
 
