@@ -42,7 +42,8 @@ def load(path: Path, digest: str, template: Any) -> Any:
                 "repeat those to go on, or delete it to start again"
             )
         found = [np.asarray(file[str(index)]) for index in range(len(leaves))]
-    return tree.unflatten(
-        jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if is_key(old) else new
-        for new, old in zip(found, leaves, strict=True)
-    )
+    return jax.tree.unflatten(tree, map(_like, found, leaves))
+
+
+def _like(numbers: Any, leaf: Any) -> Any:
+    return jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(leaf)) if is_key(leaf) else numbers

@@ -35,10 +35,10 @@ class Steps:
         self._filter = nnx.All(nnx.Param, trainable)
         model.train()
         _freeze_statistics(model, self._filter)
-        self._training, weights, rest = nnx.split(model, self._filter, ...)
+        self._training = nnx.graphdef(model)
         model.eval()
         self._scoring = nnx.graphdef(model)
-        self._trees = jax.tree.structure(weights), jax.tree.structure(rest)
+        self._trees = [jax.tree.structure(part) for part in nnx.state(model, self._filter, ...)]
         self.step = jax.jit(self._step, donate_argnums=0)
         self.score = jax.jit(self._scored)
 

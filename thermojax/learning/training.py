@@ -89,7 +89,8 @@ def train(
             checkpoints.save(path, digest, run)
 
     def exhausted() -> bool:
-        return plan.patience is not None and run.done // per_epoch - 1 - run.scores.argmin() >= plan.patience
+        stale = run.done // per_epoch - 1 - int(run.scores.argmin())
+        return plan.patience is not None and stale >= plan.patience
 
     pending: list[tuple[int, jax.Array]] = []
     with _held_interrupts(bool(path)) as interrupted:
@@ -128,7 +129,7 @@ def train(
 
 @jax.jit
 def _copy(state: State) -> State:
-    return State(*jax.tree.map(jax.numpy.copy, state[:2]), None)
+    return jax.tree.map(jax.numpy.copy, state._replace(optimiser=None))
 
 
 def _order(count: int, size: int, plan: Plan, done: int) -> Iterator[np.ndarray]:
