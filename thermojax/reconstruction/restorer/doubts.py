@@ -3,7 +3,9 @@
 import numpy as np
 
 from thermojax.imaging.pictures.palettes import Range
-from thermojax.reconstruction.scenes.camera import MISALIGNMENT
+
+# Pixels along each axis. Cameras commonly enlarge twofold, and may be off by half a pixel of the sensor.
+MISALIGNMENT = 1.0
 
 
 def rounding_step(limits: Range) -> float:

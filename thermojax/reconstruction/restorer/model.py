@@ -16,7 +16,6 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.inversion import Reading, read_colours
 from thermojax.imaging.pictures.palettes import check_range
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import Field
 from thermojax.reconstruction.restorer.doubts import rounding_step, unseen_variance
@@ -82,12 +81,15 @@ class Restorer:
         """As `predict`, for a picture that has been inverted already."""
         found, (low, high) = reading.thermogram, limits
         share, variance = self._tiled(describe(reading, limits), PASSES if passes is None else passes, seed)
-        notes = found.notes
+        # A clipped area may be a cold sky or a wall at the limit, and looks the same. So a guess below the
+        # scale only widens the spread. The flanks of a clipped peak do show how far it rises.
+        variance += np.minimum(share, 0) ** 2
+        share, notes = np.maximum(share, 0), found.notes
         if not (reading.ours or reading.lossless):
             variance += unseen_variance(share, limits)
             if rounding_step(limits) == 1:
                 notes += ("The limits are whole degrees, so the spread allows for their being rounded.",)
-        temperature = np.maximum(low + (high - low) * share, ABSOLUTE_ZERO)
+        temperature = low + (high - low) * share
         std = self.spread_scale * (high - low) * np.sqrt(variance)
         if reading.lossless:  # these colours are exact, and only the palette's steps remain
             temperature = np.where(found.valid, found.temperature, temperature)

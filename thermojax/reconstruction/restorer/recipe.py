@@ -16,6 +16,7 @@ import optax
 
 from thermojax import learning
 from thermojax.errors import InputError
+from thermojax.reconstruction.restorer.doubts import MISALIGNMENT
 from thermojax.reconstruction.restorer.examples import SIDE, TRUTH, crops, read_pair, typical_error
 from thermojax.reconstruction.restorer.inputs import CHANNELS
 from thermojax.reconstruction.restorer.model import Restorer
@@ -69,7 +70,7 @@ def train(data: jax.Array, epochs: int) -> Restorer:
 
 
 def calibrate(model: Restorer) -> Restorer:
-    return calibrated(model, map(simulate_pair, CALIBRATION_SEEDS))
+    return calibrated(model, (simulate_pair(seed, misalignment=MISALIGNMENT) for seed in CALIBRATION_SEEDS))
 
 
 def main() -> None:

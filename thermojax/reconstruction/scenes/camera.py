@@ -17,16 +17,17 @@ from thermojax.reconstruction.scenes.surfaces import Size, Sketch, log_uniform, 
 
 SIZES = {(240, 320): 0.72, (480, 640): 0.13, (320, 240): 0.05, (360, 480): 0.06, (640, 640): 0.04}
 MIN_SIDE = 32
-MISALIGNMENT = 0.5  # pixels, the standard deviation along each axis between a picture and its sensor
 _ATTEMPTS = 6
 
 
-def simulate_pair(seed: int, size: Size | None = None, *, exact: bool = False) -> Pair:
+def simulate_pair(
+    seed: int, size: Size | None = None, *, exact: bool = False, misalignment: float = 0.5
+) -> Pair:
     """A camera's picture of a random scene, with the sensor's temperatures on the same pixels.
 
     `size` is (rows, columns), by default one that cameras use. As in real files, the limits are rounded
-    for printing and the picture lies a little off the sensor's grid. `exact` leaves out these two faults,
-    which nothing in a picture shows.
+    for printing and the picture lies off the sensor's grid, by `misalignment` pixels (one standard
+    deviation). `exact` leaves out these two faults, which nothing in a picture shows.
     """
     rng = np.random.default_rng(seed)
     size = size or list(SIZES)[rng.choice(len(SIZES), p=list(SIZES.values()))]
@@ -44,7 +45,7 @@ def simulate_pair(seed: int, size: Size | None = None, *, exact: bool = False) -
             break
     temperature = resized(sensor, size)
     if not exact:
-        temperature = ndimage.shift(temperature, rng.normal(0, MISALIGNMENT, 2), order=1, mode="nearest")
+        temperature = ndimage.shift(temperature, rng.normal(0, misalignment, 2), order=1, mode="nearest")
     name = f"scene-{seed}"
     return Pair(name, picture, temperature, limits if exact else printed, name)
 

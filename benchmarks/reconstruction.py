@@ -1,0 +1,121 @@
+"""The default reconstruction model beside plain inversion with inpainting, from picture and limits alone.
+
+The model was trained and calibrated on simulations only, but these were designed after looking at all the
+real folders. The frames are by Petre Rodan (rodan/thpp), frkatona/ThermalImageFitter,
+ayfdeveloper/ReconocimientoImg and SasikaA073/software-design-project.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.inversion import OFFSET, PRINTED, truth
+from benchmarks.measure import Row, best_of, real_data, timed
+from thermojax import imaging
+from thermojax.errors import InputError
+from thermojax.imaging.pictures.loading import load_picture
+from thermojax.learning import regression_scores
+from thermojax.learning.calibration import coverage
+from thermojax.reconstruction import Field, Pair
+from thermojax.reconstruction.restorer import Restorer
+from thermojax.reconstruction.scenes import simulate_pair
+
+Predict = Callable[[np.ndarray, tuple[float, float]], Field]
+
+# For each transformer picture in the order of their names (model-labelled): the limits, the printed reading,
+# and the middle of its marker as shares of the width and the height.
+SPOTS = [
+    ((7.8, 52.6), 38.0, 0.609, 0.488),
+    ((10.7, 52.0), 52.2, 0.815, 0.695),
+    ((21.8, 48.0), 42.7, 0.652, 0.532),
+    ((21.8, 48.0), 45.4, 0.735, 0.444),
+    ((21.8, 47.9), 46.0, 0.492, 0.405),
+    ((21.8, 47.9), 40.1, 0.652, 0.420),
+    ((20.5, 44.0), 38.6, 0.679, 0.452),
+    ((20.5, 44.0), 38.9, 0.635, 0.456),
+    ((20.5, 44.0), 38.9, 0.721, 0.426),
+    ((20.5, 44.0), 39.7, 0.645, 0.388),
+    ((21.8, 48.0), 45.3, 0.639, 0.460),
+    ((20.5, 44.0), 39.0, 0.589, 0.468),
+    ((20.5, 44.0), 37.2, 0.502, 0.427),
+    ((20.5, 44.0), 37.0, 0.502, 0.355),
+]
+
+
+def inversion(picture: np.ndarray, limits: tuple[float, float]) -> Field:
+    temperature = imaging.inpaint(imaging.invert(picture, limits)).temperature
+    return Field(temperature, np.zeros_like(temperature))
+
+
+def real_pairs(data: Path, folder: str, offset: int) -> Iterable[Pair]:
+    for path, limits in zip(sorted((data / folder).glob("*.jpg")), PRINTED[folder], strict=True):
+        picture = load_picture(path)
+        yield Pair(path.name, picture, truth(path, picture.shape[:2], offset), limits, folder)
+
+
+def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list[Row]:
+    """Means over whole frames, overlays and clipped pixels included."""
+    frames: dict[str, list[dict[str, float]]] = {tool: [] for tool in tools}
+    refused = 0
+    for pair in pairs:
+        try:
+            fields = {tool: predict(pair.picture, pair.limits) for tool, predict in tools.items()}
+        except InputError:
+            refused += 1
+            continue
+        known, plain = np.isfinite(pair.temperature), None
+        for tool, found in fields.items():
+            scores = regression_scores(pair.temperature[known], found.temperature[known])
+            figures = {"rmse_k": scores["rmse"], "mae_k": scores["mae"], "r2": scores["r2"]}
+            if plain is None:
+                plain = scores["rmse"]
+            else:
+                figures["coverage_90"] = coverage(found.temperature - pair.temperature, found.std)
+                figures["rmse_ratio"] = scores["rmse"] / plain
+            frames[tool].append(figures)
+    rows = []
+    for tool, scored in frames.items():
+        means = {key: float(np.mean([frame[key] for frame in scored])) for key in scored[0]}
+        if "rmse_ratio" in means:
+            means["worst_rmse_ratio"] = max(frame["rmse_ratio"] for frame in scored)
+        rows.append(Row(task, tool, means | {"frames": len(scored), "refused": refused}))
+    return rows
+
+
+def spots(data: Path, predict: Predict) -> dict[str, float]:
+    """Against the printed readings. Each is an area's maximum: the hottest pixel at its marker."""
+    errors = []
+    for path, (limits, printed, x, y) in zip(
+        sorted((data / "transformers").glob("*.jpg")), SPOTS, strict=True
+    ):
+        field = predict(load_picture(path), limits).temperature
+        row, column = round(y * field.shape[0]), round(x * field.shape[1])
+        errors.append(field[row - 4 : row + 5, column - 4 : column + 5].max() - printed)
+    sizes = np.abs(errors)
+    return {"mae_k": float(sizes.mean()), "bias_k": float(np.mean(errors)), "worst_k": float(sizes.max())}
+
+
+def run(quick: bool) -> list[Row]:
+    model = Restorer.load()
+    tools: dict[str, Predict] = {"inversion with inpainting": inversion, "default model": model.predict}
+    rows = []
+    for size in [(240, 320)] if quick else [(240, 320), (480, 640), (1536, 2048)]:
+        pair = simulate_pair(0, size)
+        for tool, predict in tools.items():
+            call = partial(predict, pair.picture, pair.limits)
+            rows.append(
+                Row(f"one {size[1]}x{size[0]}", tool, {"first_s": timed(call)[1], "warm_s": best_of(call, 3)})
+            )
+    scenes = [simulate_pair(seed, (240, 320) if quick else None) for seed in range(3 if quick else 60)]
+    rows += compare("held-out scenes, simulated", scenes, tools)
+    if data := real_data():
+        for folder in ["pcb"] if quick else PRINTED:
+            rows += compare(f"{folder}, real", real_pairs(data, folder, OFFSET.get(folder, 0)), tools)
+        if not quick:
+            rows += compare("pcb, real, truth not aligned", real_pairs(data, "pcb", 0), tools)
+            rows += [
+                Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools
+            ]
+    return rows

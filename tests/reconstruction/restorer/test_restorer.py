@@ -1,0 +1,150 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.reconstruction import compare, inversion, real_pairs
+from thermojax import imaging, learning
+from thermojax.errors import InputError
+from thermojax.learning.calibration import coverage
+from thermojax.reconstruction import Pair
+from thermojax.reconstruction.restorer import Restorer, fit
+from thermojax.reconstruction.restorer import model as model_module
+from thermojax.reconstruction.restorer.doubts import rounding_step, unseen_variance
+from thermojax.reconstruction.restorer.examples import KNOWN, TRUTH, crops, read_pair
+from thermojax.reconstruction.restorer.network import Network
+from thermojax.reconstruction.scenes import simulate_pair
+
+SIZE = (240, 320)  # one size, so one compilation
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Restorer.load()
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return simulate_pair(1, SIZE)
+
+
+@pytest.fixture(scope="module")
+def bump():
+    y, x = np.mgrid[: SIZE[0], : SIZE[1]]
+    return (22 + 20 * np.exp(-((x - 150) ** 2 + (y - 100) ** 2) / 3000)).astype(np.float32)
+
+
+def against_inversion(model, pairs):
+    return [row.figures for row in compare("", pairs, {"plain": inversion, "model": model.predict})]
+
+
+def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
+    plain, ours = against_inversion(model, [simulate_pair(seed, SIZE) for seed in range(6)])
+    assert ours["rmse_k"] < 0.8 * plain["rmse_k"]
+    assert 0.8 < ours["coverage_90"] < 0.98
+
+
+def test_real_boards_meet_the_targets(model, real_data):
+    plain, ours = against_inversion(model, real_pairs(real_data, "pcb", 1))
+    assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
+    assert ours["r2"] >= 0.95
+    assert 0.85 <= ours["coverage_90"] <= 0.95
+
+
+def test_exact_colours_are_kept_and_a_clipped_peak_is_raised(model, bump):
+    picture = imaging.render(imaging.Thermogram(bump), range=(20, 40))
+    found, shown = model.predict(picture, (20, 40)), bump < 39.9
+    assert found.temperature.shape == found.std.shape == SIZE
+    assert np.abs(found.temperature - bump)[shown].max() < 20 / 250
+    assert found.temperature[100, 150] > 40
+    assert found.std[100, 150] > 10 * found.std[shown].max()
+
+
+def test_a_picture_without_a_bar_needs_its_palette(model, bump):
+    picture = imaging.colourise(bump, "rainbow", (20, 45))
+    with pytest.raises(InputError, match="no scale bar"):
+        model.predict(picture, (20, 45))
+    np.testing.assert_allclose(
+        model.predict(picture, (20, 45), palette="rainbow").temperature, bump, atol=0.1
+    )
+    reading, _ = read_pair(Pair("plain", picture, bump, (20, 45), ""))
+    np.testing.assert_allclose(reading.thermogram.temperature, bump, atol=0.1)
+
+
+def test_the_seed_changes_only_the_spread(model, pair):
+    first, other = (model.predict(pair.picture, pair.limits, seed=seed) for seed in (0, 1))
+    assert np.array_equal(first.temperature, other.temperature)
+    assert not np.array_equal(first.std, other.std)
+    assert first.std.min() > 0
+
+
+def test_tiles_join_without_seams(model, monkeypatch):
+    pair = simulate_pair(2, (240, 512))
+    monkeypatch.setattr(model_module, "_TILE", 320)
+    tiled = model.predict(pair.picture, pair.limits).temperature / np.ptp(pair.limits)
+    error = tiled - pair.temperature / np.ptp(pair.limits)
+    steps = np.abs(np.diff(error, axis=1)).mean(axis=0)
+    assert steps[255] < 2 * steps[245:265].mean()
+    assert np.median(np.abs(error)) < 0.03
+
+
+@given(st.integers(1, 5000))
+def test_tiles_keep_each_pixel_once(length):
+    kept = [np.arange(length)[tile][own] for tile, own in model_module._spans(length)]
+    assert np.array_equal(np.concatenate(kept), np.arange(length))
+
+
+def test_the_spread_from_rounded_limits_matches_a_simulation():
+    assert [rounding_step(limits) for limits in [(25, 43), (14.7, 300), (1.234, 5)]] == [1, 0.1, 0]
+    low, high = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 100_000))
+    expected = np.std(0.75 * low + 0.25 * high)
+    assert 20 * np.sqrt(unseen_variance(np.full((2, 2), 0.25), (20, 40))) == pytest.approx(expected, rel=0.01)
+
+
+def test_crops_of_a_small_picture_count_only_its_known_pixels():
+    pair = simulate_pair(0, (80, 90))
+    reading, truth = read_pair(pair)
+    truth = np.where(np.arange(90) < 10, np.nan, truth)
+    (crop,) = crops(reading, truth, pair.limits, 1, np.random.default_rng(0))
+    assert np.isfinite(crop).all()
+    assert crop[..., KNOWN].sum(dtype=float) == 80 * 80
+    assert pair.limits[0] + crop[40, 50, TRUTH] * np.ptp(pair.limits) == pytest.approx(truth[40, 50], abs=0.1)
+
+
+def test_fitting_learns_a_cameras_offset_and_recalibrates(tmp_path):
+    pairs = [simulate_pair(seed, (96, 128)) for seed in range(4)]
+    pairs = [dataclasses.replace(p, temperature=p.temperature + 0.1 * np.ptp(p.limits)) for p in pairs]
+    start = Restorer(learning.initialise(lambda rngs: Network(rngs, (4, 4))))
+    before = np.array(start.network.head.bias[...])
+    fitted, history = fit(pairs, pairs[:1], start=start, epochs=4)
+    assert history.validation[-1] < history.validation[0]
+    assert np.array_equal(start.network.head.bias[...], before)
+
+    fitted.save(tmp_path / "own.h5")
+    loaded = Restorer.load(tmp_path / "own.h5")
+    assert all(map(np.array_equal, *(jax.tree.leaves(m.network.head) for m in (fitted, loaded))))
+    found = loaded.predict(pairs[0].picture, pairs[0].limits)
+    assert coverage(found.temperature - pairs[0].temperature, found.std) == pytest.approx(0.9, abs=0.02)
+
+
+def test_bad_input_is_refused(model, pair, tmp_path):
+    with pytest.raises(InputError, match="low to high"):
+        model.predict(pair.picture, pair.limits[::-1])
+    with pytest.raises(InputError, match="passes"):
+        model.predict(pair.picture, pair.limits, passes=0)
+    with pytest.raises(InputError, match="validation"):
+        fit([pair], [], start=model)
+    with pytest.raises(InputError, match="scene-1: the picture has"):
+        fit([dataclasses.replace(pair, temperature=pair.temperature[1:])], [pair], start=model)
+    learning.save_model(
+        tmp_path / "other.h5", model_module.KIND, model.network.head, {"architecture": "paper"}
+    )
+    with pytest.raises(InputError, match="'paper'"):
+        Restorer.load(tmp_path / "other.h5")
+
+
+def test_the_shipped_weights_are_small():
+    assert model_module.WEIGHTS.stat().st_size < 5e6
