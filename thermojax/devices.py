@@ -1,6 +1,7 @@
-"""Which device suits a job."""
+"""Which device suits a job, and how to compile for it."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import jax
@@ -20,3 +21,14 @@ def on_host() -> AbstractContextManager[Any]:
         return jax.default_device(jax.local_devices(backend="cpu")[0])
     except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
         return nullcontext()
+
+
+@cache
+def quick_compilation() -> dict[str, Any] | None:
+    """Options with which an outermost `jit` compiles in half the time. Newer releases of XLA lack them."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return None
+    return options

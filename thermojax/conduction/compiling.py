@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from thermojax.conduction.pytree import is_traced
+from thermojax.devices import quick_compilation
 
 
 def is_staging() -> bool:
@@ -20,17 +21,9 @@ def _probe() -> jax.Array:
     return jnp.zeros(())
 
 
-@cache
 def compiler_options(traced: bool) -> dict[str, Any] | None:
-    """For `jit`. Only an outermost one can take options, and newer releases of XLA lack this one."""
-    if traced:
-        return None
-    options = {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda: 0, compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:
-        return None
-    return options
+    """For `jit`. Only an outermost one can take options."""
+    return None if traced else quick_compilation()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

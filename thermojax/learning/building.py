@@ -7,13 +7,18 @@ import jax
 import numpy as np
 from flax import nnx
 
+from thermojax.devices import quick_compilation
+
 M = TypeVar("M", bound=nnx.Module)
 
 
 def initialise(build: Callable[[nnx.Rngs], M], seed: int = 0) -> M:
     """`build(nnx.Rngs(seed))`, as one program."""
-    graph, state = jax.jit(lambda seed: nnx.split(build(nnx.Rngs(jax.random.key(seed)))))(np.uint32(seed))
-    return nnx.merge(graph, state)
+
+    def parts(seed: jax.Array) -> tuple:
+        return nnx.split(build(nnx.Rngs(jax.random.key(seed))))
+
+    return nnx.merge(*jax.jit(parts, compiler_options=quick_compilation())(np.uint32(seed)))
 
 
 def outline(build: Callable[[nnx.Rngs], M]) -> M:

@@ -7,6 +7,8 @@ import jax
 import optax
 from flax import nnx
 
+from thermojax.devices import quick_compilation
+
 Loss: TypeAlias = Callable[[Any, Any, jax.Array], jax.Array]  # of the model, a batch and a key
 Augment: TypeAlias = Callable[[jax.Array, Any], Any]  # of a key and one example
 
@@ -39,13 +41,13 @@ class Steps:
         model.eval()
         self._scoring = nnx.graphdef(model)
         self._trees = [jax.tree.structure(part) for part in nnx.state(model, self._filter, ...)]
-        self.step = jax.jit(self._step, donate_argnums=0)
-        self.score = jax.jit(self._scored)
+        self.step = jax.jit(self._step, donate_argnums=0, compiler_options=quick_compilation())
+        self.score = jax.jit(self._scored, compiler_options=quick_compilation())
 
     def start(self) -> State:
         """Copies, since a step overwrites its state."""
         parts = nnx.state(self._model, self._filter, ...)
-        return jax.jit(self._start)(*map(jax.tree.leaves, parts))
+        return jax.jit(self._start, compiler_options=quick_compilation())(*map(jax.tree.leaves, parts))
 
     def keep(self, state: State) -> None:
         """Put a state's arrays into the model."""
