@@ -1,10 +1,12 @@
 import dataclasses
+import io
 
 import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from benchmarks.reconstruction import compare, inversion, real_pairs
 from thermojax import imaging, learning
@@ -61,6 +63,14 @@ def test_exact_colours_are_kept_and_a_clipped_peak_is_raised(model, bump):
     assert np.abs(found.temperature - bump)[shown].max() < 20 / 250
     assert found.temperature[100, 150] > 40
     assert found.std[100, 150] > 10 * found.std[shown].max()
+
+
+def test_a_grey_jpeg_is_not_taken_for_exact(model, bump):
+    noisy = bump + np.random.default_rng(0).normal(0, 0.1, SIZE)
+    file = io.BytesIO()
+    Image.fromarray(imaging.colourise(noisy, "grey", (20, 45))).save(file, "JPEG", quality=75)
+    found = model.predict(np.asarray(Image.open(file)), (20, 45), palette="grey")
+    assert coverage(found.temperature - noisy, found.std) > 0.7
 
 
 def test_a_picture_without_a_bar_needs_its_palette(model, bump):

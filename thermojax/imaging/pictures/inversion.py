@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     rgb: np.ndarray  # the picture, less any margin of ours
     table: np.ndarray  # the palette, from cold to hot
     temperatures: np.ndarray  # °C of each entry of the palette
-    index: np.ndarray  # each pixel's entry, on overlays too
+    entry: np.ndarray  # each pixel's place in the palette, on overlays too
     bar: Rectangle | None
     scale: Scale
     ours: bool  # `render` made it

@@ -7,7 +7,7 @@ from thermojax.imaging.pictures.inversion import Reading, read_colours
 from thermojax.imaging.pictures.palettes import PALETTES
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.restorer.doubts import unseen_variance
-from thermojax.reconstruction.restorer.inputs import describe
+from thermojax.reconstruction.restorer.inputs import Inputs
 
 SIDE = 96
 # After the network's input, a crop's channels are the truth, 1 where that is known, and the unseen spread.
@@ -59,16 +59,15 @@ def crops(
     exact: bool = False,
 ) -> np.ndarray:
     """float16 [count, SIDE, SIDE, channel]. `exact` says that limits and alignment are free of error."""
-    inputs = describe(reading, limits)
+    inputs = Inputs(reading, limits)
     share = (truth - limits[0]) / (limits[1] - limits[0])
     known = np.isfinite(share)
-    unseen = np.zeros_like(share) if exact else np.sqrt(unseen_variance(inputs[..., 0] + 0.5, limits))
+    unseen = np.zeros_like(share) if exact else np.sqrt(unseen_variance(inputs.plain, limits))
     extra = np.dstack([np.where(known, share, 0).clip(*_REACH), known, unseen])
-    if (short := np.maximum(SIDE - np.array(known.shape), 0)).any():
-        padding = [(0, short[0]), (0, short[1]), (0, 0)]
-        inputs, extra = np.pad(inputs, padding, "symmetric"), np.pad(extra, padding)
     # Corners are drawn from beyond the picture and pushed back in, or its rim would seldom be seen.
-    room = np.array(inputs.shape[:2]) - SIDE
+    room = np.maximum(np.array(known.shape) - SIDE, 0)
     corners = rng.integers(-SIDE // 2, room + SIDE // 2, (count, 2)).clip(0, room)
+    padding = [*((0, max(SIDE - side, 0)) for side in known.shape), (0, 0)]
     windows = [np.s_[top : top + SIDE, left : left + SIDE] for top, left in corners]
-    return np.stack([np.dstack([inputs[window], extra[window]]) for window in windows], dtype=np.float16)
+    parts = [np.dstack([np.pad(inputs[w], padding, "symmetric"), np.pad(extra[w], padding)]) for w in windows]
+    return np.stack(parts, dtype=np.float16)

@@ -18,49 +18,64 @@ CORRECTIONS = slice(1, 4)
 _ON_PALETTE = 9  # JPEG seldom moves a colour further
 
 
-def describe(reading: Reading, limits: Range) -> np.ndarray:
-    """The network's input, float32 [row, column, CHANNELS]."""
-    found, index = reading.thermogram, reading.index
-    low, span = np.float32(limits[0]), np.float32(limits[1] - limits[0])
-    hidden = np.isnan(found.temperature)
-    filled = (inpaint(found).temperature - low) / span
-    shares = (reading.temperatures - low) / span
-    nearest = shares.take(index)
+class Inputs:
+    """`inputs[rows, columns]` is the network's input for those slices, float32 [row, column, CHANNELS].
 
-    points = luma_chroma(reading.table)
-    places = np.linspace(0, 1, len(points))
-    stretch = (np.gradient(from_level(places, limits, reading.scale), places) / span).astype(np.float32)
-    tangent = ndimage.gaussian_filter1d(np.gradient(points, 1 / len(points), axis=0), 3, axis=0)
-    colour = luma_chroma(reading.rgb)
-    misfit = colour - points.take(index, axis=0)
-    # JPEG keeps brightness best, so the step along the palette that explains it is a good correction.
-    by_luma = misfit[..., 0] * (stretch * tangent[:, 0] / (tangent[:, 0] ** 2 + 100**2)).take(index)
+    Only what depends on distant pixels is kept for the whole picture.
+    """
 
-    bar = np.zeros(hidden.shape, bool)
-    if reading.bar:
-        bar[reading.bar.slices(2)] = True
-    # Inversion's mask is generous. The scene shows between the letters, in the palette's colours.
-    grey = np.abs(colour[..., 1]) + np.abs(colour[..., 2]) < 12
-    ink = ndimage.maximum_filter(bar | grey, 3) | (np.einsum("...i,...i", misfit, misfit) > _ON_PALETTE**2)
-    between = inpaint(found.replace(temperature=np.where(hidden & ink, np.nan, nearest))).temperature
+    def __init__(self, reading: Reading, limits: Range) -> None:
+        self._reading, found = reading, reading.thermogram
+        low, span = np.float32(limits[0]), np.float32(limits[1] - limits[0])
+        self.plain = (inpaint(found).temperature - low) / span
+        self._means = [ndimage.uniform_filter(self.plain, size) for size in (3, 9)]
+        self._shares = (reading.temperatures - low) / span
 
-    clipped = ~found.valid & ~hidden
-    channels = [
-        filled - 0.5,
-        GAIN * (nearest - filled),
-        GAIN * (between - filled),
-        GAIN * np.where(hidden, 0, by_luma.clip(-0.1, 0.1)),
-        np.arcsinh(40 * (filled - ndimage.uniform_filter(filled, 3))),
-        np.arcsinh(15 * (filled - ndimage.uniform_filter(filled, 9))),
-        hidden,
-        bar,
-        clipped & (filled > 0.5),
-        clipped & (filled <= 0.5),
-        np.log(stretch).take(index),
-        *np.moveaxis(np.arcsinh(misfit / 4) / 2, -1, 0),
-        *np.moveaxis(np.arcsinh(tangent / 200).take(index, axis=0), -1, 0),
-        *np.moveaxis(
-            (colour - np.array([128, 0, 0], np.float32)) / np.array([64, 32, 32], np.float32), -1, 0
-        ),
-    ]
-    return np.stack(channels, axis=-1, dtype=np.float32)
+        self._points = luma_chroma(reading.table)
+        places = np.linspace(0, 1, len(self._points))
+        stretch = np.gradient(from_level(places, limits, reading.scale), places) / span
+        self._stretch = stretch.astype(np.float32)
+        tangent = np.gradient(self._points, 1 / len(places), axis=0)
+        self._tangent = ndimage.gaussian_filter1d(tangent, 3, axis=0)
+
+        self._hidden, self._bar = np.isnan(found.temperature), np.zeros(found.shape, bool)
+        if reading.bar:
+            self._bar[reading.bar.slices(2)] = True
+        unmasked = np.where(self._hidden & self._ink(), np.nan, self._shares.take(reading.entry))
+        self._between = inpaint(found.replace(temperature=unmasked)).temperature
+
+    def _ink(self) -> np.ndarray:
+        """Inversion's mask is generous. The scene shows between the letters, in the palette's colours."""
+        colour = luma_chroma(self._reading.rgb)
+        grey = np.abs(colour[..., 1]) + np.abs(colour[..., 2]) < 12
+        colour -= self._points.take(self._reading.entry, axis=0)
+        foreign = np.einsum("...i,...i", colour, colour) > _ON_PALETTE**2
+        return ndimage.maximum_filter(self._bar | grey, 3) | foreign
+
+    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+        plain, hidden, entry = self.plain[window], self._hidden[window], self._reading.entry[window]
+        clipped = ~self._reading.thermogram.valid[window] & ~hidden
+        colour = luma_chroma(self._reading.rgb[window])
+        misfit = colour - self._points.take(entry, axis=0)
+        # JPEG keeps brightness best, so the step along the palette that explains it is a good correction.
+        brightening = self._tangent[:, 0]
+        by_luma = misfit[..., 0] * (self._stretch * brightening / (brightening**2 + 100**2)).take(entry)
+        channels = [
+            plain - 0.5,
+            GAIN * (self._shares.take(entry) - plain),
+            GAIN * (self._between[window] - plain),
+            GAIN * np.where(hidden, 0, by_luma.clip(-0.1, 0.1)),
+            np.arcsinh(40 * (plain - self._means[0][window])),
+            np.arcsinh(15 * (plain - self._means[1][window])),
+            hidden,
+            self._bar[window],
+            clipped & (plain > 0.5),
+            clipped & (plain <= 0.5),
+            np.log(self._stretch).take(entry),
+            *np.moveaxis(np.arcsinh(misfit / 4) / 2, -1, 0),
+            *np.arcsinh(self._tangent.T / 200).take(entry, axis=1),
+            colour[..., 0] / 64 - 2,
+            colour[..., 1] / 32,
+            colour[..., 2] / 32,
+        ]
+        return np.stack(channels, axis=-1, dtype=np.float32)

@@ -19,7 +19,7 @@ from thermojax.imaging.pictures.palettes import check_range
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import Field
 from thermojax.reconstruction.restorer.doubts import rounding_step, unseen_variance
-from thermojax.reconstruction.restorer.inputs import describe
+from thermojax.reconstruction.restorer.inputs import Inputs
 from thermojax.reconstruction.restorer.network import MULTIPLE, Network
 
 KIND = "thermojax reconstruction model"
@@ -80,7 +80,7 @@ class Restorer:
     ) -> Field:
         """As `predict`, for a picture that has been inverted already."""
         found, (low, high) = reading.thermogram, limits
-        share, variance = self._tiled(describe(reading, limits), PASSES if passes is None else passes, seed)
+        share, variance = self._tiled(Inputs(reading, limits), PASSES if passes is None else passes, seed)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So a guess below the
         # scale only widens the spread. The flanks of a clipped peak do show how far it rises.
         variance += np.minimum(share, 0) ** 2
@@ -91,15 +91,15 @@ class Restorer:
                 notes += ("The limits are whole degrees, so the spread allows for their being rounded.",)
         temperature = low + (high - low) * share
         std = self.spread_scale * (high - low) * np.sqrt(variance)
-        if reading.lossless:  # these colours are exact, and only the palette's steps remain
+        if reading.lossless:
             temperature = np.where(found.valid, found.temperature, temperature)
-            std = np.where(found.valid, (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
+            std = np.where(exact_pixels(reading), (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
         return Field(temperature.astype(np.float32), std.astype(np.float32), notes=notes)
 
-    def _tiled(self, inputs: np.ndarray, passes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _tiled(self, inputs: Inputs, passes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Temperature and variance, as shares of the scale."""
         structure, state = nnx.split(self.network)
-        share, variance = np.empty((2, *inputs.shape[:2]), np.float32)
+        share, variance = np.empty((2, *inputs.plain.shape), np.float32)
         for (rows, own_rows), (columns, own_columns) in itertools.product(*map(_spans, share.shape)):
             tile = inputs[rows, columns]
             padding = [(0, -side % _STEP) for side in tile.shape[:2]]
@@ -108,6 +108,11 @@ class Restorer:
             for whole, part in zip((share, variance), answers, strict=True):
                 whole[rows, columns][own_rows, own_columns] = np.asarray(part)[0, own_rows, own_columns]
         return share, variance
+
+
+def exact_pixels(reading: Reading) -> np.ndarray:
+    """Where a palette's steps are the only error. Grey proves nothing: JPEG's damage to it is grey too."""
+    return reading.thermogram.valid & (reading.lossless and np.ptp(reading.table, axis=1).any())
 
 
 def _spans(length: int) -> Iterator[tuple[slice, slice]]:

@@ -49,7 +49,7 @@ class _Level(nnx.Module):
 
 
 class Network(nnx.Module):
-    """From `describe`'s channels, [n, row, column, CHANNELS], to temperature and spread in the same unit."""
+    """From `Inputs`, [n, row, column, CHANNELS], to temperature and spread in the same unit."""
 
     def __init__(self, rngs: nnx.Rngs, widths: Sequence[int] = WIDTHS) -> None:
         self.widths = tuple(widths)

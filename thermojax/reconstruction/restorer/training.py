@@ -16,7 +16,7 @@ from thermojax.learning.calibration import spread_scale
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.restorer.examples import KNOWN, SIDE, TRUTH, UNSEEN, crops, read_pair
-from thermojax.reconstruction.restorer.model import Restorer
+from thermojax.reconstruction.restorer.model import Restorer, exact_pixels
 from thermojax.reconstruction.restorer.network import Network
 
 _MOST_CROPS = 4096  # 1.7 GB; past this, each pair gives fewer
@@ -55,7 +55,7 @@ def calibrated(model: Restorer, pairs: Iterable[Pair]) -> Restorer:
         reading, truth = read_pair(pair)
         found = unscaled.restore(reading, pair.limits)
         # The spread of exact colours is known, and takes no factor.
-        std = np.where(reading.lossless & reading.thermogram.valid, np.nan, found.std)
+        std = np.where(exact_pixels(reading), np.nan, found.std)
         chosen = rng.integers(truth.size, size=_PIXELS)
         samples.append([(found.temperature - truth).take(chosen), std.take(chosen)])
     errors, std = np.concatenate(samples, axis=1)

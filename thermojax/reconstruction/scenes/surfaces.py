@@ -65,16 +65,16 @@ def board(rng: Generator, size: Size) -> np.ndarray:
         (x, y), width = rng.uniform(-0.1, 1.1, 2), zoom * log_uniform(rng, 0.015, 0.14)
         height, kind = width * log_uniform(rng, 0.5, 2), rng.random()
         if kind < 0.3:
-            power = log_uniform(rng, 0.1, 1)
-            sketch.shape(x, y, width, height, power, power * rng.random(), 0, sides=rng.choice([4, 4, 16]))
+            heat = log_uniform(rng, 0.1, 1)
+            sketch.shape(x, y, width, height, heat, heat * rng.random(), 0, sides=rng.choice([4, 4, 16]))
         elif kind < 0.65:
             sketch.shape(x, y, width, height, 0, 0, rng.uniform(0, 0.8), sides=rng.choice([4, 16]))
         elif kind < 0.8:  # a track or a lead
             sketch.shape(x, y, *rng.permutation([4 * width, width / 6]), 0, rng.uniform(0, 0.15), kind - 0.6)
         else:  # pins or fins
-            step, mirror = rng.permutation([width / 2, 0]), rng.uniform(0.1, 0.7)
+            step, shine = rng.permutation([width / 2, 0]), rng.uniform(0.1, 0.7)
             for i in range(rng.integers(2, 9)):
-                sketch.shape(*((x, y) + i * step), *np.where(step, width / 4, height), 0, 0, mirror)
+                sketch.shape(*((x, y) + i * step), *np.where(step, width / 4, height), 0, 0, shine)
     power, own, mirror = sketch.layers()
     plate = diffused(power, min(size) * log_uniform(rng, 0.03, 0.3))
     rise = plate / (plate.max() + 1e-6) + diffused(own, min(size) * log_uniform(rng, 0.002, 0.02))
@@ -98,11 +98,11 @@ def equipment(rng: Generator, size: Size) -> np.ndarray:
             for shed in range(5):
                 sketch.shape(top[0], top[1] - 0.025 * shed, 0.04, 0.03, 0.6 * warmth, 0, 1, sides=8)
             sketch.shape(*top, *rng.uniform(0.01, 0.05, 2), warmth, rng.exponential(0.5), 1, sides=8)
-    warmth, power, solid = sketch.layers()
-    height = np.linspace(0.5, -0.5, size[0], dtype=np.float32)[:, None]
-    body = warmth * (1 + rng.uniform(0, 1) * height + 0.1 * texture(rng, size))
+    surfaces, power, solid = sketch.layers()
+    up = np.linspace(0.5, -0.5, size[0], dtype=np.float32)[:, None]
+    body = surfaces * (1 + rng.uniform(0, 1) * up + 0.1 * texture(rng, size))
     joints = diffused(power, min(size) * log_uniform(rng, 0.005, 0.04))
-    return diffused(body, rng.uniform(0.2, 2)) + solid * joints - (1 - solid) * rng.uniform(0, 0.3) * height
+    return diffused(body, rng.uniform(0.2, 2)) + solid * joints - (1 - solid) * rng.uniform(0, 0.3) * up
 
 
 def building(rng: Generator, size: Size) -> np.ndarray:
