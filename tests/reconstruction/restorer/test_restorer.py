@@ -128,9 +128,11 @@ def test_fitting_learns_a_cameras_offset_and_recalibrates(tmp_path):
     pairs = [simulate_pair(seed, (96, 128)) for seed in range(4)]
     pairs = [dataclasses.replace(p, temperature=p.temperature + 0.1 * np.ptp(p.limits)) for p in pairs]
     start = Restorer(learning.initialise(lambda rngs: Network(rngs, (4, 4))))
+    start.network.eval()
     before = np.array(start.network.head.bias[...])
     fitted, history = fit(pairs, pairs[:1], start=start, epochs=4)
     assert history.validation[-1] < history.validation[0]
+    assert fitted.about["improved"]
     assert np.array_equal(start.network.head.bias[...], before)
 
     fitted.save(tmp_path / "own.h5")

@@ -76,7 +76,8 @@ def fit(
 ) -> tuple[Restorer, "learning.History"]:
     """Fine-tune `start`, by default the shipped model, and calibrate its spread on `validation`.
 
-    The result has the weights of the best epoch on `validation`. `start` is left as it was.
+    The result has the weights of the best epoch on `validation`, or those of `start` if none was better, as
+    its `about["improved"]` tells. `start` is left as it was.
     """
     for name, pairs in (("training", training), ("validation", validation)):
         if not pairs:
@@ -84,7 +85,7 @@ def fit(
     start, rng = start or Restorer.load(), np.random.default_rng(seed)
     seen, held_out = _crops(training, rng), _crops(validation, rng)
     network = nnx.clone(start.network)
-    plan = learning.Plan(epochs, batch_size=8, learning_rate=2e-4, warmup=0.1, clip=1.0, seed=seed)
+    plan = learning.Plan(epochs, batch_size=8, learning_rate=1e-4, warmup=0.1, clip=1.0, seed=seed)
     history = learning.train(
         network,
         loss,
@@ -95,8 +96,22 @@ def fit(
         checkpoint=checkpoint,
         progress=progress,
     )
-    about = {"training_pairs": len(training), "validation_pairs": len(validation), "start": start.about}
+    improved = _score(network, held_out) < _score(start.network, held_out)
+    network = network if improved else start.network
+    about = {
+        "improved": improved,
+        "training_pairs": len(training),
+        "validation_pairs": len(validation),
+        "start": start.about,
+    }
     return calibrated(Restorer(network, start.spread_scale, about), validation), history
+
+
+_compiled_loss = nnx.jit(loss)
+
+
+def _score(network: Network, examples: np.ndarray) -> float:
+    return sum(float(_compiled_loss(network, crop[None], jax.random.key(0))) for crop in examples)
 
 
 def _crops(pairs: list[Pair], rng: np.random.Generator) -> np.ndarray:
