@@ -1,7 +1,7 @@
 """The restorer as users meet it: loading, saving, and predicting for a picture of any size."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -64,16 +64,18 @@ class Restorer:
         picture: np.ndarray,
         limits: tuple[float, float],
         *,
+        bar: Sequence[int] | None = None,
         palette: str | None = None,
         passes: int | None = None,
         seed: int = 0,
     ) -> Field:
         """Temperatures at the picture's size, less any margin that `imaging.render` added.
 
-        `palette` is for a picture with no scale bar. `passes` and `seed` affect only the spread.
+        `bar` is the scale bar's (left, top, right, bottom), if it is not found unaided. `palette` is for a
+        picture with no bar. `passes` and `seed` affect only the spread.
         """
         limits = check_range(limits)
-        return self.restore(read_colours(picture, limits, palette=palette), limits, passes, seed)
+        return self.restore(read_colours(picture, limits, bar=bar, palette=palette), limits, passes, seed)
 
     def restore(
         self, reading: Reading, limits: tuple[float, float], passes: int | None = None, seed: int = 0
