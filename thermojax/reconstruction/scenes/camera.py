@@ -11,9 +11,10 @@ from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import to_level
 from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar
 from thermojax.reconstruction.fields import Pair
+from thermojax.reconstruction.resizing import resized
 from thermojax.reconstruction.scenes.overlays import draw_overlays, typeface
 from thermojax.reconstruction.scenes.palettes import random_palette
-from thermojax.reconstruction.scenes.surfaces import Size, Sketch, log_uniform, resized, surface
+from thermojax.reconstruction.scenes.surfaces import Size, Sketch, log_uniform, surface
 
 SIZES = {(240, 320): 0.72, (480, 640): 0.13, (320, 240): 0.05, (360, 480): 0.06, (640, 640): 0.04}
 MIN_SIDE = 32
@@ -43,7 +44,7 @@ def simulate_pair(
         picture, bar = _photograph(rng, level, labels)
         if (found := find_bar(picture)) and np.abs(np.subtract(found, bar)).max() <= 2 + min(size) / 80:
             break
-    temperature = resized(sensor, size)
+    temperature = resized(sensor.astype(np.float32), size)
     if not exact:
         temperature = ndimage.shift(temperature, rng.normal(0, misalignment, 2), order=1, mode="nearest")
     name = f"scene-{seed}"
@@ -78,7 +79,7 @@ def _displayed(rng: Generator, level: np.ndarray, size: Size) -> np.ndarray:
         amount = rng.uniform(0, 0.6) if choice < 0.25 else -rng.uniform(0, 0.5)
         level = level + amount * (level - ndimage.gaussian_filter(level, 1))
     method = rng.choice([Image.Resampling.BILINEAR, Image.Resampling.BICUBIC], p=[0.7, 0.3])
-    return resized(level, size, int(method)).clip(0, 1)
+    return resized(level.astype(np.float32), size, int(method)).clip(0, 1)
 
 
 def _visible_edges(rng: Generator, level: np.ndarray) -> np.ndarray:

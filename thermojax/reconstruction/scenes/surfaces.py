@@ -5,6 +5,8 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw
 from scipy import fft
 
+from thermojax.reconstruction.resizing import resized
+
 Size = tuple[int, int]
 
 
@@ -12,16 +14,12 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def resized(field: np.ndarray, size: Size, method: int = Image.Resampling.BILINEAR) -> np.ndarray:
-    return np.asarray(Image.fromarray(field.astype(np.float32)).resize(size[::-1], method))
-
-
 def texture(rng: Generator, size: Size) -> np.ndarray:
     """Noise of about unit spread, stronger at large scales."""
     total, fall = np.zeros(size, np.float32), rng.uniform(0.4, 1)
     for cells in (3, 8, 22, 60):
         noise = rng.standard_normal((cells, round(cells * log_uniform(rng, 0.6, 2.5))))
-        total += (3 / cells) ** fall * resized(noise, size, Image.Resampling.BICUBIC)
+        total += (3 / cells) ** fall * resized(noise.astype(np.float32), size, Image.Resampling.BICUBIC)
     return total
 
 
