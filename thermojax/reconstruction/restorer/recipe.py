@@ -7,15 +7,20 @@ It wants a GPU with 24 GB of memory. `--scenes` and `--epochs` make it smaller.
 
 import argparse
 import itertools
+import math
 import multiprocessing
 import os
+from collections.abc import Iterator
+from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
 from thermojax import learning
 from thermojax.errors import InputError
+from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.restorer.doubts import MISALIGNMENT
 from thermojax.reconstruction.restorer.examples import SIDE, TRUTH, crops, read_pair, typical_error
 from thermojax.reconstruction.restorer.inputs import CHANNELS
@@ -27,6 +32,7 @@ from thermojax.reconstruction.scenes import simulate_pair
 SCENES, EPOCHS, CROPS, BATCH = 5600, 29, 4, 32
 # Seeds below the first are left for measuring.
 CALIBRATION_SEEDS, TRAINING_SEED = range(900_000, 900_150), 1_000_000
+_GROWTH = 0.7  # the share of the steps after which all scenes are in use
 
 
 def scene_crops(number: int) -> np.ndarray:
@@ -42,12 +48,39 @@ def scene_crops(number: int) -> np.ndarray:
     return crops(reading, truth, pair.limits, CROPS, np.random.default_rng(number), exact=True)
 
 
-def simulate(scenes: int, workers: int | None = None) -> np.ndarray:
-    data = np.empty((scenes, CROPS, SIDE, SIDE, CHANNELS - TRUTH), np.float16)
-    with multiprocessing.get_context("spawn").Pool(workers) as pool:
-        for number, part in enumerate(pool.imap(scene_crops, range(scenes), chunksize=4)):
-            data[number] = part
-    return data.reshape(-1, *data.shape[2:])
+def calibration_pair(seed: int) -> Pair | None:
+    """Of one size, so that calibration compiles once. None if its bar cannot be read."""
+    pair = simulate_pair(seed, (240, 320), misalignment=MISALIGNMENT)
+    try:
+        read_pair(pair)
+    except InputError:
+        return None
+    return pair
+
+
+@partial(jax.jit, donate_argnums=0)
+def _stored(data: jax.Array, part: jax.Array, start: int) -> jax.Array:
+    return jax.lax.dynamic_update_slice_in_dim(data, part, start, 0)
+
+
+def growing(parts: Iterator[np.ndarray], scenes: int, epochs: int) -> learning.Examples:
+    """Crops that gather on the device, so that training need not wait for the last scene.
+
+    How many are in use depends on the step alone, and not on how fast they arrive.
+    """
+    count, ready, steps = scenes * CROPS, 0, itertools.count(1)
+    data = jnp.zeros((count, SIDE, SIDE, CHANNELS - TRUTH), np.float16)
+    full = _GROWTH * epochs * max(count // BATCH, 1)
+    rows = jax.jit(lambda data, indices: data[indices])
+
+    def take(indices: np.ndarray) -> jax.Array:
+        nonlocal data, ready
+        wanted = count * min(math.sqrt(next(steps) / full), 1)
+        while ready < wanted:
+            data, ready = _stored(data, next(parts), ready), ready + CROPS
+        return rows(data, indices % ready)
+
+    return learning.Examples(count, take)
 
 
 def plan(epochs: int) -> learning.Plan:
@@ -61,16 +94,12 @@ def plan(epochs: int) -> learning.Plan:
     )
 
 
-def train(data: jax.Array, epochs: int) -> Restorer:
+def train(data: learning.Examples, epochs: int) -> Restorer:
     """A new network, not yet calibrated."""
     network = learning.initialise(Network)
     history = learning.train(network, loss, data, plan(epochs), augment=mirrored)
-    about = {"data": "simulated", "scenes": len(data) // CROPS, "epochs": epochs}
+    about = {"data": "simulated", "scenes": data.count // CROPS, "epochs": epochs}
     return Restorer(network, about=about | {"loss": [round(float(value), 4) for value in history.training]})
-
-
-def calibrate(model: Restorer) -> Restorer:
-    return calibrated(model, (simulate_pair(seed, misalignment=MISALIGNMENT) for seed in CALIBRATION_SEEDS))
 
 
 def main() -> None:
@@ -79,9 +108,15 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=SCENES)
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     options = parser.parse_args()
+    if min(options.scenes, options.epochs) < 1:
+        parser.error("--scenes and --epochs must be at least 1")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
-    model = train(jax.device_put(simulate(options.scenes)), options.epochs)
-    calibrate(model).save(options.out, half=True)
+    # The workers give way to the process that feeds the GPU.
+    with multiprocessing.get_context("spawn").Pool(initializer=os.nice, initargs=(5,)) as pool:
+        parts = pool.imap(scene_crops, range(options.scenes), chunksize=4)
+        held_out = pool.imap(calibration_pair, CALIBRATION_SEEDS[: options.scenes])
+        model = train(growing(parts, options.scenes, options.epochs), options.epochs)
+        calibrated(model, filter(None, held_out), faithful=True).save(options.out, half=True)
 
 
 if __name__ == "__main__":
