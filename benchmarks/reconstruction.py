@@ -42,6 +42,19 @@ SPOTS = [
     ((20.5, 44.0), 37.2, 0.502, 0.427),
     ((20.5, 44.0), 37.0, 0.502, 0.355),
 ]
+# The limits printed on single pictures from other cameras (model-labelled).
+CAMERAS = {"FLIR_E40.jpg": (18.3, 23.9), "IR_56020.jpg": (22.5, 26.6)}
+# Likewise, two of them converted from °F. These had no part in choosing the rules for the spread.
+OTHER_CAMERAS = {
+    "200_deg_neutral.jpg": (32.22, 71.67),
+    "IR_Fussbodenheizung.jpg": (17, 25),
+    "IguanaImage.jpg": (24.7, 46.1),
+    "Thermographie_photovoltaique.jpg": (-5.5, 12.6),
+    "ax8.jpg": (22.9, 27),
+    "four_ducks_swimming.jpg": (7.22, 17.78),
+    "state_grid.jpg": (-0.8, 49.7),
+    "test_image.jpg": (4.3, 35.7),
+}
 
 
 def inversion(picture: np.ndarray, limits: tuple[float, float]) -> Field:
@@ -53,6 +66,11 @@ def real_pairs(data: Path, folder: str, offset: int) -> Iterable[Pair]:
     for path, limits in zip(sorted((data / folder).glob("*.jpg")), PRINTED[folder], strict=True):
         picture = load_picture(path)
         yield Pair(path.name, picture, truth(path, picture.shape[:2], offset), limits, folder)
+
+
+def camera_pair(data: Path, name: str, limits: tuple[float, float]) -> Pair:
+    picture = load_picture(path := data / "cameras" / name)
+    return Pair(name, picture, truth(path, picture.shape[:2], 0), limits, name)
 
 
 def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list[Row]:
@@ -115,6 +133,10 @@ def run(quick: bool) -> list[Row]:
             rows += compare(f"{folder}, real", real_pairs(data, folder, OFFSET.get(folder, 0)), tools)
         if not quick:
             rows += compare("pcb, real, truth not aligned", real_pairs(data, "pcb", 0), tools)
+            for name, limits in CAMERAS.items():
+                rows += compare(f"cameras/{name}, real", [camera_pair(data, name, limits)], tools)
+            others = (camera_pair(data, *item) for item in OTHER_CAMERAS.items())
+            rows += compare("other cameras, real", others, tools)
             rows += [
                 Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools
             ]

@@ -13,9 +13,9 @@ from thermojax import imaging, learning
 from thermojax.errors import InputError
 from thermojax.learning.calibration import coverage
 from thermojax.reconstruction import Pair
-from thermojax.reconstruction.restorer import Restorer, fit
+from thermojax.reconstruction.restorer import Restorer, fit, recipe
 from thermojax.reconstruction.restorer import model as model_module
-from thermojax.reconstruction.restorer.doubts import rounding_step, unseen_variance
+from thermojax.reconstruction.restorer.doubts import equalised, rounding_step, unseen_variance
 from thermojax.reconstruction.restorer.examples import KNOWN, TRUTH, crops, read_pair
 from thermojax.reconstruction.restorer.network import Network
 from thermojax.reconstruction.scenes import simulate_pair
@@ -54,6 +54,35 @@ def test_real_boards_meet_the_targets(model, real_data):
     assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
     assert ours["r2"] >= 0.95
     assert 0.85 <= ours["coverage_90"] <= 0.95
+
+
+def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
+    _, ours = against_inversion(model, real_pairs(real_data, "pairs/e5xt", 0))
+    assert ours["coverage_90"] > 0.85
+
+
+def test_equalising_a_field_widens_its_spread_to_cover_the_change():
+    y, x = np.mgrid[-1:1:100j, -1:1:100j]
+    linear = np.exp(-8 * (x**2 + y**2))
+    ranks = linear.ravel().argsort().argsort().reshape(linear.shape) / linear.size
+    assert equalised(linear) == 0
+    assert equalised(ranks) == pytest.approx(1, abs=0.05)
+    truth = ranks**1.5
+    plain, wide = (unseen_variance(ranks, (20.1, 60.1), camera=camera) for camera in (False, True))
+    assert coverage(ranks - truth, np.sqrt(plain)) < 0.5 < 0.9 < coverage(ranks - truth, np.sqrt(wide))
+
+
+def test_a_given_bar_is_used(model, pair):
+    left, top, right, bottom = read_pair(pair)[0].bar
+    box = (left, top + 1, right, bottom)
+    assert any(str(box) in note for note in model.predict(pair.picture, pair.limits, bar=box).notes)
+
+
+def test_the_recipe_draws_only_on_scenes_that_have_arrived_and_at_last_on_all():
+    shape = (recipe.CROPS, recipe.SIDE, recipe.SIDE, recipe.CHANNELS - TRUTH)
+    data = recipe.growing((np.full(shape, n, np.float16) for n in range(1, 5)), 4, 10)
+    seen = [set(np.asarray(data.take(np.arange(data.count)))[:, 0, 0, 0]) for _ in range(10)]
+    assert (seen[0], seen[-1]) == ({1, 2}, {1, 2, 3, 4})
 
 
 def test_exact_colours_are_kept_and_a_clipped_peak_is_raised(model, bump):

@@ -62,7 +62,9 @@ def crops(
     inputs = Inputs(reading, limits)
     share = (truth - limits[0]) / (limits[1] - limits[0])
     known = np.isfinite(share)
-    unseen = np.zeros_like(share) if exact else np.sqrt(unseen_variance(inputs.plain, limits))
+    unseen = np.zeros_like(share)
+    if not (exact or reading.ours or reading.lossless):
+        unseen = np.sqrt(unseen_variance(inputs.plain, limits, camera=reading.bar is not None))
     extra = np.dstack([np.where(known, share, 0).clip(*_REACH), known, unseen])
     # Corners are drawn from beyond the picture and pushed back in, or its rim would seldom be seen.
     room = np.maximum(np.array(known.shape) - SIDE, 0)

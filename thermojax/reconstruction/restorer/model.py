@@ -18,7 +18,7 @@ from thermojax.imaging.pictures.inversion import Reading, read_colours
 from thermojax.imaging.pictures.palettes import check_range
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import Field
-from thermojax.reconstruction.restorer.doubts import rounding_step, unseen_variance
+from thermojax.reconstruction.restorer.doubts import equalised, rounding_step, unseen_variance
 from thermojax.reconstruction.restorer.inputs import Inputs
 from thermojax.reconstruction.restorer.network import MULTIPLE, Network
 
@@ -78,9 +78,18 @@ class Restorer:
         return self.restore(read_colours(picture, limits, bar=bar, palette=palette), limits, passes, seed)
 
     def restore(
-        self, reading: Reading, limits: tuple[float, float], passes: int | None = None, seed: int = 0
+        self,
+        reading: Reading,
+        limits: tuple[float, float],
+        passes: int | None = None,
+        seed: int = 0,
+        *,
+        faithful: bool = False,
     ) -> Field:
-        """As `predict`, for a picture that has been inverted already."""
+        """As `predict`, for a picture that has been inverted already.
+
+        `faithful` says that its colours are known to follow its bar, as in our simulations.
+        """
         found, (low, high) = reading.thermogram, limits
         share, variance = self._tiled(Inputs(reading, limits), PASSES if passes is None else passes, seed)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So a guess below the
@@ -88,7 +97,10 @@ class Restorer:
         variance += np.minimum(share, 0) ** 2
         share, notes = np.maximum(share, 0), found.notes
         if not (reading.ours or reading.lossless):
-            variance += unseen_variance(share, limits)
+            camera = reading.bar is not None and not faithful
+            variance += unseen_variance(share, limits, camera=camera)
+            if camera and equalised(share) > 0.5:
+                notes += ("The colours look histogram-equalised, so the spread is wider at mid-scale.",)
             if rounding_step(limits) == 1:
                 notes += ("The limits are whole degrees, so the spread allows for their being rounded.",)
         temperature = low + (high - low) * share

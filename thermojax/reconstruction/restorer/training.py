@@ -47,13 +47,13 @@ def mirrored(key: jax.Array, crop: jax.Array) -> jax.Array:
     return crop
 
 
-def calibrated(model: Restorer, pairs: Iterable[Pair]) -> Restorer:
+def calibrated(model: Restorer, pairs: Iterable[Pair], *, faithful: bool = False) -> Restorer:
     """`model` with the factor that makes its 90% intervals hold 90% of these pairs' pixels."""
     rng, unscaled = np.random.default_rng(0), dataclasses.replace(model, spread_scale=1.0)
     samples = []
     for pair in pairs:
         reading, truth = read_pair(pair)
-        found = unscaled.restore(reading, pair.limits)
+        found = unscaled.restore(reading, pair.limits, faithful=faithful)
         # The spread of exact colours is known, and takes no factor.
         std = np.where(exact_pixels(reading), np.nan, found.std)
         chosen = rng.integers(truth.size, size=_PIXELS)
