@@ -10,6 +10,7 @@ from PIL import Image
 
 from tests.reconstruction.pair_files import picture, scene, write_pair, write_radiometric
 from thermojax import imaging, reconstruction
+from thermojax.errors import InputError
 
 
 def results(out):
@@ -33,6 +34,44 @@ def test_predict_names_a_bad_file_and_finishes_the_others(run, tmp_path):
         np.sqrt(np.mean((temperature - celsius) ** 2)), rel=1e-3
     )
     assert Path("o/report.html").read_text().count("<img") == 2
+
+
+@pytest.mark.parametrize("options", [[], ["--bar", 178, 22, 189, 98]])
+def test_maps_of_our_own_picture_have_its_size_and_no_temperature_on_its_margin(run, options):
+    celsius = scene(0, 220, 260)
+    rendered = imaging.render(imaging.Thermogram(celsius), "iron", (220, 260))
+    Image.fromarray(rendered).save("a.png")
+    np.save("a.npy", 32 + 1.8 * celsius)
+    command = ["reconstruction", "predict", "a.png", "--range", 220, 260, "--pictures", 0, *options]
+    assert run(*command, "--truth", "a.npy", "--unit", "F", "--out", "o")[0] == 0
+    assert results("o")["scores"]["rmse_k"] < 2
+    for kind in ("temperature", "std"):
+        values = tifffile.imread(f"o/a.{kind}.tiff")
+        assert values.shape == rendered.shape[:2]
+        assert np.isfinite(values[:, :160]).all()
+        assert np.isnan(values[:, 160:]).all()
+    assert reconstruction.read_pair("a.png", "o/a.temperature.tiff").has_bar
+
+
+def test_a_bar_that_is_not_found_can_be_given(run):
+    celsius, ramp = scene(1), picture(scene(1))[20:100, 150]
+    rgb = picture(celsius, bar=False)
+    rgb[20:100, 0] = ramp
+    Image.fromarray(rgb).save("a.png")
+    command = ["reconstruction", "predict", "a.png", "--range", 20, 60, "--pictures", 0, "--out", "o"]
+    status, _, errors = run(*command)
+    assert status == 2
+    assert "Error: a.png: no scale bar" in errors
+    assert run(*command, "--bar", 0, 20, 1, 100)[0] == 0
+    assert np.median(np.abs(tifffile.imread("o/a.temperature.tiff") - celsius)) < 0.5
+
+
+def test_a_models_folder_is_read_and_a_damaged_number_in_it_is_named(tmp_path):
+    reconstruction.load_model().save(tmp_path / "model.h5")
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        file["configuration"][()] = json.dumps(json.loads(file["configuration"][()]) | {"spread_scale": "x"})
+    with pytest.raises(InputError, match=r"model\.h5: .*damaged"):
+        reconstruction.load_model(tmp_path)
 
 
 def test_radiometric_data_scores_a_prediction_and_does_not_change_it(run, tmp_path):
@@ -130,6 +169,8 @@ def test_train_scores_only_pairs_that_it_did_not_fit(run, tmp_path, monkeypatch)
         ("train one --model papers", "default, paper or"),
         ("predict empty --range 20 60", "has no pictures"),
         ("predict one --range 60 20", "from low to high"),
+        ("predict one --range 20 60 --bar 1 1 5 50 --palette iron", "not both"),
+        ("predict flat.png --range 20 60 --truth other.npy", "all of one colour"),
         ("predict one", "--range LO HI"),
         ("predict one --range 20 60 --model other.h5", "other.h5"),
         ("predict one --range 20 60 --model one/a.png", "a.png"),
@@ -140,6 +181,7 @@ def test_bad_input_gets_a_clear_error_and_writes_nothing(run, tmp_path, argument
     Path("empty").mkdir()
     write_pair(tmp_path / "one" / "a", 0)
     np.save("other.npy", scene(1))
+    Image.new("RGB", (160, 120), "red").save("flat.png")
     h5py.File("other.h5", "w").close()
     status, _, errors = run("reconstruction", *arguments.split(), "--out", "o")
     assert (status, Path("o").exists()) == (2, False)

@@ -27,6 +27,9 @@ Palette = Annotated[
         "--palette", "--bar-palette", metavar="NAME", help="For pictures with no bar: iron, rainbow or grey."
     ),
 ]
+Scale = Annotated[float | None, typer.Option(metavar="S", help="Matrices of integers: degrees a count.")]
+Offset = Annotated[float | None, typer.Option(metavar="T0", help="The temperature of count 0.")]
+Unit = Annotated[str | None, typer.Option(metavar="C|F|K", help="The unit of matrices that state none.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The random seed.")]
 Pictures = Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst or hottest pictures.")]
 _MOST_WARNINGS = 5
@@ -45,11 +48,18 @@ def predict(
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE|DIR", help="True temperatures, by stem, to score against.")
     ] = None,
+    bar: Annotated[
+        tuple[int, int, int, int] | None,
+        typer.Option(metavar="L T R B", help="The bar's left, top, right and bottom pixels, if not found."),
+    ] = None,
     palette: Palette = None,
     passes: Annotated[
         int | None, typer.Option(min=2, metavar="N", help="Passes of MC dropout. By default, the model's.")
     ] = None,
     seed: Seed = 0,
+    scale: Scale = None,
+    offset: Offset = None,
+    unit: Unit = None,
     pictures: Pictures = 6,
 ) -> None:
     """Estimate temperatures from the colours of pictures.
@@ -57,12 +67,14 @@ def predict(
     Writes STEM.temperature.tiff (°C) and STEM.std.tiff (K) for each, results.json and report.html.
     """
     with terminal.progress() as progress:
+        from thermojax.imaging.workflows.options import Reading
         from thermojax.reconstruction.predicting import predict_files
         from thermojax.reconstruction.reports import prediction_headlines
 
         options: dict[str, Any] = {"range": range, "table": table, "model": model, "truth": truth}
-        options |= {"palette": palette, "passes": passes, "seed": seed, "pictures": pictures}
-        done = predict_files(files, out, progress=progress, **options)
+        options |= {"bar": bar, "palette": palette, "passes": passes, "seed": seed, "pictures": pictures}
+        reading = Reading(scale=scale, offset=offset, unit=unit)
+        done = predict_files(files, out, reading=reading, progress=progress, **options)
     _warn_of_pictures(done.results["images"])
     _finish("Temperatures from pictures", prediction_headlines(done.results), out, done.failures)
 
@@ -95,13 +107,9 @@ def train(
     size: Annotated[
         int | None, typer.Option(metavar="N", help="Paper: resize to N pixels square. [default: 256]")
     ] = None,
-    scale: Annotated[
-        float | None, typer.Option(metavar="S", help="Matrices of integers: degrees a count.")
-    ] = None,
-    offset: Annotated[float | None, typer.Option(metavar="T0", help="The temperature of count 0.")] = None,
-    unit: Annotated[
-        str | None, typer.Option(metavar="C|F|K", help="The unit of matrices that state none.")
-    ] = None,
+    scale: Scale = None,
+    offset: Offset = None,
+    unit: Unit = None,
     pictures: Pictures = 3,
 ) -> None:
     """Train a model on your own pairs, and score it on some that are held out.

@@ -1,11 +1,13 @@
 """What a model learns from, what it answers, and what every model can do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.pictures.loading import Picture
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Field:
-    """Temperatures at the picture's size, and their calibrated standard deviation."""
+    """Temperatures and their calibrated standard deviation, on the picture less any margin of ours."""
 
     temperature: np.ndarray  # °C, float32 [row, column]
     std: np.ndarray  # K; the truth lies within 1.645 of these at 90% of pixels
@@ -32,14 +34,18 @@ class Field:
 class Model(Protocol):
     def predict(
         self,
-        picture: np.ndarray,
+        picture: Picture,
         limits: tuple[float, float],
         *,
+        bar: Sequence[int] | None = None,
         palette: str | None = None,
         passes: int | None = None,
         seed: int = 0,
     ) -> Field:
-        """`palette` is for a picture with no scale bar; `passes` of MC dropout default to the model's."""
+        """`bar` is the scale bar's (left, top, right, bottom). `palette` is for a picture with no bar.
+
+        `passes` of MC dropout default to the model's.
+        """
         ...
 
     def save(self, path: PathLike) -> None: ...

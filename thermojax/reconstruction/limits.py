@@ -1,7 +1,5 @@
 """The limits of a picture's scale: from a table, from the camera's record, or from its temperatures."""
 
-import io
-import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,7 +11,7 @@ from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import Table, read_table
-from thermojax.imaging.formats import flir, flir_pixels, jpeg
+from thermojax.imaging.formats import flir
 from thermojax.imaging.pictures.palettes import Scale, check_range, from_level
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
 
@@ -24,7 +22,6 @@ _COLUMNS = {
     "low": ("low", "lo", "min", "minimum", "tmin", "low_c", "min_c"),
     "high": ("high", "hi", "max", "maximum", "tmax", "high_c", "max_c"),
 }
-_LEVEL_AND_SPAN = 0x338  # in FLIR's camera record: the middle and the width of the scale, in counts
 
 
 @dataclass(frozen=True)
@@ -87,18 +84,10 @@ def recorded_limits(path: Path, frame: Thermogram | None) -> Limits | None:
     """The limits with which a FLIR camera drew the picture of this JPEG, whose data is `frame`."""
     if not (frame and frame.format == "FLIR JPEG" and frame.calibration and frame.settings):
         return None
-    segments = jpeg.segments(path, path.read_bytes())
-    chunks = sorted((body for marker, body in segments if flir._is_chunk(marker, body)), key=lambda b: b[6])
-    block = b"".join(chunk[8:] for chunk in chunks)
-    place = flir._directory(str(path), io.BytesIO(block), 0, len(block))[0][flir._CAMERA]
-    record = block[place.start : place.start + place.length]
-    if len(record) < _LEVEL_AND_SPAN + 8:
+    if not (counts := flir.scale_counts(path)):
         return None
-    level, span = struct.unpack_from(
-        flir_pixels.byte_order(str(path), record, 0) + "ii", record, _LEVEL_AND_SPAN
-    )
-    counts = np.array([level - span / 2, level + span / 2])
-    low, high = np.round(imaging.counts_to_celsius(counts, frame.calibration, frame.settings), 2).tolist()
+    celsius = imaging.counts_to_celsius(np.array(counts), frame.calibration, frame.settings)
+    low, high = np.round(celsius, 2).tolist()
     return (low, high) if ABSOLUTE_ZERO < low < high < np.inf else None
 
 

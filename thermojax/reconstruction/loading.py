@@ -1,5 +1,7 @@
 """Any model of this package, from its file."""
 
+from pathlib import Path
+
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -8,18 +10,24 @@ from thermojax.reconstruction.restorer.model import KIND, Restorer
 
 
 def load_model(path: PathLike | None = None) -> Model:
-    """The model that `train_folder` or a model's `save` wrote. Without a path, the shipped one."""
+    """The model that `train_folder` or a model's `save` wrote. Without a path, the shipped one.
+
+    A folder stands for the model.h5 in it.
+    """
     if path is None:
-        return Restorer.load()
+        return Restorer.load()  # type: ignore[return-value]
+    path = Path(path, "model.h5") if Path(path).is_dir() else path
     file = learning.read_model(path, KIND)
     architecture = file.configuration.get("architecture")
     try:
         if architecture == "restorer":
-            return Restorer.from_file(file)
+            return Restorer.from_file(file)  # type: ignore[return-value]
         if architecture == "paper":
             from thermojax.reconstruction.paper_model import PaperModel
 
             return PaperModel.from_file(file)
-    except (KeyError, TypeError) as error:
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: the model's configuration is damaged: {error}") from error
     raise InputError(f"{path}: holds a model of the unknown architecture {architecture!r}")

@@ -24,7 +24,7 @@ from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.folders import files_in, is_picture, matrices_in, partners
 from thermojax.reconstruction.grouping import grouped
 from thermojax.reconstruction.limits import Limits, estimated_limits, listed_limits, recorded_limits
-from thermojax.reconstruction.resizing import frame_of, padded, resized
+from thermojax.reconstruction.resizing import cropped, frame_of, padded, resized
 
 MOST_PIXELS = 1_000_000_000  # of all pictures: 3,000 frames of 640 x 480, and 7 GB in memory
 _MOST_OFFSET = 0.2  # of the scale: colours that are typically further off have the wrong limits or unit
@@ -142,7 +142,9 @@ def read_pair(
     limits = limits or recorded_limits(path, own) or reading.range
     what = f"the temperatures of {matrix}" if matrix else "its own radiometric data"
     values = np.where(frame.valid, frame.temperature, np.float32(np.nan))
-    if not frame.valid.any():
+    if values.shape == rgb.shape[:2]:  # as `predict_files` writes them, over any margin of ours too
+        values = cropped(values, frame_of(rgb).shape)
+    if np.isnan(values).all():
         raise InputError(f"{path}: {what} has no known value")
     levels, palette = _levels(rgb, values)
     temperature, move = _registered(
@@ -225,6 +227,8 @@ def _registered(
         )
     visible = np.isfinite(levels.temperature) if levels else np.ones((height, width), bool)
     found = align(scene, visible, _clipped(matrix, limits, levels), may_zoom=may_zoom)
+    if not np.ptp(scene, axis=(0, 1)).any():
+        raise InputError(f"{path}: the picture is all of one colour, so it cannot be matched with {what}")
     if found.unexplained > MOST_UNEXPLAINED:
         raise InputError(
             f"{path}: the picture does not match {what}: its colours explain only "

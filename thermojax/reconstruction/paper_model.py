@@ -13,7 +13,7 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike
-from thermojax.imaging.pictures.loading import load_picture
+from thermojax.imaging.pictures.loading import Picture, load_picture
 from thermojax.imaging.pictures.palettes import check_range
 from thermojax.learning.calibration import spread_scale
 from thermojax.learning.uncertainty import mc_dropout
@@ -61,14 +61,15 @@ class PaperModel:
 
     def predict(
         self,
-        picture: np.ndarray,
+        picture: Picture,
         limits: tuple[float, float],
         *,
+        bar: Sequence[int] | None = None,
         palette: str | None = None,
         passes: int | None = None,
         seed: int = 0,
     ) -> Field:
-        """The mean and calibrated spread of the passes. The network needs no `palette`."""
+        """The mean and calibrated spread of the passes. The network needs no `bar` or `palette`."""
         zero, unit = _scale(check_range(limits), self.settings)
         zero, unit = zero + unit * self.mean, unit * self.deviation
         picture = frame_of(load_picture(picture))

@@ -1,8 +1,8 @@
 """Temperature and uncertainty maps for many pictures, with their report."""
 
+import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.batch import Failure, Inputs
+from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Field, Model
 from thermojax.reconstruction.folders import OUTPUTS, files_in, is_picture, matrices_in, partners
@@ -22,6 +23,7 @@ from thermojax.reconstruction.limits import Limits, listed_limits, recorded_limi
 from thermojax.reconstruction.loading import load_model
 from thermojax.reconstruction.pairs import only, own_frame, read_pair
 from thermojax.reconstruction.reports import Gallery, Record, prediction_page
+from thermojax.reconstruction.resizing import padded
 from thermojax.reconstruction.scoring import errors, mean_errors, region_statistics
 from thermojax.reconstruction.views import View
 
@@ -42,6 +44,8 @@ def predict_files(
     table: PathLike | None = None,
     model: Model | PathLike | None = None,
     truth: PathLike | None = None,
+    reading: Reading | None = None,
+    bar: Sequence[int] | None = None,
     palette: str | None = None,
     passes: int | None = None,
     seed: int = 0,
@@ -53,18 +57,20 @@ def predict_files(
     A picture's limits are those in `table`, else `range`. With neither, they come from a limits.csv in a
     folder of `inputs`, else from the camera's record of its scale. The model gets the pixels and the limits
     and nothing else. Radiometric data, or the matrix or folder of matrices `truth`, only scores the result.
-    The report draws `pictures` of them.
+    `reading` says how to read those matrices. The report draws `pictures` of them.
     """
     range = None if range is None else check_range(range, "--range")
     if palette is not None:
         colours(palette)
+        if bar is not None:
+            raise InputError("give --bar or --palette, not both")
     if passes is not None and passes < 2:
         raise InputError(f"a spread needs at least 2 passes, not {passes}")
     gallery = Gallery(pictures)
     files, beside = _find(inputs, out)
     listed = listed_limits(table, beside if range is None else ())
     truths, stems = _truths(files, truth, out), dict(zip(files, batch.distinct_stems(files), strict=True))
-    network = model if hasattr(model, "predict") else load_model(model)
+    network = load_model(model) if model is None or isinstance(model, str | os.PathLike) else model
     alone = threading.Lock()  # or each thread would compile the same network
 
     def predict(file: Path) -> tuple[Record, View]:
@@ -85,7 +91,7 @@ def predict_files(
             warnings.append(f"{truth} has no matrix of this stem.")
         try:
             if matrix or own:
-                checked = read_pair(file, matrix, limits=recorded)
+                checked = read_pair(file, matrix, limits=recorded, reading=reading if matrix else None)
                 known, notes = checked.pair.temperature, [checked.move] if checked.move else []
         except InputError as error:
             if matrix:  # that truth was asked for
@@ -93,11 +99,11 @@ def predict_files(
             warnings.append(f"Not scored: {str(error).removeprefix(f'{file}: ')}")
         if recorded and np.abs(np.subtract(recorded, limits)).max() > max(1, 0.05 * np.ptp(recorded)):
             warnings.append(f"The camera recorded other limits: {recorded[0]:.1f} to {recorded[1]:.1f} °C.")
-        with alone, _naming(file):
-            field = network.predict(picture, limits, palette=palette, passes=passes, seed=seed)  # type: ignore[union-attr]
+        with alone:  # given the file, a model can name it in its errors; it reads only the pixels
+            field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
         view = View.of(picture, field, known)
         image = describe(str(file), limits, view, notes, warnings)
-        return image | {"outputs": _write(field, staging, stems[file])}, view
+        return image | {"outputs": _write(view.field, picture.shape, staging, stems[file])}, view
 
     images, failures = [], []
     with atomic_folder(out) as staging:
@@ -142,17 +148,6 @@ def describe(
     }
 
 
-@contextmanager
-def _naming(file: Path) -> Iterator[None]:
-    """A model knows no file name, and inversion's advice to give the bar's box does not apply here."""
-    try:
-        yield
-    except InputError as error:
-        cause, advice, _ = str(error).removeprefix("picture: ").partition("; give its box")
-        hint = "; give --palette NAME for a picture that thermojax rendered without its bar" if advice else ""
-        raise InputError(f"{file}: {cause}{hint}") from error
-
-
 def _find(inputs: Inputs, out: PathLike) -> tuple[list[Path], list[Path]]:
     """The pictures, and all the files of the folders among `inputs`."""
     chosen, beside = [], []
@@ -184,9 +179,9 @@ def _truths(files: Sequence[Path], truth: PathLike | None, out: PathLike) -> dic
     return {files[0]: [Path(truth)]}
 
 
-def _write(field: Field, folder: Path, stem: str) -> list[str]:
+def _write(field: Field, shape: tuple[int, ...], folder: Path, stem: str) -> list[str]:
     maps = zip(OUTPUTS, (field.temperature, field.std, field.source), strict=True)
     named = {stem + ending: values for ending, values in maps if values is not None}
     for name, values in named.items():
-        imaging.write(imaging.Thermogram(values), folder / name)
+        imaging.write(imaging.Thermogram(padded(values, shape)), folder / name)
     return list(named)

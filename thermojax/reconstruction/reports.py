@@ -111,6 +111,7 @@ def training_page(results: Record, gallery: Gallery) -> Page:
         if values := results["history"][part]:
             epochs = plots.Axis("Epoch", np.arange(1, len(values) + 1))
             figure = plots.curves(epochs, label, {part: values})
+            figure.axes[0].locator_params("x", integer=True, min_n_ticks=1)
             page.figure(figure, f"{label}; lower is better.")
     _pictures(page, results, gallery)
     page.heading("Pairs")

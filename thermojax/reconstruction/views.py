@@ -1,5 +1,6 @@
 """The paper's views of one predicted field: maps, residuals, profiles, radial decay and the 3-D surface."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from thermojax.reconstruction.fields import Field
-from thermojax.reconstruction.resizing import cropped
+from thermojax.reconstruction.resizing import cropped, frame_of
 from thermojax.report.plots import COLOURS, colour_bar, spread
 
 _LONGEST_SIDE = 640  # samples in a map
@@ -25,6 +26,9 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, picture: np.ndarray, field: Field, truth: np.ndarray | None) -> "View":
+        """Of the scene alone. A model that is given a bar's box answers for our margin too."""
+        scene = frame_of(picture).shape
+        field = replace(field, temperature=cropped(field.temperature, scene), std=cropped(field.std, scene))
         return cls(picture, field, None if truth is None else cropped(truth, field.std.shape))
 
     @property

@@ -13,6 +13,7 @@ from thermojax.imaging.thermogram import Thermogram
 MAGIC, _CHUNK = b"FFF\0", b"FLIR\0"
 _PIXELS, _CAMERA, _GPS = 0x01, 0x20, 0x2B
 _MAX_ENTRIES, _MAX_PADDING = 4096, 4096
+_LEVEL_AND_SPAN = 0x338  # in the camera's record: the middle and the width of the scale, in counts
 
 
 class _Record(NamedTuple):
@@ -58,8 +59,22 @@ def _is_chunk(marker: int, payload: bytes) -> bool:
     return marker == jpeg.APP1 and payload.startswith(_CHUNK) and len(payload) >= 8
 
 
-def _from_jpeg(path: Path, data: bytes) -> Thermogram:
-    segments = list(jpeg.segments(path, data))
+def scale_counts(path: Path) -> tuple[float, float] | None:
+    """The sensor counts at the two ends of the scale with which the camera drew this JPEG's picture."""
+    data = path.read_bytes()
+    block = _block(path, data, list(jpeg.segments(path, data)))
+    place = _directory(str(path), io.BytesIO(block), 0, len(block))[0][_CAMERA]
+    record = block[place.start : place.start + place.length]
+    if len(record) < _LEVEL_AND_SPAN + 8:
+        return None
+    level, span = struct.unpack_from(
+        flir_pixels.byte_order(str(path), record, 0) + "ii", record, _LEVEL_AND_SPAN
+    )
+    return level - span / 2, level + span / 2
+
+
+def _block(path: Path, data: bytes, segments: Sequence[tuple[int, bytes]]) -> bytes:
+    """The FFF block that a JPEG holds in parts."""
     chunks = sorted((body for marker, body in segments if _is_chunk(marker, body)), key=lambda body: body[6])
     if [(chunk[6], chunk[7]) for chunk in chunks] != [(i, len(chunks) - 1) for i in range(len(chunks))]:
         raise InputError(
@@ -68,7 +83,12 @@ def _from_jpeg(path: Path, data: bytes) -> Thermogram:
         )
     if data.rfind(b"\xff\xd9", sum(len(body) + 4 for _, body in segments)) < 0:
         raise InputError(f"{path}: the JPEG is truncated: its picture has no end")
-    block = b"".join(memoryview(chunk)[8:] for chunk in chunks)
+    return b"".join(memoryview(chunk)[8:] for chunk in chunks)
+
+
+def _from_jpeg(path: Path, data: bytes) -> Thermogram:
+    segments = list(jpeg.segments(path, data))
+    block = _block(path, data, segments)
     file = io.BytesIO(block)
     records, _ = _directory(str(path), file, 0, len(block))
     frame = _frame(str(path), file, records, source=str(path), format="FLIR JPEG")
