@@ -15,13 +15,13 @@ def load_model(path: PathLike | None = None) -> Model:
     A folder stands for the model.h5 in it.
     """
     if path is None:
-        return Restorer.load()  # type: ignore[return-value]
+        return Restorer.load()
     path = Path(path, "model.h5") if Path(path).is_dir() else path
     file = learning.read_model(path, KIND)
     architecture = file.configuration.get("architecture")
     try:
         if architecture == "restorer":
-            return Restorer.from_file(file)  # type: ignore[return-value]
+            return Restorer.from_file(file)
         if architecture == "paper":
             from thermojax.reconstruction.paper_model import PaperModel
 

@@ -189,3 +189,13 @@ def test_bad_input_is_refused(model, pair, tmp_path):
 
 def test_the_shipped_weights_are_small():
     assert model_module.WEIGHTS.stat().st_size < 5e6
+
+
+@pytest.mark.parametrize("form", ["PNG", "JPEG"])
+def test_a_small_white_core_is_not_taken_for_lettering(model, tmp_path, form):
+    field = np.full(SIZE, 30.0)
+    field[40:60, 50:80], field[46:52, 58:70], field[47:51, 59:69] = 70, 84, 96
+    Image.fromarray(imaging.render(imaging.Thermogram(field), range=(27, 90))).save(
+        tmp_path / "a", form, quality=90
+    )
+    assert model.predict(tmp_path / "a", (27, 90)).temperature[48:50, 61:67].min() > 87

@@ -14,6 +14,7 @@ from thermojax.imaging.pictures.matching import luma_chroma
 
 EDGE = 14  # the least step, in any channel, at a bar's side
 MIN_LENGTH = 0.15  # of the picture's side
+MIN_ASPECT = 5  # of length to width; stubbier strips turn up in smooth scenes
 MIN_SPAN = 110  # between a bar's two most different colours
 MAX_UNEVENNESS = 7  # between its left and right
 
@@ -103,7 +104,7 @@ def _as_bar(rgb: np.ndarray, between: Rectangle) -> tuple[float, Rectangle] | No
         return None
     contrast = np.minimum(*(_side_contrast(rgb, x, max(3, inset)) for x in (left, right)))
     start, end = _ends(profile, contrast, top, bottom)
-    if end - start < max(24, 0.5 * (bottom - top), 3 * (right - left)):
+    if end - start < max(24, 0.5 * (bottom - top), MIN_ASPECT * (right - left)):
         return None
     colours = profile[np.linspace(start, end - 1, 24).astype(int)]
     apart = np.linalg.norm(colours[:, None] - colours, axis=2)

@@ -79,3 +79,23 @@ class Inputs:
             colour[..., 2] / 32,
         ]
         return np.stack(channels, axis=-1, dtype=np.float32)
+
+
+def hot_cores(reading: Reading, limits: Range) -> np.ndarray:
+    """The least share of each pixel: that of its colour in the white core of a hot spot, and else 0.
+
+    Such a core looks like lettering, but it is thick, and the colours around it climb towards it.
+    """
+    shares = ((reading.temperatures - limits[0]) / (limits[1] - limits[0])).astype(np.float32)[reading.entry]
+    top = shares > 0.95
+    if reading.lossless:
+        return np.where(top & ~np.isnan(reading.thermogram.temperature), shares, 0)
+    if reading.bar:
+        top[reading.bar.slices(2)] = False
+    patches, count = ndimage.label(top)
+    around = np.where(top, 0, ndimage.maximum_filter(patches, 3))
+    rims = np.bincount(around.ravel(), shares.ravel(), count + 1) / np.bincount(
+        around.ravel(), None, count + 1
+    ).clip(1)
+    thick = np.bincount(patches[ndimage.minimum_filter(top, 3)], minlength=count + 1) > 0
+    return np.where((thick & (rims > 0.75))[patches], shares, 0)

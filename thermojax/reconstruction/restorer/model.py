@@ -15,11 +15,12 @@ from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.inversion import Reading, read_colours
+from thermojax.imaging.pictures.loading import Picture
 from thermojax.imaging.pictures.palettes import check_range
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import Field
 from thermojax.reconstruction.restorer.doubts import equalised, rounding_step, unseen_variance
-from thermojax.reconstruction.restorer.inputs import Inputs
+from thermojax.reconstruction.restorer.inputs import Inputs, hot_cores
 from thermojax.reconstruction.restorer.network import MULTIPLE, Network
 
 KIND = "thermojax reconstruction model"
@@ -46,9 +47,11 @@ class Restorer:
     def from_file(cls, file: "learning.ModelFile") -> "Restorer":
         settings = file.configuration
         if (found := settings.get("architecture")) != "restorer":
-            raise InputError(f"model file: its architecture is {found!r}, not 'restorer'")
+            raise InputError(f"{file.path}: its architecture is {found!r}, not 'restorer'")
         network = file.restore(partial(Network, widths=settings["widths"]))
-        return cls(network, float(settings["spread_scale"]), dict(file.about))
+        if not 0 < (scale := float(settings["spread_scale"])) < np.inf:
+            raise InputError(f"{file.path}: spread_scale must be above 0, not {scale}")
+        return cls(network, scale, dict(file.about))
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """`half` stores the weights in 16 bits."""
@@ -61,7 +64,7 @@ class Restorer:
 
     def predict(
         self,
-        picture: np.ndarray,
+        picture: Picture,
         limits: tuple[float, float],
         *,
         bar: Sequence[int] | None = None,
@@ -94,8 +97,9 @@ class Restorer:
         share, variance = self._tiled(Inputs(reading, limits), PASSES if passes is None else passes, seed)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So a guess below the
         # scale only widens the spread. The flanks of a clipped peak do show how far it rises.
-        variance += np.minimum(share, 0) ** 2
-        share, notes = np.maximum(share, 0), found.notes
+        least = hot_cores(reading, limits)
+        variance += np.minimum(share - least, 0) ** 2
+        share, notes = np.maximum(share, least), found.notes
         if not (reading.ours or reading.lossless):
             camera = reading.bar is not None and not faithful
             variance += unseen_variance(share, limits, camera=camera)
