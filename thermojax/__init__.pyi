@@ -1,6 +1,8 @@
 from . import dam as dam
+from . import doe as doe
 from . import imaging as imaging
 from . import learning as learning
+from . import pcb as pcb
 from . import pinn as pinn
 from . import reconstruction as reconstruction
 from .conduction.exact import Exact as Exact

@@ -1,0 +1,5 @@
+"""Taguchi's designed experiments and their analysis of variance. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Circuit boards: find the hot spots, describe how their heat spreads, and classify it. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
