@@ -1,0 +1,8 @@
+"""The four ways in which heat spreads on a board."""
+
+LOCALIZED, DIFFUSED, ASYMMETRIC, UNIFORM = CLASSES = (
+    "localized_hotspot",
+    "diffused_anomaly",
+    "asymmetric_propagation",
+    "uniform_heating",
+)
