@@ -1,0 +1,5 @@
+"""Hot spots on circuit boards, pixel by pixel, by a U-Net."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
