@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from thermojax.cli import dam, image, reconstruction
+from thermojax.cli import dam, doe, image, reconstruction
 from thermojax.cli.fit import FitCommand, fit
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
@@ -26,6 +26,7 @@ app.command()(sweep)
 app.command(cls=FitCommand)(fit)
 app.add_typer(image.app, name="image")
 app.add_typer(dam.app, name="dam")
+app.add_typer(doe.app, name="doe")
 app.add_typer(reconstruction.app, name="reconstruction")
 
 

@@ -1,0 +1,122 @@
+"""`thermojax doe`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from thermojax.cli import terminal
+from thermojax.cli.options import RESULTS, Out
+from thermojax.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Plan and analyse Taguchi experiments.")
+
+Response = Annotated[str, typer.Option(metavar="NAME", help="The column of the measured response.")]
+
+
+class Goal(StrEnum):
+    larger = "larger"
+    smaller = "smaller"
+    nominal = "nominal"
+
+
+@app.command()
+def design(
+    factors: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME=LEVEL,LEVEL...",
+            help="Such as width=8,16,32 loss=dice,bce. Semicolons separate levels that have commas.",
+        ),
+    ],
+    array: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as L9. By default the smallest that suits.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Rows for each run.")] = 1,
+    response: Response = "response",
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Sets the random order of the rows.")] = 0,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for runs.csv, or the path of a .csv file.")
+    ] = RESULTS / "doe",
+) -> None:
+    """Write a run sheet in random order. Fill in its last column, and give it to analyze."""
+    from thermojax import doe
+
+    levels: dict[str, list[str]] = {}
+    for factor in factors:
+        name, _, listed = (part.strip() for part in factor.partition("="))
+        if not listed or name in levels:
+            raise InputError(f"{factor!r}: give each factor once, as NAME=LEVEL,LEVEL")
+        levels[name] = [
+            level.strip() for level in listed.split(";" if ";" in listed else ",") if level.strip()
+        ]
+    plan = doe.design(levels, array=array, repeats=repeats, seed=seed)
+    sheet = out if out.suffix.lower() == ".csv" else out / "runs.csv"
+    plan.write_sheet(sheet, response)
+    terminal.summarise(
+        plan.array, {"Runs": str(len(plan.codes)), "Repeats": str(repeats), "Sheet": str(sheet)}
+    )
+    if sum(len(given) - 1 for given in levels.values()) == len(plan.trials) - 1:
+        terminal.warn("this design leaves nothing to estimate the error from; --repeats 2 would.")
+
+
+@app.command()
+def analyze(
+    table: Annotated[Path, typer.Argument(metavar="TABLE.csv", help="One row for each repeat of each run.")],
+    response: Response,
+    goal: Annotated[Goal, typer.Option(case_sensitive=False, help="Which response is better.")],
+    target: Annotated[
+        float | None, typer.Option(metavar="VALUE", help="The aim of the goal nominal.")
+    ] = None,
+    factor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A factor; repeatable. By default found from the table's balance."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A column that is no factor; repeatable.")
+    ] = None,
+    pool: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A factor to count as error; repeatable.")
+    ] = None,
+    one_way: Annotated[
+        bool, typer.Option("--one-way", help="Test each factor alone, not against the residual.")
+    ] = False,
+    confidence: Annotated[float, typer.Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
+    confirm: Annotated[
+        list[float] | None,
+        typer.Option(metavar="VALUE", help="A response measured at the best levels; repeatable."),
+    ] = None,
+    out: Out = RESULTS / "doe",
+) -> None:
+    """Find each factor's effect and best level, and predict the response there.
+
+    Writes results.json and report.html.
+    """
+    from thermojax import doe
+    from thermojax.doe.report import outlook, title
+
+    analysis = doe.analyze(
+        table,
+        response,
+        goal.value,
+        factors=factor,
+        ignore=ignore or (),
+        target=target,
+        pool=pool or (),
+        one_way=one_way,
+        confidence=confidence,
+    )
+    confirmation = doe.confirm(analysis, confirm) if confirm else None
+    doe.write_report(analysis, out, confirmation)
+    lines = {}
+    for name, effect in analysis.anova.effects.items():
+        untested = name in analysis.anova.pooled and not one_way
+        test = "pooled" if untested else f"F = {effect.f:.4g}, p = {effect.p:.2g}"
+        best = analysis.best_levels[name]
+        lines[f"Factor {name}"] = f"best {best}; {effect.percent:.1f}% of the variation, {test}"
+    if analysis.left_out:
+        lines["Not factors"] = ", ".join(analysis.left_out)
+    terminal.summarise(title(analysis), lines | outlook(analysis, confirmation), out)
+    for note in analysis.notes:
+        terminal.warn(note)

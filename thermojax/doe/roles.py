@@ -1,0 +1,168 @@
+"""Tell a table's factors from its counters, notes and other responses.
+
+Factors are the columns that are orthogonal to one another. Names decide only what balance cannot: a repeat
+counter is orthogonal to every factor too.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from thermojax.doe.balance import check_balance, determines, orthogonal, settings, slip
+from thermojax.doe.sheet import BLANK, Column, Sheet
+from thermojax.errors import InputError
+
+_MOST_LEVELS = 32
+_NUMBER = r"(n|no|nr|num|number|id|idx|index|order)"
+_RUN = re.compile(
+    rf"{_NUMBER}?(run|exp|expt|experiment|trial|test|std|standard|row|case){_NUMBER}?|id|no|nr|"
+)
+_REPEAT = re.compile(
+    rf"{_NUMBER}?(rep|repl|repeat|replica|replicate|replication|repetition|seed)s?{_NUMBER}?"
+)
+_COUNTER = re.compile(rf"(sample|specimen|measurement|reading|obs|observation|block|fold|day|take){_NUMBER}?")
+_REMARK = re.compile(
+    r"(note|comment|remark|date|datetime|timestamp)s?|(sn|snr|signaltonoise)(ratio|a\d)?(db)?"
+)
+_VERDICT = re.compile(r"ok|pass|passed|passfail|fail|failed|status|result|valid|done|converged|accepted")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d{1,4}([./-])\d\d?\1\d{2,4}\b.*")
+
+
+def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column], dict[str, str], list[str]]:
+    """The factors, why each other column is not one, and notes on the calls that could go either way."""
+    left_out = dict.fromkeys(ignore, "ignored on request")
+    columns = [column for column in sheet.columns.values() if column.name not in left_out]
+    left_out |= {column.name: reason for column in columns if (reason := _plainly_not(column))}
+    columns = [column for column in columns if column.name not in left_out]
+    counters = [column for column in columns if _named_as_counter(column)]
+    candidates = [column for column in columns if column not in counters]
+    notes = []
+    for column in list(candidates):
+        if counter := _counted_with(column, sheet, candidates):
+            candidates.remove(column)
+            left_out[column.name] = f"changes with the repeats ({counter})"
+            notes.append(f"{column.name} changes with the repeats of a run, so it is not taken as a factor.")
+    if not candidates:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in left_out.items())
+        raise InputError(f"{sheet.table.path}: no column looks like a factor ({reasons}); name the factors")
+    factors = _largest_orthogonal_set(candidates)
+    doubtful = []
+    for column in candidates:
+        if column in factors:
+            continue
+        if parent := next((f for f in factors if determines(f.codes, column.codes)), None):
+            left_out[column.name] = f"follows from {parent.name}"
+            notes.append(f"{column.name} follows from {parent.name}, whose figures stand for both.")
+        else:
+            doubtful.append(column)
+    _refuse_damaged_design(sheet, factors, doubtful)
+    for column in doubtful:
+        left_out[column.name] = "not balanced against the factors"
+        if _few_levels(column, factors):
+            notes.append(f"{column.name} is not balanced against the factors, so it is not taken as one.")
+    runs = settings(factors)
+    for column in counters:
+        if not orthogonal(runs, column.codes) and all(orthogonal(column.codes, f.codes) for f in factors):
+            factors.append(column)
+            notes.append(f"{column.name} fills a column of the array, so it is taken as a factor.")
+        else:
+            left_out[column.name] = "numbers the runs or repeats"
+    for column in factors:
+        if _could_count_repeats(column, [other for other in factors if other is not column]):
+            notes.append(
+                f"{column.name} is taken as a factor. If it only counts repeats, ignore that column."
+            )
+    check_balance(sheet, factors)
+    return [column for column in sheet.columns.values() if column in factors], left_out, notes
+
+
+def _word(column: Column) -> str:
+    return re.sub(r"[\W_º]+", "", column.name.casefold())
+
+
+def _plainly_not(column: Column) -> str:
+    rows, levels = len(column.codes), column.levels
+    if len(levels) == 1:
+        return "empty" if levels == [BLANK] else "never changes"
+    if BLANK in levels and 3 * column.counts[levels.index(BLANK)] > rows + 1:
+        return "often empty"
+    if _REMARK.fullmatch(_word(column)) or all(_DATE.fullmatch(str(level)) for level in levels):
+        return "a note, date or S/N ratio"
+    if len(levels) > min(rows // 2 + 1, _MOST_LEVELS):
+        return "too many different values"
+    return ""
+
+
+def _counts_up(column: Column) -> bool:
+    """1, 2, 3 or 0, 1, 2 or R1, R2, R3."""
+    digits = [re.sub(r"^[A-Za-z #]+", "", str(level)) for level in column.levels]
+    return any(set(digits) == {str(n + start) for n in range(len(digits))} for start in (0, 1))
+
+
+def _named_as_counter(column: Column) -> bool:
+    word = _word(column)
+    if _RUN.fullmatch(word) or _COUNTER.fullmatch(word):
+        return _counts_up(column) or len(column.levels) > 6
+    return bool(_REPEAT.fullmatch(word))
+
+
+def _counted_with(column: Column, sheet: Sheet, candidates: Sequence[Column]) -> str:
+    """The run or repeat counter, if any, which shows that a balanced column varies among a run's repeats."""
+    for counter in sheet.columns.values():
+        if counter is column or not _named_as_counter(counter):
+            continue
+        fixed = [other for other in candidates if determines(counter.codes, other.codes)]
+        if len(fixed) > 1 and len(counter.levels) > 3 and orthogonal(counter.codes, column.codes):
+            # A factor crossed with a smaller array is still a factor, unless its values merely count.
+            if _counts_up(column):
+                return counter.name
+        elif column in fixed and determines(column.codes, counter.codes):
+            rest = [other for other in candidates if other not in fixed]
+            if rest and _REPEAT.fullmatch(_word(counter)):
+                return counter.name
+    return ""
+
+
+def _largest_orthogonal_set(columns: Sequence[Column]) -> list[Column]:
+    fits = {a: {b for b in columns if b is not a and orthogonal(a.codes, b.codes)} for a in columns}
+    ranked = sorted(columns, key=lambda column: (-len(fits[column]), np.ptp(column.counts) > 0))
+    sets = []
+    for first in ranked:
+        chosen = [first]
+        for column in ranked:
+            if fits[column].issuperset(chosen):
+                chosen.append(column)
+        sets.append(chosen)
+    return max(sets, key=len)
+
+
+def _few_levels(column: Column, factors: Sequence[Column]) -> bool:
+    return len(column.levels) <= max(5, *(len(factor.levels) for factor in factors))
+
+
+def _refuse_damaged_design(sheet: Sheet, factors: list[Column], doubtful: Sequence[Column]) -> None:
+    """A factor with a typing error or a lost row is unbalanced too, and must not pass for a non-factor."""
+    doubtful = [column for column in doubtful if not _VERDICT.fullmatch(_word(column))]
+    if len(factors) == 1:
+        both = sorted([*factors, *doubtful], key=lambda column: len(column.levels))
+        check_balance(sheet, [column for column in both if _few_levels(column, both[:1])])
+    for column in doubtful:
+        if fault := slip(sheet, column, factors):
+            raise fault
+    dummies = any(np.ptp(factor.counts) for factor in factors)
+    alike = [
+        column
+        for column in doubtful
+        if _few_levels(column, factors)
+        and column.counts.min() > 1
+        and (dummies or not np.ptp(column.counts))
+        and any(orthogonal(column.codes, factor.codes) for factor in factors)
+    ]
+    check_balance(sheet, [*factors, *alike])
+
+
+def _could_count_repeats(column: Column, others: Sequence[Column]) -> bool:
+    if not others or not _counts_up(column) or all(map(_counts_up, others)):
+        return False
+    return orthogonal(settings(others), column.codes)
