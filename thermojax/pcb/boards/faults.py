@@ -61,5 +61,5 @@ def draw_kinds(rng: np.random.Generator, kind: str) -> list[tuple[str, float]]:
     wanted = [(kind, 1.0)]
     for _ in range(rng.choice(5, p=(0.42, 0.28, 0.16, 0.08, 0.06))):
         other = str(rng.choice([kind, LOCALIZED, DIFFUSED], p=(0.5, 0.4, 0.1)))
-        wanted.append((other, rng.uniform(0.55, 1.0 if other == kind else 0.8)))
+        wanted.append((other, rng.uniform(0.38, 1.0 if other == kind else 0.8)))
     return wanted

@@ -79,6 +79,15 @@ def draw_layout(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -
     settled = plate.steady(source)
     gain = 0.5 * mild / max(settled.max(), 1e-9)
     source, settled = source * gain + warmth * COOLING, settled * gain + warmth
+    if rng.random() < 0.6:  # inner planes carry some of the heat far and wide
+        middle = (
+            faults[0][0].centre + complex(*rng.normal(0, 0.08, 2)) if faults else cells.point(*rng.random(2))
+        )
+        haze = np.exp(
+            -0.5 * (np.abs(cells.points - middle) / rng.uniform(0.14 if faults else 0.3, 0.45)) ** 2
+        )
+        haze *= rng.uniform(0.3, 1) * (0.3 * rise if faults else min(1 + 0.1 * warmth, 3))
+        source, settled = source + COOLING * haze, settled + plate.steady(COOLING * haze)
     for fault, share in faults:
         heat = fault.source(cells)
         field = plate.steady(heat)
@@ -91,6 +100,8 @@ def draw_layout(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -
                 middle = fault.centre + (fault.package[0] - fault.centre) * rng.uniform(0, 0.5)
                 die = middle + (fault.package - fault.centre) * rng.uniform(0.3, 0.5)
                 parts.append(Part(die, fault.centre, 1, own + share * rise * rng.uniform(0.02, 0.16)))
+            if fault.kind == DIFFUSED and rng.random() < 0.35:
+                parts += _neighbours(rng, fault, view, share * rise)
 
     def anywhere(longest: float) -> np.ndarray:
         return view.outline(frame.point(*rng.random(2)), *(log_uniform(rng, 0.015, longest) for _ in "xy"))
@@ -175,6 +186,17 @@ def _ordinary_parts(
         parts.append(Part(outline, centre, rng.uniform(0.8, 1), 0.5 * mild * power))
         heated.append((outline, power))
     return parts, cells.painted(0, heated).astype(float)
+
+
+def _neighbours(rng: np.random.Generator, fault: Fault, view: View, rise: float) -> list[Part]:
+    """Small parts bolted to the rim of a heat sink, some of them hotter than it is."""
+    assert fault.package is not None
+    parts = []
+    for corner in rng.integers(len(fault.package), size=rng.integers(1, 4)):
+        rim = fault.package[corner] + rng.random() * (fault.package[corner - 1] - fault.package[corner])
+        outline = view.outline(rim, *(fault.size * rng.uniform(0.12, 0.5, 2)))
+        parts.append(Part(outline, fault.centre, 1, rise * (rng.uniform(0.8, 1.25) - fault.coupling)))
+    return parts
 
 
 def _bare_metal(rng: np.random.Generator, frame: Grid, view: View) -> list[tuple[np.ndarray, float]]:

@@ -82,7 +82,7 @@ def _draw(
     noise = log_uniform(rng, 0.02, 0.3 if textbook else 0.15) * (not textbook or rng.random() < 0.85)
     stripes = noise * rng.uniform(0, 0.5) * rng.standard_normal(frame.shape[1], np.float32)
     camera = _Camera(rng.uniform(15, 35), rng.uniform(0.5, 1.0 + frame.scale / 640), noise, stripes)
-    for _ in range(100):  # about one draw in ten has spots that merge or fade
+    for _ in range(100):  # some draws have spots that merge or fade
         rise = log_uniform(rng, 5, 100)
         scene = draw_textbook(rng, kind, frame, rise) if textbook else draw_layout(rng, kind, frame, rise)
         clean = camera.clean(scene.rise())

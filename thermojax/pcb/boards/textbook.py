@@ -6,7 +6,7 @@ import numpy as np
 
 from thermojax.pcb.boards.faults import draw_kinds
 from thermojax.pcb.boards.shapes import Grid, log_uniform
-from thermojax.pcb.boards.truth import Cause, ordinary_rise
+from thermojax.pcb.boards.truth import Cause
 from thermojax.pcb.kinds import ASYMMETRIC, DIFFUSED, LOCALIZED, UNIFORM
 
 WIDTHS = {LOCALIZED: (0.005, 0.045), DIFFUSED: (0.06, 0.16), ASYMMETRIC: (0.015, 0.06)}  # standard deviations
@@ -23,7 +23,7 @@ class Textbook:
 
 
 def draw_textbook(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -> Textbook:
-    slope = ordinary_rise(0 if kind == UNIFORM else rise) * rng.random() * (rng.random() < 0.6)
+    slope = (5 if kind == UNIFORM else 0.24 * rise) * rng.random() * (rng.random() < 0.6)  # K over the frame
     field = (frame.points * complex(slope * np.exp(2j * np.pi * rng.random()))).real + rng.uniform(0, 30)
     causes: list[Cause] = []
     for wanted, share in [] if kind == UNIFORM else draw_kinds(rng, kind):

@@ -9,7 +9,7 @@ from scipy import ndimage
 from thermojax.pcb.boards.shapes import Grid
 
 LEAST_RISE = 4.0  # K
-LEAST_SHARE = 0.45  # of the hottest spot's rise
+LEAST_SHARE = 0.35  # of the hottest spot's rise
 LARGEST_AREA = 0.2  # of the frame
 
 
@@ -30,7 +30,7 @@ class Spot:
 
 def ordinary_rise(hottest: float) -> float:
     """The most that a sound part adds, in K, beside a fault that rises by `hottest`: well short of a spot."""
-    return max(LEAST_RISE / 2 * (hottest == 0), 0.28 * hottest)
+    return 0.24 * hottest if hottest else LEAST_RISE / 2
 
 
 def find_truth(
@@ -48,8 +48,13 @@ def find_truth(
         peak = float(clean[row, column])
         if peak - base < LEAST_RISE:
             return None
-        labels = ndimage.label(clean >= (peak + base) / 2)[0]
-        region = labels == labels[row, column]
+        for _ in range(2):  # the region may hold a hotter place than the cause's own
+            labels = ndimage.label(clean >= (peak + base) / 2)[0]
+            region = labels == labels[row, column]
+            row, column = divmod(int(np.where(region, clean, base).argmax()), clean.shape[1])
+            if clean[row, column] == peak:
+                break
+            peak = float(clean[row, column])
         (box,) = ndimage.find_objects(region.view(np.uint8))
         # Shiny pads inside a spot are as hot as the rest of it.
         gaps = ndimage.label(np.pad(~region[box], 1, constant_values=True))[0]
