@@ -34,15 +34,15 @@ def draw_fault(rng: np.random.Generator, kind: str, centre: complex, view: View,
         return view.outline(centre, size * aspect, size / aspect, oval=rng.random() < 0.15)
 
     if kind == LOCALIZED:  # a small part that dissipates
-        size = log_uniform(rng, 0.01, 0.095)
+        size = log_uniform(rng, 0.01, 0.1) if rng.random() < 0.75 else rng.uniform(0.05, 0.1)
         if size < 0.045 and spread < 0.05 and rng.random() < 0.35:
             return Fault(kind, centre, size, 0.08, None, 1.0)
         coupling = rng.uniform(0.2, 0.8 if spread < 0.05 else 0.55)
-        return Fault(kind, centre, size, 0.05 + size, package(size, 1.8), coupling)
+        return Fault(kind, centre, size, 0.05 + size, package(size, 2.5), coupling)
     if kind == DIFFUSED:  # a heat sink or large package, or losses spread over a region
         if rng.random() < 0.6:
-            size = rng.uniform(0.14, 0.29)
-            return Fault(kind, centre, size, 0.04 + 0.75 * size, package(size, 1.7), rng.uniform(0.2, 0.75))
+            size = log_uniform(rng, 0.13, 0.29)
+            return Fault(kind, centre, size, 0.04 + 0.75 * size, package(size, 2.0), rng.uniform(0.2, 0.75))
         size = rng.uniform(0.13, 0.23)
         return Fault(kind, centre, size, 0.05 + size, None, 1.0)
     assert kind == ASYMMETRIC  # a part at one end of a copper pour

@@ -64,7 +64,7 @@ def draw_layout(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -
         frame.point(*rng.uniform(0.42, 0.58, 2)), extent, extent * rng.uniform(0.7, 1)
     )
     inside = cells.painted(0, [(edge, 1)]) > 0
-    spread = log_uniform(rng, 0.022, {ASYMMETRIC: 0.04, DIFFUSED: 0.1}.get(kind, 0.14))
+    spread = log_uniform(rng, 0.022, {ASYMMETRIC: 0.04, DIFFUSED: 0.12}.get(kind, 0.14))
     grained = kind == ASYMMETRIC and rng.random() < 0.25
     faults = [] if kind == UNIFORM else _faults(rng, kind, cells, inside, view, spread, grained)
     plate = _plate(rng, cells, view, spread, [fault for fault, _ in faults], grained)
@@ -100,7 +100,7 @@ def draw_layout(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -
                 middle = fault.centre + (fault.package[0] - fault.centre) * rng.uniform(0, 0.5)
                 die = middle + (fault.package - fault.centre) * rng.uniform(0.3, 0.5)
                 parts.append(Part(die, fault.centre, 1, own + share * rise * rng.uniform(0.02, 0.16)))
-            if fault.kind == DIFFUSED and rng.random() < 0.35:
+            if fault.kind != ASYMMETRIC and fault.size > 0.05 and rng.random() < 0.4:
                 parts += _neighbours(rng, fault, view, share * rise)
 
     def anywhere(longest: float) -> np.ndarray:
@@ -171,7 +171,7 @@ def _plate(
 def _ordinary_parts(
     rng: np.random.Generator, cells: Grid, inside: np.ndarray, view: View, faults: list[Fault], mild: float
 ) -> tuple[list[Part], np.ndarray]:
-    """Chips that are mildly warm, idle parts and tall cans, and the heat they give the board, to any scale."""
+    """Mildly warm chips, idle parts and tall cans, and the heat they give the board, to any scale."""
     parts, heated = [], []
     for centre in rng.choice(cells.points[inside], rng.integers(3, 36)).tolist():
         size, role = log_uniform(rng, 0.015, 0.14), rng.random()
@@ -189,7 +189,7 @@ def _ordinary_parts(
 
 
 def _neighbours(rng: np.random.Generator, fault: Fault, view: View, rise: float) -> list[Part]:
-    """Small parts bolted to the rim of a heat sink, some of them hotter than it is."""
+    """Tabs and small parts on the rim of a package or heat sink, some of them hotter than it is."""
     assert fault.package is not None
     parts = []
     for corner in rng.integers(len(fault.package), size=rng.integers(1, 4)):

@@ -27,7 +27,7 @@ class Settings:
     hidden: tuple[int, ...] = (128, 64)
     dropout: float = 0.2
     learning_rate: float = 3e-3
-    epochs: int = 60
+    epochs: int = 50
 
 
 @dataclass(frozen=True, eq=False)

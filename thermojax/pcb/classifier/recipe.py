@@ -14,7 +14,7 @@ from thermojax.pcb.classifier.model import Classifier, Settings, fit
 from thermojax.pcb.kinds import CLASSES, UNIFORM
 from thermojax.pcb.measuring import measure_spots
 
-SEEDS = range(3_000_000, 3_005_000)
+SEEDS = range(3_000_000, 3_004_000)
 # Two levels each of width, dropout and learning rate, in an L4 array.
 CANDIDATES = (
     Settings((128, 64), 0.2, 1e-2),
