@@ -10,11 +10,12 @@ from scipy import ndimage
 from thermojax.errors import InputError
 
 SIDE = 256
-_WILDEST = 1e4  # K from the median; it keeps a fill value such as 1e30 from overflowing
+_BOARD = 70  # the percentile taken for the board: above a cool bench around it, and below its hot spots
+_WILDEST = 1e4  # K from the board; it keeps a fill value such as 1e30 from overflowing
 
 
 def rise_of(temperature: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Kelvin above the frame's median, and which pixels were measured. The others take the nearest's value."""
+    """Kelvin above the board, and which pixels were measured. Others take the nearest value."""
     values = np.asarray(temperature)
     if values.ndim != 2 or not values.size or values.dtype.kind not in "iuf":
         raise InputError(f"temperature: {values.dtype} of shape {values.shape} is not a 2-D array of numbers")
@@ -24,7 +25,7 @@ def rise_of(temperature: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     if not known.all():
         values = values[*ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)]
     sample = values[:: max(len(values) // 64, 1), :: max(values.shape[1] // 64, 1)]
-    rise = np.subtract(values, np.median(sample), dtype=np.float32)
+    rise = np.subtract(values, np.percentile(sample, _BOARD), dtype=np.float32)
     return np.clip(rise, -_WILDEST, _WILDEST, out=rise), known
 
 

@@ -17,7 +17,6 @@ from thermojax.pcb.segmentation.frames import SIDE
 
 KNEE = 2.0  # K; the scale of levels is linear below this rise and logarithmic above
 LEAST_PEAK = 4.0  # K; a frame with less contrast is not stretched, so that noise stays noise
-CHANNELS = 3
 _DROPOUT = 0.1
 
 
@@ -55,7 +54,7 @@ class _Block(nnx.Module):
 class UNet(nnx.Module):
     def __init__(self, rngs: nnx.Rngs, layout: Layout) -> None:
         self.layout, channels = layout, layout.channels
-        inputs = [CHANNELS * layout.stem**2, *channels[:-1]]
+        inputs = [2 * layout.stem**2 + 3, *channels[:-1]]
         self.down = nnx.List([_Block(*pair, rngs) for pair in zip(inputs, channels, strict=True)])
         self.dropout = Dropout(_DROPOUT, rngs=rngs)
         rising = list(zip(channels[:0:-1], channels[-2::-1], strict=True))
@@ -93,5 +92,8 @@ def features(squares: jax.Array, stem: int) -> tuple[jax.Array, jax.Array]:
     peak = jnp.maximum(squares[:, 0].max((1, 2), keepdims=True), LEAST_PEAK)
     folded = squares.reshape(count, 2, cells, stem, cells, stem).transpose(1, 0, 2, 4, 3, 5)
     mean, highest = folded.reshape(2, count, cells, cells, stem**2)
-    channels = [jnp.maximum(2 * mean / peak[..., None], -2), level(mean) / 2, level(highest - mean)]
+    median = jnp.median(squares[:, 0, 4::12, 4::12], (1, 2), keepdims=True)
+    # Every cell is told the frame's peak and median, which no convolution would reach.
+    context = jnp.broadcast_arrays(level(highest.max(-1)) / 2, level(peak) / 4, jnp.tanh(4 * median / peak))
+    channels = [jnp.maximum(2 * mean / peak[..., None], -2), level(mean) / 2, jnp.stack(context, -1)]
     return jnp.concatenate(channels, -1), level(peak)

@@ -38,7 +38,8 @@ class Settings:
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.width, self.depth, stem=4, widest=max(128, 4 * self.width))
+        """Narrow networks are chosen for speed and size, so their deep levels stop growing."""
+        return Layout(self.width, self.depth, stem=4, widest=96 if self.width <= 32 else Layout.widest)
 
     def plan(self, epochs: int, batch_size: int, seed: int) -> "learning.Plan":
         optimiser = partial(optax.adamw, b2=0.99, weight_decay=0.02)

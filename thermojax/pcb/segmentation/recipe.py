@@ -1,0 +1,92 @@
+"""How the shipped weights are made, from simulated boards alone.
+
+    python -m thermojax.pcb.segmentation.recipe OUT.h5
+
+It wants a GPU with 8 GB of memory. `--boards` and `--epochs` make it smaller.
+"""
+
+import argparse
+import multiprocessing
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from multiprocessing.pool import Pool
+
+import jax
+import numpy as np
+
+from thermojax import learning
+from thermojax.pcb.boards.simulation import SIZES, simulate_board
+from thermojax.pcb.segmentation.examples import example
+from thermojax.pcb.segmentation.frames import SIDE
+from thermojax.pcb.segmentation.model import Segmenter
+from thermojax.pcb.segmentation.network import UNet
+from thermojax.pcb.segmentation.training import Settings, train
+from thermojax.progress import Progress
+
+BOARDS, EPOCHS, BATCH = 8000, 60, 32
+FIRST_SEED = 2_000_000  # those below are left for measuring
+_EVEN = 25  # one frame in so many is bare
+
+
+def even_frame(seed: int) -> np.ndarray:
+    """A bare surface at any level, with up to 0.5 K of noise and a slope of up to 8 K across the frame."""
+    rng = np.random.default_rng(seed)
+    rows, columns = SIZES[rng.integers(len(SIZES))]
+    slope = 8 * rng.random() ** 2 * rng.dirichlet((1, 1)) * rng.choice((-1, 1), 2)
+    plane = np.linspace(0, slope[0], rows)[:, None] + np.linspace(0, slope[1], columns)
+    return rng.uniform(0, 100) + plane + rng.normal(0, 0.5 * rng.random() ** 2, plane.shape)
+
+
+def _example(number: int) -> np.ndarray:
+    if number % _EVEN == _EVEN - 1:
+        frame = even_frame(FIRST_SEED + number)
+        return example(frame, np.zeros(frame.shape, bool))
+    board = simulate_board(FIRST_SEED + number)
+    return example(board.temperature, board.mask)
+
+
+def _start_worker() -> None:
+    jax.config.update("jax_platforms", "cpu")
+    os.nice(5)  # it gives way to the processes that feed the GPU
+
+
+def workers() -> Pool:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
+    return multiprocessing.get_context("spawn").Pool(initializer=_start_worker)
+
+
+def examples(pool: Pool, numbers: range) -> Iterator[np.ndarray]:
+    """The pool starts on them at once."""
+    return pool.imap(_example, numbers, chunksize=4)
+
+
+def stacked(parts: Iterator[np.ndarray], count: int) -> np.ndarray:
+    return np.fromiter(parts, (np.float16, (4, SIDE, SIDE)), count)
+
+
+def trained(
+    data: np.ndarray, settings: Settings, epochs: int, *, seed: int = 0, progress: Progress | None = None
+) -> Segmenter:
+    network = learning.initialise(partial(UNet, layout=settings.layout), seed)
+    history = train(network, jax.device_put(data), settings, epochs, BATCH, seed, progress=progress)
+    about = {"data": "simulated", "boards": len(data), "epochs": epochs, "settings": asdict(settings)}
+    return Segmenter(network, about | {"loss": [round(float(value), 4) for value in history.training]})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train the default segmenter of circuit boards.")
+    parser.add_argument("out", help="the model file to write")
+    parser.add_argument("--boards", type=int, default=BOARDS)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    options = parser.parse_args()
+    if min(options.boards, options.epochs) < 1:
+        parser.error("--boards and --epochs must be at least 1")
+    with workers() as pool:
+        data = stacked(examples(pool, range(options.boards)), options.boards)
+    trained(data, Settings(), options.epochs).save(options.out, half=True)
+
+
+if __name__ == "__main__":
+    main()
