@@ -52,18 +52,24 @@ class _Camera:
 
 def simulate_board(seed: int, *, kind: str | None = None, size: tuple[int, int] | None = None) -> Board:
     """A board in its steady state. The class and the frame's (rows, columns) are drawn unless given."""
-    return _draw(np.random.default_rng(seed), kind, size, TEXTBOOK_SHARE)[0]
+    return _draw(_generator(seed), kind, size, TEXTBOOK_SHARE)[0]
 
 
 def simulate_heating(
     seed: int, times: ArrayLike, *, kind: str | None = None, size: tuple[int, int] | None = None
 ) -> Heating:
     """A board that is at the air's temperature until it is switched on at t = 0, seen at `times` (s)."""
-    rng, times = np.random.default_rng(seed), np.asarray(times)
+    rng, times = _generator(seed), np.asarray(times)
     board, scene, camera = _draw(rng, kind, size, 0)
     assert isinstance(scene, Layout)
     frames = [camera.noisy(rng, camera.clean(rise)) for rise in scene.rises(times)]
     return Heating(times.astype(float), np.stack(frames), board)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    return np.random.default_rng(seed)
 
 
 def _draw(

@@ -20,7 +20,9 @@ _JITTER = 0.05  # of each feature's spread
 class Perceptron(nnx.Module):
     def __init__(self, hidden: Sequence[int], dropout: float, rngs: nnx.Rngs) -> None:
         widths = [len(DESCRIPTORS), *hidden, len(CLASSES)]
-        self.layers = nnx.List([nnx.Linear(before, after, rngs=rngs) for before, after in pairwise(widths)])
+        self.layers: Any = nnx.List(
+            [nnx.Linear(before, after, rngs=rngs) for before, after in pairwise(widths)]
+        )
         self.dropout = nnx.Dropout(dropout)
 
     def __call__(self, values: jax.Array, key: jax.Array) -> jax.Array:
