@@ -1,7 +1,7 @@
 """From a table of runs to response tables, ANOVA, the best levels and what to expect of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,9 +122,9 @@ def analyze(
     variance = anova({column.name: column.codes for column in columns}, sheet.y, pool, one_way)
     if variance.pooled and not pool:
         notes.append(
-            f"The design is saturated, so its weakest factors are pooled to stand for the error: "
-            f"{', '.join(variance.pooled)}. That flatters the others' tests and the interval; repeat the runs "
-            "for sound ones."
+            "The design is saturated, so its weakest factors are pooled to stand for the error: "
+            f"{', '.join(variance.pooled)}. That flatters the other tests and the interval; "
+            "repeat the runs for sound ones."
         )
     if variance.residual_ss == 0:
         notes.append("The main effects explain the response exactly, so F is infinite.")
@@ -142,7 +142,7 @@ def analyze(
     if target is not None:
         active = [column for column in columns if column.name not in variance.pooled]
         best |= _on_target(active, sheet.y - target, scatter)
-    return Analysis(
+    analysis = Analysis(
         response=sheet.response,
         goal=goal,
         target=target,
@@ -158,6 +158,14 @@ def analyze(
         left_out={name: left_out[name] for name in sheet.columns if name in left_out},
         notes=tuple(notes),
     )
+    low, high = (0, 1 if sheet.y.max() <= 1 else np.inf) if sheet.y.min() >= 0 else (-np.inf, np.inf)
+    if low <= (mean := analysis.prediction.mean) <= high:
+        return analysis
+    bound = low if mean < low else high
+    note = (
+        f"The prediction passes {bound}. If {sheet.response} cannot, the effects do not add near that limit."
+    )
+    return replace(analysis, notes=(*notes, note))
 
 
 def _plain_merit(

@@ -103,7 +103,7 @@ def _least_aliased(array: np.ndarray, widths: Sequence[int]) -> np.ndarray:
     chosen: list[int] = []
     for width in widths:
         free = [c for c in np.flatnonzero(array.max(axis=0) + 1 == width) if c not in chosen]
-        new = min(free, key=aliasing.__getitem__)
+        new = int(min(free, key=aliasing.__getitem__))
         for old in chosen:
             pair = (array[:, old] * base + array[:, new]) * base
             aliasing += [np.square(np.bincount(pair + column)).sum() for column in array.T]

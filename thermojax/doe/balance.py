@@ -23,15 +23,19 @@ def orthogonal(a: np.ndarray, b: np.ndarray) -> bool:
 
 def settings(columns: Sequence[Column]) -> np.ndarray:
     """For each row, the number of its combination of levels."""
-    codes = np.zeros(len(columns[0].codes), int)
+    codes = np.zeros(len(columns[0].codes), np.int64)
     for column in columns:
-        codes = np.unique(codes * len(column.levels) + column.codes, return_inverse=True)[1]
-    return codes
+        if codes.max() > 2**40:  # renumber before it overflows
+            codes = np.unique(codes, return_inverse=True)[1]
+        codes = codes * len(column.levels) + column.codes
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def determines(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether rows that agree in `a` always agree in `b`."""
-    return len(np.unique(a * (b.max() + 1) + b)) == a.max() + 1
+    last = np.empty(len(a), int)
+    last[a] = b
+    return bool((last[a] == b).all())
 
 
 def slip(sheet: Sheet, column: Column, others: Sequence[Column]) -> InputError | None:
@@ -41,27 +45,39 @@ def slip(sheet: Sheet, column: Column, others: Sequence[Column]) -> InputError |
     _, firsts = np.unique(runs * len(column.levels) + codes, return_index=True)
     suspects = sorted(firsts, key=lambda row: (column.counts[codes[row]] > 1, -np.asarray(over)[row]))[:12]
     groups = [np.flatnonzero((runs == runs[row]) & (codes == codes[row])) for row in suspects]
-    groups = [group[:1] for group in groups] + [group for group in groups if len(group) > 1]
-    common = np.argsort(-column.counts)[:10]
-    repairs = [[(rows, level)] for rows in groups for level in common]
+    # A slip can make rows look like others, and then any of that group may be the wrong one.
+    moves = [
+        (group, group[:size]) for group in groups for size in sorted({1, len(group) // 2, len(group)} - {0})
+    ]
+    repairs = [[(*move, level)] for move in moves for level in np.argsort(-column.counts)[:10]]
     if not np.ptp(column.counts):
-        repairs += [[(a, codes[b[0]]), (b, codes[a[0]])] for a, b in combinations(groups, 2)]
+        repairs += [[(*a, codes[b[0][0]]), (*b, codes[a[0][0]])] for a, b in combinations(moves, 2)]
+    sound = []
     for repair in repairs:
         mended = codes.copy()
-        for rows, level in repair:
+        for _, rows, level in repair:
             mended[rows] = level
-        kept, mended = np.unique(mended, return_inverse=True)
-        if len(kept) < 2 or BLANK in [column.levels[level] for level in kept]:
-            continue
-        if all(orthogonal(mended, other.codes) for other in others):
-            rows, level = repair[0]
-            found = "empty" if column.at(rows[0]) == BLANK else repr(column.at(rows[0]))
-            return sheet.fault(
-                np.concatenate([rows for rows, _ in repair]),
-                f"the table is unbalanced: {column.name} is {found} where the design calls for "
-                f"{column.levels[level]!r}. Correct it or, if {column.name} is no factor, ignore that column",
-            )
-    return None
+        counts = np.bincount(mended)
+        blank = any(column.levels[level] == BLANK for level in np.flatnonzero(counts))
+        counts = counts[counts > 0]
+        if _planned(counts) and not blank and all(not excess(mended, o.codes).any() for o in others):
+            sound.append(((np.ptp(counts), -column.counts[repair[0][2]]), repair))
+    if not sound:
+        return None
+    repair = min(sound, key=lambda found: found[0])[1]
+    group, rows, level = repair[0]
+    found = "empty" if column.at(rows[0]) == BLANK else repr(column.at(rows[0]))
+    return sheet.fault(
+        np.concatenate([group for group, _, _ in repair]),
+        f"the table is unbalanced: {column.name} is {found} where the design calls for "
+        f"{column.levels[level]!r}{' in one or more of these' * (len(rows) < len(group))}. "
+        f"Correct it or, if {column.name} is no factor, ignore that column",
+    )
+
+
+def _planned(counts: np.ndarray) -> bool:
+    """Whether levels are equally frequent, but for dummy levels, which come twice as often."""
+    return len(counts) > 1 and set(counts) <= {counts.min(), 2 * counts.min()}
 
 
 def check_balance(sheet: Sheet, factors: Sequence[Column]) -> None:
@@ -73,17 +89,17 @@ def check_balance(sheet: Sheet, factors: Sequence[Column]) -> None:
         if BLANK in column.levels:
             rows = np.flatnonzero(column.codes == column.levels.index(BLANK))
             raise sheet.fault(rows, f"the level of {column.name} is missing")
-    if not clashes:
+    if not clashes and (len(factors) > 1 or _planned(factors[0].counts)):
         return
     for column in sorted(factors, key=lambda column: column.counts.min()):
-        to_blame = all(column in pair for pair in clashes)
+        to_blame = clashes and all(column in pair for pair in clashes)
         if to_blame and (fault := slip(sheet, column, [other for other in factors if other is not column])):
             raise fault
     runs = settings(factors)
     sizes = np.bincount(runs)
     usual = np.bincount(sizes).argmax()
     if (odd := np.flatnonzero(sizes != usual)).size:
-        rows = np.flatnonzero(runs == odd[0])
+        rows = np.flatnonzero(runs == odd[sizes[odd].argmin()])
         levels = ", ".join(f"{column.name} = {column.at(rows[0])}" for column in factors)
         problem = f"the run with {levels} has {len(rows)} row(s), and most have {usual}"
         raise sheet.fault(rows, f"the table is unbalanced: {problem}")

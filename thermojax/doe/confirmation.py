@@ -30,7 +30,7 @@ def confirm(
     repeats: int = 1,
     levels: Mapping[str, Any] | None = None,
 ) -> Confirmation:
-    """Check responses measured at the best levels, or at `levels`. A function is run `repeats` times there."""
+    """Check responses measured at the best levels, or at `levels`. A function is run `repeats` times."""
     levels = dict(analysis.best_levels if levels is None else levels)
     prediction = analysis.predict(levels)
     if callable(observed):

@@ -4,8 +4,10 @@ Factors are the columns that are orthogonal to one another. Names decide only wh
 counter is orthogonal to every factor too.
 """
 
+import math
 import re
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -38,10 +40,10 @@ def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column]
     counters = [column for column in columns if _named_as_counter(column)]
     candidates = [column for column in columns if column not in counters]
     notes = []
-    for column in list(candidates):
-        if counter := _counted_with(column, sheet, candidates):
+    for counter in filter(_named_as_counter, sheet.columns.values()):
+        for column in _counted_with(counter, candidates):
             candidates.remove(column)
-            left_out[column.name] = f"changes with the repeats ({counter})"
+            left_out[column.name] = f"changes with the repeats ({counter.name})"
             notes.append(f"{column.name} changes with the repeats of a run, so it is not taken as a factor.")
     if not candidates:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in left_out.items())
@@ -61,19 +63,21 @@ def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column]
         left_out[column.name] = "not balanced against the factors"
         if _few_levels(column, factors):
             notes.append(f"{column.name} is not balanced against the factors, so it is not taken as one.")
-    runs = settings(factors)
     for column in counters:
-        if not orthogonal(runs, column.codes) and all(orthogonal(column.codes, f.codes) for f in factors):
+        if BLANK not in column.levels and _fills_a_column(column, factors):
             factors.append(column)
             notes.append(f"{column.name} fills a column of the array, so it is taken as a factor.")
         else:
             left_out[column.name] = "numbers the runs or repeats"
-    for column in factors:
-        if _could_count_repeats(column, [other for other in factors if other is not column]):
-            notes.append(
-                f"{column.name} is taken as a factor. If it only counts repeats, ignore that column."
-            )
-    check_balance(sheet, factors)
+    for counter in counters:
+        varying = [factor.name for factor in factors if not determines(counter.codes, factor.codes)]
+        if len(factors) - len(varying) > 1:
+            notes += [f"{name} varies within a {counter.name}, yet is taken as a factor." for name in varying]
+    for column in (sheet.columns[name] for name in left_out if name not in ignore):
+        if BLANK in column.levels and len(column.levels) > 1 and _fills_a_column(column, factors):
+            notes.append(f"{column.name} is balanced like a factor. If it is one, name its empty level.")
+    if not any(_REPEAT.fullmatch(_word(column)) for column in sheet.columns.values()):
+        notes += _doubt_unnamed_repeats(sheet, factors)
     return [column for column in sheet.columns.values() if column in factors], left_out, notes
 
 
@@ -103,29 +107,30 @@ def _counts_up(column: Column) -> bool:
 def _named_as_counter(column: Column) -> bool:
     word = _word(column)
     if _RUN.fullmatch(word) or _COUNTER.fullmatch(word):
-        return _counts_up(column) or len(column.levels) > 6
+        with_gaps = set(column.levels) <= set(range(2 * len(column.levels) + 1))
+        return with_gaps or _counts_up(column) or len(column.levels) > 6
     return bool(_REPEAT.fullmatch(word))
 
 
-def _counted_with(column: Column, sheet: Sheet, candidates: Sequence[Column]) -> str:
-    """The run or repeat counter, if any, which shows that a balanced column varies among a run's repeats."""
-    for counter in sheet.columns.values():
-        if counter is column or not _named_as_counter(counter):
-            continue
-        fixed = [other for other in candidates if determines(counter.codes, other.codes)]
-        if len(fixed) > 1 and len(counter.levels) > 3 and orthogonal(counter.codes, column.codes):
-            # A factor crossed with a smaller array is still a factor, unless its values merely count.
-            if _counts_up(column):
-                return counter.name
-        elif column in fixed and determines(column.codes, counter.codes):
-            rest = [other for other in candidates if other not in fixed]
-            if rest and _REPEAT.fullmatch(_word(counter)):
-                return counter.name
-    return ""
+def _counted_with(counter: Column, columns: Sequence[Column]) -> list[Column]:
+    """The columns that a run or repeat counter shows to be counting repeats under another name."""
+    fixed = [column for column in columns if determines(counter.codes, column.codes)]
+    if len(fixed) > 1 and len(counter.levels) > 3:
+        # A factor crossed with a smaller array is still a factor, unless its values merely count.
+        return [
+            column for column in columns if _counts_up(column) and orthogonal(counter.codes, column.codes)
+        ]
+    if len(fixed) < len(columns) and _REPEAT.fullmatch(_word(counter)):
+        return [column for column in fixed if determines(column.codes, counter.codes)]
+    return []
 
 
 def _largest_orthogonal_set(columns: Sequence[Column]) -> list[Column]:
-    fits = {a: {b for b in columns if b is not a and orthogonal(a.codes, b.codes)} for a in columns}
+    fits: dict[Column, set[Column]] = {column: set() for column in columns}
+    for a, b in combinations(columns, 2):
+        if orthogonal(a.codes, b.codes):
+            fits[a].add(b)
+            fits[b].add(a)
     ranked = sorted(columns, key=lambda column: (-len(fits[column]), np.ptp(column.counts) > 0))
     sets = []
     for first in ranked:
@@ -159,10 +164,26 @@ def _refuse_damaged_design(sheet: Sheet, factors: list[Column], doubtful: Sequen
         and (dummies or not np.ptp(column.counts))
         and any(orthogonal(column.codes, factor.codes) for factor in factors)
     ]
-    check_balance(sheet, [*factors, *alike])
+    if alike or len(factors) == 1 or any(BLANK in factor.levels for factor in factors):
+        check_balance(sheet, [*factors, *alike])
 
 
-def _could_count_repeats(column: Column, others: Sequence[Column]) -> bool:
-    if not others or not _counts_up(column) or all(map(_counts_up, others)):
-        return False
-    return orthogonal(settings(others), column.codes)
+def _fills_a_column(column: Column, factors: Sequence[Column]) -> bool:
+    """Orthogonal to each factor, yet not repeated in full within every run as a counter would be."""
+    crossed = orthogonal(settings(factors), column.codes)
+    return not crossed and all(orthogonal(column.codes, factor.codes) for factor in factors)
+
+
+def _doubt_unnamed_repeats(sheet: Sheet, factors: Sequence[Column]) -> list[str]:
+    """A lone column of 1, 2, ... within every run may be a factor, or a counter with an unfamiliar name."""
+    counting = [column for column in factors if _counts_up(column)]
+    others = [column for column in factors if column not in counting]
+    if len(counting) != 1 or not others or not orthogonal(runs := settings(others), counting[0].codes):
+        return []
+    name = counting[0].name
+    if counting[0].levels[0] == 1 and runs.max() + 1 < math.prod(len(other.levels) for other in others):
+        raise InputError(
+            f"{sheet.table.path}: {name} counts 1, 2, ... within every run, so it could be a factor or the "
+            "repeat's number; ignore that column, or name the factors"
+        )
+    return [f"{name} is taken as a factor. If it only counts repeats, ignore that column."]

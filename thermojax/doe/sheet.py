@@ -110,7 +110,9 @@ def _plain(cell: Any) -> Any:
 def _fill_merged_cells(table: Table, response: str) -> None:
     """A column written only on the first of each run's repeats, all the way down, holds for the others."""
     for index, name in enumerate(table.columns):
-        written = [row for row, cell in enumerate(table.text(index)) if cell]
+        if all(column := table.text(index)):
+            continue
+        written = [row for row, cell in enumerate(column) if cell]
         step = len(table) // max(len(written), 1)
         if name != response and len(written) > 2 and written == list(range(0, len(table), step)):
             for row, cells in enumerate(table.rows):
@@ -119,17 +121,24 @@ def _fill_merged_cells(table: Table, response: str) -> None:
 
 def _typed(table: Table, name: str) -> list[Any]:
     try:
-        values = table.numbers(name).tolist()
+        values = table.numbers(name)
     except InputError:
         return table.text(name)
-    return list(map(int, values)) if all(v.is_integer() and abs(v) < 1e15 for v in values) else values
+    whole = not (values % 1).any() and np.abs(values).max() < 1e15
+    return (values.astype(np.int64) if whole else values).tolist()
 
 
 def _coded(name: str, cells: Sequence[Any]) -> Column:
-    keys = [
-        (0, cell, "") if isinstance(cell, numbers.Real) else (1, 0, " ".join(str(cell).casefold().split()))
-        for cell in cells
-    ]
-    spelling = dict(zip(keys[::-1], cells[::-1], strict=True))  # the first one met
+    # Levels in memory need not be hashable, so all but plain numbers and text go by their spelling.
+    cell_keys = [cell if type(cell) in (int, float, str) else str(cell) for cell in cells]
+    distinct = dict(zip(cell_keys, cells, strict=True))
+    level_keys = {
+        key: (0, cell, "")
+        if isinstance(cell, numbers.Real)
+        else (1, 0, " ".join(str(cell).casefold().split()))
+        for key, cell in distinct.items()
+    }
+    spelling = {level_keys[key]: cell for key, cell in reversed(distinct.items())}  # the first one met
     order = {key: code for code, key in enumerate(sorted(spelling))}
-    return Column(name, [spelling[key] for key in order], np.array([order[key] for key in keys]))
+    code = {key: order[level] for key, level in level_keys.items()}
+    return Column(name, [spelling[key] for key in order], np.array([code[key] for key in cell_keys]))
