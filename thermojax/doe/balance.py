@@ -61,7 +61,7 @@ def slip(sheet: Sheet, column: Column, others: Sequence[Column]) -> InputError |
         blank = any(column.levels[level] == BLANK for level in np.flatnonzero(counts))
         counts = counts[counts > 0]
         if _planned(counts) and not blank and all(not excess(mended, o.codes).any() for o in others):
-            sound.append(((np.ptp(counts), -column.counts[repair[0][2]]), repair))
+            sound.append(((np.ptp(counts), column.counts[repair[0][2]] == 1), repair))
     if not sound:
         return None
     repair = min(sound, key=lambda found: found[0])[1]
