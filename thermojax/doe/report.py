@@ -23,7 +23,9 @@ def write_report(analysis: Analysis, out: PathLike, confirmation: Confirmation |
     for note in analysis.notes:
         page.note(note, "warning")
     page.heading("Main effects")
-    ring = "Rings mark the best levels, and the dashed line is the overall mean."
+    ring = "The dashed line is the overall mean, and rings mark the best levels."
+    if analysis.target is not None:
+        ring += " They are the combination predicted nearest the target, so need not be each plot's peak."
     if math.isfinite(next(iter(analysis.tables.values())).delta):
         page.figure(_main_effects(analysis, "signal_to_noise", "S/N (dB)"), f"Higher is better. {ring}")
     page.figure(_main_effects(analysis, "mean", analysis.response), f"Mean response. {ring}")
@@ -60,6 +62,10 @@ def outlook(analysis: Analysis, confirmation: Confirmation | None = None) -> dic
 
 def _level(level: object) -> str:
     return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def _anova_table(page: Page, analysis: Analysis) -> None:
@@ -105,10 +111,10 @@ def _main_effects(analysis: Analysis, quantity: str, label: str) -> Figure:
         axes.plot(values, marker="o", color=COLOURS[1])
         axes.plot(best, values[best], marker="o", markersize=13, fillstyle="none", color=COLOURS[0])
         axes.ticklabel_format(axis="y", useOffset=False)
-        ticks = [_level(level)[:14] for level in table.levels]
+        ticks = [_shortened(_level(level), 15) for level in table.levels]
         slant = 35 if max(map(len, ticks)) * len(ticks) * grid.shape[1] > 80 else 0
         axes.set_xticks(range(len(ticks)), ticks, parse_math=False, fontsize=9, rotation=slant)
-        axes.set_title(name[:24], parse_math=False, fontsize=10)
+        axes.set_title(_shortened(name, 22), parse_math=False, fontsize=10)
         axes.margins(0.15, 0.1)
         axes.spines[["top", "right"]].set_visible(False)
     for axes in grid[:, 0]:
