@@ -25,6 +25,7 @@ def bump(rows, behind, ahead, across, at=(0.5, 0.375)):
     [
         ((0.02, 0.02, 0.02), "localized_hotspot"),
         ((0.1, 0.1, 0.1), "diffused_anomaly"),
+        ((0.04, 0.08, 0.04), "asymmetric_propagation"),
         ((0.03, 0.12, 0.03), "asymmetric_propagation"),
     ],
 )

@@ -22,7 +22,10 @@ class Textbook:
         return self.settled
 
 
-def draw_textbook(rng: np.random.Generator, kind: str, frame: Grid, rise: float) -> Textbook:
+def draw_textbook(
+    rng: np.random.Generator, kind: str, frame: Grid, rise: float, stretch: tuple[float, float] = (2.2, 5)
+) -> Textbook:
+    """`stretch` is the range of an asymmetric bump's tail, in its widths."""
     slope = (5 if kind == UNIFORM else 0.24 * rise) * rng.random() * (rng.random() < 0.6)  # K over the frame
     field = (frame.points * complex(slope * np.exp(2j * np.pi * rng.random()))).real + rng.uniform(0, 30)
     causes: list[Cause] = []
@@ -32,7 +35,7 @@ def draw_textbook(rng: np.random.Generator, kind: str, frame: Grid, rise: float)
         centre = frame.point(*rng.uniform(margin, 1 - margin, 2))
         ahead = behind = rng.uniform(1, 1.25)
         if wanted == ASYMMETRIC:  # a tail on one side, or drawn out on both
-            ahead = rng.uniform(2.2, min(5, 0.2 / width))
+            ahead = rng.uniform(stretch[0], min(stretch[1], 0.2 / width))
             behind = ahead if rng.random() < 0.3 else rng.uniform(0.6, 1.2)
         size = 2.355 * width * ahead
         if any(abs(centre - other.centre) < size + other.size for other in causes):

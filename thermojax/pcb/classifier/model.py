@@ -26,7 +26,7 @@ _STATISTICS = ("mean", "scale", "low", "high")
 class Settings:
     hidden: tuple[int, ...] = (128, 64)
     dropout: float = 0.2
-    learning_rate: float = 3e-3
+    learning_rate: float = 1e-2
     epochs: int = 50
 
 

@@ -1,7 +1,7 @@
 """How the shipped classifier is made: `python -m thermojax.pcb.classifier.recipe OUT.h5`."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -9,12 +9,15 @@ from scipy import ndimage
 from sklearn.model_selection import StratifiedGroupKFold
 
 from thermojax.pcb.boards import Board, simulate_board
-from thermojax.pcb.classifier.features import features_of
+from thermojax.pcb.boards.shapes import Grid, log_uniform
+from thermojax.pcb.boards.textbook import draw_textbook
+from thermojax.pcb.classifier.features import features_of, frame_features
 from thermojax.pcb.classifier.model import Classifier, Settings, fit
-from thermojax.pcb.kinds import CLASSES, UNIFORM
+from thermojax.pcb.kinds import ASYMMETRIC, CLASSES, UNIFORM
 from thermojax.pcb.measuring import measure_spots
 
 SEEDS = range(3_000_000, 3_004_000)
+SKEW_SEEDS = range(3_100_000, 3_100_600)
 # Two levels each of width, dropout and learning rate, in an L4 array.
 CANDIDATES = (
     Settings((128, 64), 0.2, 1e-2),
@@ -43,6 +46,18 @@ def examples(seeds: Iterable[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return features, kinds, groups
 
 
+def mild_skews(seeds: Iterable[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Smooth bumps with shorter tails than the simulator's, which would otherwise pass for round ones."""
+    frame, rows = Grid((120, 160)), []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        rise = draw_textbook(rng, ASYMMETRIC, frame, log_uniform(rng, 5, 100), (1.7, 2.6)).rise()
+        mask = rise > (rise.max() + np.median(rise)) / 2
+        rows.append((frame_features(25 + rng.normal(rise, 0.05), mask), ASYMMETRIC, seed))
+    features, kinds, groups = map(np.array, zip(*rows, strict=True))
+    return features, kinds, groups
+
+
 def _imperfect(board: Board, rng: np.random.Generator) -> np.ndarray:
     """Half of the masks grow, shrink or shift by a pixel or so, as a network's do."""
     if not board.spots or rng.random() < 0.5:
@@ -66,10 +81,10 @@ def cross_validate(
     return {"loss": float(loss), "accuracy": float((chances.argmax(1) == labels).mean())}
 
 
-def make(seeds: Iterable[int] = SEEDS, candidates: Sequence[Settings] = CANDIDATES) -> Classifier:
+def make() -> Classifier:
     """Train on every example with the candidate whose cross-validated loss is lowest."""
-    features, kinds, groups = examples(seeds)
-    scores = {each: cross_validate(features, kinds, groups, each) for each in candidates}
+    features, kinds, groups = map(np.concatenate, zip(examples(SEEDS), mild_skews(SKEW_SEEDS), strict=True))
+    scores = {each: cross_validate(features, kinds, groups, each) for each in CANDIDATES}
     classifier = fit(features, kinds.tolist(), min(scores, key=lambda each: scores[each]["loss"]))
     table = [asdict(each) | score for each, score in scores.items()]
     return replace(
