@@ -2,7 +2,7 @@
 
     python -m thermojax.pcb.segmentation.recipe OUT.h5
 
-It wants a GPU with 8 GB of memory. `--boards` and `--epochs` make it smaller.
+It wants a GPU with 8 GB of memory. `--boards`, `--epochs` and `--batch` make it small enough for a CPU.
 """
 
 import argparse
@@ -49,7 +49,6 @@ def _example(number: int) -> np.ndarray:
 
 def _start_worker() -> None:
     jax.config.update("jax_platforms", "cpu")
-    os.nice(5)  # it gives way to the processes that feed the GPU
 
 
 def workers() -> Pool:
@@ -67,11 +66,17 @@ def stacked(parts: Iterator[np.ndarray], count: int) -> np.ndarray:
 
 
 def trained(
-    data: np.ndarray, settings: Settings, epochs: int, *, seed: int = 0, progress: Progress | None = None
+    data: np.ndarray,
+    settings: Settings,
+    epochs: int,
+    *,
+    batch: int = BATCH,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> Segmenter:
     network = learning.initialise(partial(UNet, layout=settings.layout), seed)
-    history = train(network, jax.device_put(data), settings, epochs, BATCH, seed, progress=progress)
-    about = {"data": "simulated", "boards": len(data), "epochs": epochs, "settings": asdict(settings)}
+    history = train(network, jax.device_put(data), settings, epochs, batch, seed, progress=progress)
+    about = {"data": "simulated", "boards": len(data), "epochs": epochs, "batch": batch} | asdict(settings)
     return Segmenter(network, about | {"loss": [round(float(value), 4) for value in history.training]})
 
 
@@ -80,12 +85,13 @@ def main() -> None:
     parser.add_argument("out", help="the model file to write")
     parser.add_argument("--boards", type=int, default=BOARDS)
     parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--batch", type=int, default=BATCH)
     options = parser.parse_args()
-    if min(options.boards, options.epochs) < 1:
-        parser.error("--boards and --epochs must be at least 1")
+    if min(options.boards, options.epochs, options.batch) < 1:
+        parser.error("--boards, --epochs and --batch must be at least 1")
     with workers() as pool:
         data = stacked(examples(pool, range(options.boards)), options.boards)
-    trained(data, Settings(), options.epochs).save(options.out, half=True)
+    trained(data, Settings(), options.epochs, batch=options.batch).save(options.out, half=True)
 
 
 if __name__ == "__main__":

@@ -29,12 +29,12 @@ _SLACK = 8.0  # pixels added to both sides of Dice's ratio, which an empty mask 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the L9 study varies. The defaults are its winner."""
+    """What the L9 study varies. The defaults are those of the shipped weights."""
 
     width: int = 16
     depth: int = 4
-    learning_rate: float = 1e-3
-    dice_weight: float = 0.1
+    learning_rate: float = 1.5e-3
+    dice_weight: float = 0.15
 
     @property
     def layout(self) -> Layout:

@@ -1,0 +1,113 @@
+"""Hot spots on circuit boards: masks and classes of unseen simulated boards, real frames, and a stream."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from benchmarks.measure import Row, best_of, real_data
+from tests.imaging import flir_writer
+from thermojax import imaging, learning
+from thermojax.pcb.boards.simulation import Board, simulate_board
+from thermojax.pcb.inspection import inspect, inspect_stream
+from thermojax.pcb.kinds import CLASSES
+from thermojax.pcb.models import Models
+from thermojax.pcb.segmentation.frames import rise_of
+from thermojax.pcb.segmentation.recipe import even_frame
+
+FIRST_SEED = 500_000  # apart from those of the recipes and the study
+
+
+def _scores(boards: list[Board], masks: Iterable[np.ndarray]) -> dict[str, float]:
+    """Over all pixels, and the mean F1 of the boards that have a hot spot."""
+    pairs = [(board.mask.ravel(), mask.ravel()) for board, mask in zip(boards, masks, strict=True)]
+    pooled = learning.segmentation_scores(*map(np.concatenate, zip(*pairs, strict=True)))
+    each = [2 * (true & found).sum() / (true.sum() + found.sum()) for true, found in pairs if true.any()]
+    return {name: pooled[name] for name in ("f1", "precision", "recall")} | {"mean_f1": float(np.mean(each))}
+
+
+def _best_cut(boards: list[Board], fields: list[np.ndarray]) -> list[np.ndarray]:
+    """The masks of the one threshold with the highest F1, chosen in hindsight."""
+    values = np.concatenate([field.ravel() for field in fields])
+    truth = np.concatenate([board.mask.ravel() for board in boards])
+    every, edges = np.histogram(values, 1000)
+    found, right = (
+        np.cumsum(counts[::-1])[::-1] for counts in (every, np.histogram(values[truth], edges)[0])
+    )
+    cut = edges[np.argmax(right / (found + right[0]))]
+    return [field >= cut for field in fields]
+
+
+def _half_peak(rise: np.ndarray) -> np.ndarray:
+    return (rise > rise.max() / 2) & (rise.max() > 3.5)
+
+
+def simulated(models: Models, count: int) -> list[Row]:
+    boards = [simulate_board(FIRST_SEED + number) for number in range(count)]
+    frames = [board.temperature for board in boards]
+    found, rises = [inspect(frame, models=models) for frame in frames], [rise_of(f)[0] for f in frames]
+    masks = {
+        "thermojax": [each.mask for each in found],
+        "Otsu": [frame > threshold_otsu(frame) for frame in frames],
+        "best fixed temperature": _best_cut(boards, frames),
+        "best fixed rise": _best_cut(boards, rises),
+        "half the frame's peak": [*map(_half_peak, rises)],
+    }
+    kinds = ([CLASSES.index(each.kind) for each in side] for side in (boards, found))
+    classes = {
+        "accuracy": learning.classification_scores(*kinds, CLASSES)["accuracy"],
+        "right_count": np.mean([len(a.spots) == len(b.hotspots) for a, b in zip(boards, found, strict=True)]),
+    }
+    marked = sum(bool(models.segmenter.mask(even_frame(FIRST_SEED + n)).any()) for n in range(count))
+    return [
+        *(Row(f"masks, {count} simulated boards", tool, _scores(boards, own)) for tool, own in masks.items()),
+        Row(f"classes, {count} simulated boards", "thermojax", classes),
+        Row(f"{count} simulated even frames", "thermojax", {"with_a_spot": marked}),
+    ]
+
+
+def real(models: Models, folder: Path) -> Row:
+    found = {path.stem: inspect(imaging.read(path), models=models) for path in sorted(folder.glob("*.jpg"))}
+    hits = sum(bool(each.mask.flat[np.nanargmax(each.thermogram.temperature)]) for each in found.values())
+    faulty, repaired = (found[name].hotspots[0].rise_k for name in ("IR_6357", "IR_6361"))
+    figures = {"hottest_found": hits, "faulty_rise_k": faulty, "repaired_rise_k": repaired}
+    return Row(f"{len(found)} real frames", "thermojax", figures)
+
+
+def stream(tools: dict[str, Models], length: int, repeats: int) -> list[Row]:
+    scenes = [simulate_board(FIRST_SEED + number, size=(480, 640)).temperature for number in range(length)]
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "boards.seq")
+        path.write_bytes(b"".join(flir_writer.fff(np.rint(flir_writer.to_counts(s))) for s in scenes))
+
+        def figures(models: Models) -> dict[str, float]:
+            def masks() -> list[np.ndarray]:
+                return [models.segmenter.mask(scene) for scene in scenes]
+
+            def classes() -> list[str]:
+                return [each.kind for each in inspect_stream(imaging.frames(path), models=models)]
+
+            pairs = zip(masks(), map(tools["thermojax"].segmenter.mask, scenes), strict=True)
+            return {
+                "differing_px": sum(int((own != ours).sum()) for own, ours in pairs),
+                "mask_ms": 1e3 * best_of(masks, repeats) / length,
+                "frames_per_s": length / best_of(classes, repeats),
+            }
+
+        return [Row("file to classes, simulated 640x480 SEQ", tool, figures(m)) for tool, m in tools.items()]
+
+
+def run(quick: bool) -> list[Row]:
+    models = Models.load()
+    tools = {"thermojax": models}
+    if not quick:
+        from benchmarks.peers.torch_unet import TorchSegmenter
+
+        for name, frozen in (("PyTorch, eager", False), ("PyTorch, frozen", True)):
+            tools[name] = models._replace(segmenter=TorchSegmenter(models.segmenter.network, frozen=frozen))
+    rows = simulated(models, 12 if quick else 600)
+    if (folder := real_data()) and (folder / "pcb").is_dir():
+        rows.append(real(models, folder / "pcb"))
+    return [*rows, *(stream(tools, 4, 2) if quick else stream(tools, 60, 5))]
