@@ -15,6 +15,7 @@ from multiprocessing.pool import Pool
 
 import jax
 import numpy as np
+from flax import nnx
 
 from thermojax import learning
 from thermojax.pcb.boards.simulation import SIZES, simulate_board
@@ -70,14 +71,17 @@ def trained(
     settings: Settings,
     epochs: int,
     *,
+    start: Segmenter | None = None,
     batch: int = BATCH,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Segmenter:
-    network = learning.initialise(partial(UNet, layout=settings.layout), seed)
+    build = partial(UNet, layout=settings.layout)
+    network = nnx.clone(start.network) if start else learning.initialise(build, seed)
     history = train(network, jax.device_put(data), settings, epochs, batch, seed, progress=progress)
     about = {"data": "simulated", "boards": len(data), "epochs": epochs, "batch": batch} | asdict(settings)
-    return Segmenter(network, about | {"loss": [round(float(value), 4) for value in history.training]})
+    losses = [round(float(value), 4) for value in history.training]
+    return Segmenter(network, about | {"loss": losses, "start": start.about if start else None})
 
 
 def main() -> None:
@@ -86,12 +90,14 @@ def main() -> None:
     parser.add_argument("--boards", type=int, default=BOARDS)
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--batch", type=int, default=BATCH)
+    parser.add_argument("--start", help="a model file to go on from")
     options = parser.parse_args()
     if min(options.boards, options.epochs, options.batch) < 1:
         parser.error("--boards, --epochs and --batch must be at least 1")
+    start = Segmenter.load(options.start) if options.start else None
     with workers() as pool:
         data = stacked(examples(pool, range(options.boards)), options.boards)
-    trained(data, Settings(), options.epochs, batch=options.batch).save(options.out, half=True)
+    trained(data, Settings(), options.epochs, start=start, batch=options.batch).save(options.out, half=True)
 
 
 if __name__ == "__main__":
