@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from thermojax.cli import dam, doe, image, reconstruction
+from thermojax.cli import dam, doe, image, pcb, reconstruction
 from thermojax.cli.fit import FitCommand, fit
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
@@ -28,6 +28,7 @@ app.add_typer(image.app, name="image")
 app.add_typer(dam.app, name="dam")
 app.add_typer(doe.app, name="doe")
 app.add_typer(reconstruction.app, name="reconstruction")
+app.add_typer(pcb.app, name="pcb")
 
 
 def _print_version(wanted: bool) -> None:

@@ -14,3 +14,4 @@ CaseFile = Annotated[
     ),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The random seed.")]

@@ -1,13 +1,12 @@
 """`thermojax reconstruction`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import RESULTS, Out, Seed
 from thermojax.errors import InputError
 
 app = typer.Typer(
@@ -30,9 +29,7 @@ Palette = Annotated[
 Scale = Annotated[float | None, typer.Option(metavar="S", help="Matrices of integers: degrees a count.")]
 Offset = Annotated[float | None, typer.Option(metavar="T0", help="The temperature of count 0.")]
 Unit = Annotated[str | None, typer.Option(metavar="C|F|K", help="The unit of matrices that state none.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The random seed.")]
 Pictures = Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst or hottest pictures.")]
-_MOST_WARNINGS = 5
 
 
 @app.command()
@@ -76,7 +73,7 @@ def predict(
         reading = Reading(scale=scale, offset=offset, unit=unit)
         done = predict_files(files, out, reading=reading, progress=progress, **options)
     _warn_of_pictures(done.results["images"])
-    _finish("Temperatures from pictures", prediction_headlines(done.results), out, done.failures)
+    terminal.finish("Temperatures from pictures", prediction_headlines(done.results), out, done.failures)
 
 
 @app.command()
@@ -145,7 +142,7 @@ def train(
     for note in done.results["notes"]:
         terminal.warn(note)
     figures = training_headlines(done.results) | {"Model": str(out / "model.h5")}
-    _finish(f"Trained on {folder}", figures, out, done.failures)
+    terminal.finish(f"Trained on {folder}", figures, out, done.failures)
 
 
 def _warn_of_pictures(images: list[dict[str, Any]]) -> None:
@@ -153,17 +150,4 @@ def _warn_of_pictures(images: list[dict[str, Any]]) -> None:
     for note in images[0]["notes"]:
         if all(note in image["notes"] for image in images):
             terminal.warn(note)
-    counts = Counter(warning for image in images for warning in image["warnings"])
-    for warning, count in counts.most_common(_MOST_WARNINGS):
-        first = next(image["file"] for image in images if warning in image["warnings"])
-        terminal.warn(f"{first}{f' and {count - 1:,} more' if count > 1 else ''}: {warning}")
-    if len(counts) > _MOST_WARNINGS:
-        terminal.warn(f"The report has {len(counts) - _MOST_WARNINGS:,} more warnings.")
-
-
-def _finish(title: str, figures: dict[str, str], out: Path, failures: Any) -> None:
-    from thermojax.imaging.workflows.batch import named
-
-    terminal.summarise(title, figures, out)
-    if failures:
-        raise InputError(named(failures))
+    terminal.warn_of_files((image["file"], warning) for image in images for warning in image["warnings"])

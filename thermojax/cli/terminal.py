@@ -1,11 +1,16 @@
 """What commands show: progress and errors on standard error, summaries on standard output."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
+from thermojax.errors import InputError
+
+_MOST_WARNINGS = 5
 _LOG_INTERVAL = 10.0  # s
 
 
@@ -49,12 +54,32 @@ def summarise(title: str, figures: Mapping[str, str], out: Path | None = None) -
     say("\n".join([*lines, f"Report: {out / 'report.html'}"] if out else lines))
 
 
+def finish(title: str, figures: Mapping[str, str], out: Path, failures: Sequence[Any]) -> None:
+    """Summarise a batch, and then fail if any of its files were left out."""
+    from thermojax.imaging.workflows.batch import named
+
+    summarise(title, figures, out)
+    if failures:
+        raise InputError(named(failures))
+
+
 def say(text: str) -> None:
     print(_printable(text, sys.stdout.encoding))
 
 
 def warn(message: str) -> None:
     print(_printable(f"Note: {message}", sys.stderr.encoding), file=sys.stderr)
+
+
+def warn_of_files(warnings: Iterable[tuple[str, str]]) -> None:
+    """The commonest of these (file, warning), each once."""
+    files = defaultdict(list)
+    for file, warning in warnings:
+        files[warning].append(file)
+    for warning, (first, *more) in sorted(files.items(), key=lambda item: -len(item[1]))[:_MOST_WARNINGS]:
+        warn(f"{first}{f' and {len(more):,} more' if more else ''}: {warning}")
+    if len(files) > _MOST_WARNINGS:
+        warn(f"The report has {len(files) - _MOST_WARNINGS:,} more warnings.")
 
 
 def complain(message: str) -> None:

@@ -32,6 +32,11 @@ class History:
     best_epoch: int  # the index of the one whose weights the model has
     resumed_at: int = 0  # the steps that a checkpoint had done
 
+    def record(self) -> dict[str, Any]:
+        """As results.json holds it."""
+        curves = {name: np.asarray(getattr(self, name)).tolist() for name in ("training", "validation")}
+        return curves | {"best_epoch": self.best_epoch, "resumed_at": self.resumed_at}
+
 
 class _Run(NamedTuple):
     """All that a checkpoint keeps."""

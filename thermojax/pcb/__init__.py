@@ -1,4 +1,4 @@
-"""Circuit boards: find the hot spots, describe how their heat spreads, and classify it. Names load on first use."""
+"""Circuit boards: find hot spots, describe how their heat spreads, and classify it. Names load when used."""
 
 import lazy_loader
 

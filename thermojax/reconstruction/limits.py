@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from thermojax.files.tables import Table, read_table
 from thermojax.imaging.formats import flir
 from thermojax.imaging.pictures.palettes import Scale, check_range, from_level
 from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.workflows.pairing import path_endings, typed_path
 
 Limits: TypeAlias = tuple[float, float]
 
@@ -31,11 +32,7 @@ class LimitTable:
     rows: dict[tuple[str, ...], Limits]
 
     def get(self, picture: Path) -> Limits | None:
-        *folders, name = (part.casefold() for part in picture.absolute().parts)
-        ends = (
-            (*folders[start:], last) for start in range(len(folders) + 1) for last in (name, Path(name).stem)
-        )
-        return next((self.rows[end] for end in ends if end in self.rows), None)
+        return next((self.rows[end] for end in path_endings(picture) if end in self.rows), None)
 
 
 def read_limits(path: PathLike) -> LimitTable:
@@ -49,7 +46,7 @@ def read_limits(path: PathLike) -> LimitTable:
     cells = zip(table.text(names), table.numbers(lows), table.numbers(highs), strict=True)
     for row, (name, low, high) in enumerate(cells):
         limits = check_range((low, high), f"{path}, line {table.lines[row]}")
-        key = PurePosixPath(name.strip().replace("\\", "/").casefold()).parts
+        key = typed_path(name)
         if not key:
             raise InputError(f"{table.where(row, names)}: the picture's name is missing")
         if rows.setdefault(key, limits) != limits:

@@ -18,10 +18,11 @@ from thermojax.imaging.pictures.palettes import PALETTES, check_range, from_leve
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import Failure, each_file, for_batch, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.imaging.workflows.pairing import partners
 from thermojax.progress import Progress
 from thermojax.reconstruction.alignment import MOST_UNEXPLAINED, align
 from thermojax.reconstruction.fields import Pair
-from thermojax.reconstruction.folders import files_in, is_picture, matrices_in, partners
+from thermojax.reconstruction.folders import files_in, is_picture, matrices_in
 from thermojax.reconstruction.grouping import grouped
 from thermojax.reconstruction.limits import Limits, estimated_limits, listed_limits, recorded_limits
 from thermojax.reconstruction.resizing import cropped, frame_of, padded, resized

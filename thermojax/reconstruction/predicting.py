@@ -16,9 +16,10 @@ from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.batch import Failure, Inputs
 from thermojax.imaging.workflows.options import Reading
+from thermojax.imaging.workflows.pairing import partners
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Field, Model
-from thermojax.reconstruction.folders import OUTPUTS, files_in, is_picture, matrices_in, partners
+from thermojax.reconstruction.folders import OUTPUTS, files_in, is_picture, matrices_in
 from thermojax.reconstruction.limits import Limits, listed_limits, recorded_limits
 from thermojax.reconstruction.loading import load_model
 from thermojax.reconstruction.pairs import only, own_frame, read_pair

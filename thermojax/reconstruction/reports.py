@@ -1,23 +1,20 @@
 """The pages of `predict_files` and `train_folder`, each drawn from what goes into results.json."""
 
 import heapq
-import itertools
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.reconstruction.views import View, curves, maps
-from thermojax.report import plots
-from thermojax.report.page import Number, Page
+from thermojax.report.page import Number, Page, number
+from thermojax.report.sections import add_failures, add_rows, add_training, shortener
 
 Record = dict[str, Any]
 METHODS = {"trained": "Trained model", "shipped": "Shipped model", "inversion": "Plain inversion"}
-_MOST_ROWS = 500
 _SCORES = ("RMSE (K)", "MAE (K)", "R²", "Bias (K)", "In the 90% interval")
 
 
@@ -51,7 +48,7 @@ class Gallery:
                 "Hot spot: the hottest tenth": "hot_spot",
                 "Background": "background",
             }
-            rows = [(label, *map(_number, image[key].values())) for label, key in regions.items()]
+            rows = [(label, *map(number, image[key].values())) for label, key in regions.items()]
             page.table(("Region", "Mean (°C)", "Mean standard deviation (K)"), rows)
             for note in image["notes"]:
                 page.paragraph(note)
@@ -105,38 +102,29 @@ def training_page(results: Record, gallery: Gallery) -> Page:
     page.table(
         ("Method", "Pictures", *_SCORES), rows, "Means over the test pictures, which training never saw"
     )
-    page.heading("Training")
-    page.table(("Setting", "Value"), [(k.replace("_", " "), v) for k, v in results["settings"].items()])
-    for part, label in (("training", "Training loss"), ("validation", "Validation score")):
-        if values := results["history"][part]:
-            epochs = plots.Axis("Epoch", np.arange(1, len(values) + 1))
-            figure = plots.curves(epochs, label, {part: values})
-            figure.axes[0].locator_params("x", integer=True, min_n_ticks=1)
-            page.figure(figure, f"{label}; lower is better.")
+    add_training(page, results["settings"], results["history"])
     _pictures(page, results, gallery)
     page.heading("Pairs")
-    short = _shortener([pair["file"] for pair in results["pairs"]])
+    short = shortener([pair["file"] for pair in results["pairs"]])
     rows = [
         (short(pair["file"]), pair["part"], pair["group"], _limits(pair), " ".join(pair["notes"]))
         for pair in results["pairs"]
     ]
-    _table(page, ("File", "Part", "Group", "Limits (°C)", "Notes"), rows)
+    add_rows(page, ("File", "Part", "Group", "Limits (°C)", "Notes"), rows)
     return page
 
 
 def _pictures(page: Page, results: Record, gallery: Gallery) -> None:
-    if failures := results["failures"]:
-        page.heading("Files left out")
-        _table(page, ("Cause",), [(failure["error"],) for failure in failures])
+    add_failures(page, [failure["error"] for failure in results["failures"]])
     page.heading("Pictures")
-    short = _shortener([image["file"] for image in results["images"]])
+    short = shortener([image["file"] for image in results["images"]])
     header = ["File", "Limits (°C)", "Hottest (°C)", "Hot\xa0spot std (K)", "Background std (K)"]
     rows = [
         [
             short(image["file"]),
             _limits(image),
-            _number(image["max_c"], ".1f"),
-            *(_number(image[region]["mean_std_k"]) for region in ("hot_spot", "background")),
+            number(image["max_c"], ".1f"),
+            *(number(image[region]["mean_std_k"]) for region in ("hot_spot", "background")),
         ]
         for image in results["images"]
     ]
@@ -145,27 +133,15 @@ def _pictures(page: Page, results: Record, gallery: Gallery) -> None:
         rows = [
             row + _scores(image["errors"] or {}) for row, image in zip(rows, results["images"], strict=True)
         ]
-    _table(page, header, rows)
+    add_rows(page, header, rows)
     files = defaultdict(list)
     for image in results["images"]:
         for warning in image["warnings"]:
             files[warning].append(short(image["file"]))
     if files:
         listed = [(text, textwrap.shorten(", ".join(names), 500)) for text, names in files.items()]
-        _table(page, ("Warning", "Pictures"), listed)
+        add_rows(page, ("Warning", "Pictures"), listed)
     gallery.draw(page)
-
-
-def _table(page: Page, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    cut = f"The first {_MOST_ROWS} of {len(rows):,}; results.json has all" if len(rows) > _MOST_ROWS else ""
-    page.table(header, rows[:_MOST_ROWS], cut)
-
-
-def _shortener(files: Sequence[str]) -> Callable[[str], str]:
-    """Drops the folders that all these files share."""
-    folders = zip(*(Path(file).parent.parts for file in files), strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, folders)))
-    return lambda file: str(Path(*Path(file).parts[shared:]))
 
 
 def _limits(record: Record) -> str:
@@ -174,8 +150,4 @@ def _limits(record: Record) -> str:
 
 def _scores(scores: Mapping[str, float]) -> list[Number]:
     formats = {"rmse_k": ".2f", "mae_k": ".2f", "r2": "z.3f", "bias_k": "z.2f", "coverage_90": ".0%"}
-    return [_number(scores.get(key, np.nan), format) for key, format in formats.items()]
-
-
-def _number(value: float, format: str = ".2f") -> Number:
-    return Number(f"{value:{format}}" if np.isfinite(value) else "–")
+    return [number(scores.get(key, np.nan), format) for key, format in formats.items()]

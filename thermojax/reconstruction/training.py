@@ -12,10 +12,11 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.learning.scenes import PARTS
 from thermojax.progress import Progress
 from thermojax.reconstruction import paper_model, restorer
 from thermojax.reconstruction.fields import Model, Pair
-from thermojax.reconstruction.grouping import PARTS, Split, split
+from thermojax.reconstruction.grouping import Split, split
 from thermojax.reconstruction.loading import load_model
 from thermojax.reconstruction.pairs import PairFolder, read_pairs
 from thermojax.reconstruction.paper_settings import PaperSettings
@@ -94,12 +95,7 @@ def train_folder(
             "scores": scores,
             "notes": _cautions(found, parts, scores),
             "split": {part: [pair.name for pair in getattr(parts, part)] for part in PARTS},
-            "history": {
-                "training": np.asarray(history.training).tolist(),
-                "validation": np.asarray(history.validation).tolist(),
-                "best_epoch": history.best_epoch,
-                "resumed_at": history.resumed_at,
-            },
+            "history": history.record(),
             "images": images,
             "pairs": _listing(found, parts),
             "failures": [failure._asdict() for failure in found.failures],

@@ -26,6 +26,11 @@ class Number(str):
     """A number that is already text, such as "≥ 310.0", to be aligned as numbers are."""
 
 
+def number(value: float | None, format: str = ".2f") -> Number:
+    """A table cell in this format, or a dash for what is missing."""
+    return Number(f"{value:{format}}" if value is not None and math.isfinite(value) else "–")
+
+
 class Link(NamedTuple):
     """A table cell that leads to the plate with this anchor."""
 

@@ -136,7 +136,7 @@ def inspect_files(
 
 def _inspect(file: Path, criteria: Criteria, reading: Reading, layout: Layout | None) -> Inspected:
     count, frames = reading.frames(file)
-    number, thermogram = max(frames, key=lambda numbered: _hottest(numbered[1]))
+    number, thermogram = max(frames, key=lambda numbered: highest(numbered[1]))
     image = describe(file, thermogram, number, count)
     if count > 1 and reading.frame is None:
         image["notes"].append(f"This is the hottest of the file's {count:,} frames; only it was graded.")
@@ -146,7 +146,8 @@ def _inspect(file: Path, criteria: Criteria, reading: Reading, layout: Layout | 
     return Inspected(file, image, found, view(thermogram, layout) if layout else None)
 
 
-def _hottest(thermogram: Thermogram) -> float:
+def highest(thermogram: Thermogram) -> float:
+    """The highest temperature, which chooses the frame that stands for a sequence."""
     return float(np.fmax.reduce(thermogram.temperature, axis=None, initial=-np.inf))
 
 

@@ -1,0 +1,126 @@
+"""`thermojax pcb`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from thermojax.cli import terminal
+from thermojax.cli.image import Files
+from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.reading import with_reading
+
+if TYPE_CHECKING:
+    from thermojax.imaging.workflows.options import Reading
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Hot spots on circuit boards.")
+
+
+@app.command()
+@with_reading
+def inspect(
+    files: Files,
+    reading: "Reading",
+    out: Out = RESULTS / "pcb-inspect",
+    reference: Annotated[
+        Path | None, typer.Option(metavar="GOOD", help="A frame of a known-good board under the same load.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="K", help="The least difference from the good board that counts.")
+    ] = 3.0,
+    sequence: Annotated[
+        bool, typer.Option("--sequence", help="The files are the frames of one sequence.")
+    ] = False,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Frames a second, for a sequence that has no times.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR|FILE", help="What train wrote. By default, the shipped model.")
+    ] = None,
+    pictures: Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst images.")] = 12,
+) -> None:
+    """Find and classify hot spots, and track them through a sequence.
+
+    Writes STEM.mask.png for each file, results.json and report.html.
+    """
+    with terminal.progress() as progress:
+        from thermojax.pcb.inspecting import inspect_files
+        from thermojax.pcb.inspection_report import TITLE, headlines
+
+        options: dict[str, Any] = {"reference": reference, "tolerance": tolerance, "model": model}
+        options |= {"sequence": sequence, "rate": rate, "pictures": pictures}
+        done = inspect_files(files, out, reading=reading, progress=progress, **options)
+    for note in done.results.get("notes", ()):
+        terminal.warn(note)
+    terminal.warn_of_files((image["file"], note) for image in done.images for note in image["notes"])
+    terminal.finish(TITLE, headlines(done), out, done.failures)
+
+
+@app.command()
+@with_reading
+def train(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Thermograms, each with its STEM.mask.png.")
+    ],
+    reading: "Reading",
+    out: Out = RESULTS / "pcb-train",
+    masks: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The masks, if they are elsewhere.")
+    ] = None,
+    classes: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="file, class, group. By default, FOLDER/classes.csv.")
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR|FILE", help="The model to fine-tune. By default, the shipped one."),
+    ] = None,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")] = False,
+    width: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="From scratch: the first filters.")
+    ] = None,
+    depth: Annotated[int | None, typer.Option(min=1, metavar="N", help="From scratch: the poolings.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most epochs. [default: 40]")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Train on your own frames and masks, and score on some that are held out.
+
+    Writes model.h5, classifier.h5, results.json and report.html. After an interrupt, the same command
+    continues.
+    """
+    with terminal.progress() as progress:
+        from thermojax.pcb.folder_training import train_folder
+        from thermojax.pcb.training_report import training_headlines
+
+        options: dict[str, Any] = {"masks": masks, "classes": classes, "start": model, "seed": seed}
+        options |= {"from_scratch": from_scratch, "width": width, "depth": depth, "epochs": epochs}
+        done = train_folder(folder, out, reading=reading, progress=progress, **options)
+    for note in done.results["notes"]:
+        terminal.warn(note)
+    figures = training_headlines(done.results) | {"To use it": f"thermojax pcb inspect --model {out}"}
+    terminal.finish(f"Trained on {folder}", figures, out, done.failures)
+
+
+@app.command()
+def simulate(
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many boards.")] = 100,
+    seed: Seed = 0,
+    out: Out = RESULTS / "pcb-simulate",
+    kind: Annotated[str | None, typer.Option("--class", metavar="NAME", help="Only this class.")] = None,
+    size: Annotated[
+        tuple[int, int] | None,
+        typer.Option(metavar="W H", help="The frames' pixels. By default, several sizes."),
+    ] = None,
+) -> None:
+    """Simulate boards of the four classes.
+
+    Writes a TIFF in °C and a mask for each, classes.csv, results.json and report.html.
+    """
+    with terminal.progress() as progress:
+        from thermojax.pcb.board_sets import TITLE, set_headlines, simulate_folder
+
+        results = simulate_folder(
+            out, count, seed=seed, kind=kind, size=size and size[::-1], progress=progress
+        )
+    terminal.summarise(TITLE, set_headlines(results), out)

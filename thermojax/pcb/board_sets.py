@@ -1,0 +1,84 @@
+"""`thermojax pcb simulate`: a folder of simulated boards, laid out as `pcb train` reads it."""
+
+from collections import Counter
+from pathlib import Path
+
+from thermojax import imaging
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.tables import write_table
+from thermojax.pcb import views
+from thermojax.pcb.boards import CLASSES, Board, simulate_board
+from thermojax.pcb.inspection_report import words
+from thermojax.pcb.labelled import MOST_FRAMES
+from thermojax.pcb.masks import CLASS_TABLE, MASK, write_mask
+from thermojax.pcb.records import Record
+from thermojax.progress import Progress, silent
+from thermojax.report.page import Page
+
+TITLE = "Simulated circuit boards"
+_DRAWN = 8
+_FIRST_SEED = 2**40  # far above the seeds of the boards that the shipped models learnt from
+
+
+def simulate_folder(
+    out: PathLike,
+    count: int = 100,
+    *,
+    seed: int = 0,
+    kind: str | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = silent,
+) -> Record:
+    """Write board_0000.tiff (°C), board_0000.mask.png and so on, with classes.csv, and give results.json.
+
+    The classes take turns unless `kind` is given. `size` is (rows, columns), and by default varies.
+    """
+    if not 1 <= count <= MOST_FRAMES or seed < 0:
+        raise InputError(
+            f"count must be from 1 to {MOST_FRAMES:,} and seed 0 or more, not {count} and {seed}"
+        )
+    stems = [f"board_{number:04}" for number in range(count)]
+    _check_unmixed(Path(out), stems)
+    images: list[Record] = []
+    drawn: list[tuple[str, Board]] = []
+    with atomic_folder(out) as folder:
+        for number, stem in enumerate(stems):
+            progress(f"Simulating board {number + 1:,} of {count:,}", number / count)
+            own = _FIRST_SEED + seed * MOST_FRAMES + number
+            board = simulate_board(own, kind=kind or CLASSES[number % len(CLASSES)], size=size)
+            imaging.write(imaging.Thermogram(board.temperature), folder / f"{stem}.tiff")
+            write_mask(folder / f"{stem}{MASK}", board.mask)
+            spots = [
+                {"position": {"x": s.column, "y": s.row}, "peak": s.peak_c, "rise": s.rise_k, "class": s.kind}
+                for s in board.spots
+            ]
+            images.append({"file": f"{stem}.tiff", "seed": own, "class": board.kind, "hotspots": spots})
+            drawn += [(f"{stem}: {words(board.kind)}", board)] * (number < _DRAWN)
+        results = {"seed": seed, "images": images}
+        write_table(
+            folder / CLASS_TABLE, {key: [image[key] for image in images] for key in ("file", "class")}
+        )
+        write_json(folder / "results.json", results)
+        page = Page(TITLE, f"Seed {seed}")
+        page.key_figures(set_headlines(results))
+        for first in range(0, len(drawn), 2):
+            frames = {
+                title: (board.temperature, board.mask, None) for title, board in drawn[first : first + 2]
+            }
+            page.figure(views.outlined(frames), "The true hot spots are outlined.")
+        page.write(folder / "report.html")
+    return results
+
+
+def set_headlines(results: Record) -> dict[str, str]:
+    kinds = Counter(image["class"] for image in results["images"])
+    return {"Boards": f"{kinds.total():,}"} | {words(k).capitalize(): f"{n:,}" for k, n in kinds.items()}
+
+
+def _check_unmixed(out: Path, stems: list[str]) -> None:
+    """Boards left over from another set would pass for part of this one, and classes.csv may be typed."""
+    if left := sorted({file.stem for file in out.glob("board_*.tiff")} - set(stems)):
+        raise InputError(f"{out}: holds a larger set, from {left[0]}.tiff on; choose another --out")
+    if (out / CLASS_TABLE).exists() and not (out / f"{stems[0]}.tiff").exists():
+        raise InputError(f"{out / CLASS_TABLE}: would be overwritten; choose another --out")
