@@ -66,7 +66,7 @@ def train_folder(
     )
     if len(frames) < len(PARTS):
         raise InputError(
-            f"{folder}: training needs at least 3 frames with masks, to learn, validate and test on, but found "
+            f"{folder}: training needs at least 3 frames with masks, one for each part, but found "
             f"{len(frames)}. {named(failures)}".strip()
         )
     if not any(frame.mask.any() for frame in frames):

@@ -52,7 +52,7 @@ def register(temperature: np.ndarray, good: np.ndarray) -> Registration:
         return Registration((0.0, 0.0), 0.0, 1.0, None)
     rough = [_detail(_shrunk(frame, max(side // 2, 1))) for frame in (fixed, moving)]
     starts = [np.zeros(4), *_search(*rough)]
-    pose = min((_refined(*rough, start) for start in starts), key=lambda found: found[1])[0]
+    pose = min((_refined(rough[0], rough[1], start) for start in starts), key=lambda found: found[1])[0]
     fine = _detail(fixed), _detail(moving)
     pose = _refined(*fine, pose)[0]
     row, column = pose[:2] * max(temperature.shape)
