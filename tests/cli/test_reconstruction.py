@@ -1,6 +1,5 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image
 from tests.reconstruction.pair_files import picture, scene, write_pair, write_radiometric
 from thermojax import imaging, reconstruction
 from thermojax.errors import InputError
+from thermojax.learning.training import History
 
 
 def results(out):
@@ -137,7 +137,7 @@ def test_train_scores_only_pairs_that_it_did_not_fit(run, tmp_path, monkeypatch)
     def fit(training, validation, *, start, **options):
         checkpoints.append(options["checkpoint"])
         fitted.extend(pair.name for pair in training + validation)
-        return start, SimpleNamespace(training=[1.0], validation=[1.0], best_epoch=0, resumed_at=None)
+        return start, History(training=[1.0], validation=[1.0], best_epoch=0, resumed_at=None)
 
     monkeypatch.setattr("thermojax.reconstruction.restorer.fit", fit)
     for seed in range(5):

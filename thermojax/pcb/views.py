@@ -35,7 +35,7 @@ def board(inspection: Inspection) -> Figure:
             *radial_profile(temperature, spot), color=plots.COLOURS[number - 1], label=f"Spot {number}"
         )
     for number, spot in enumerate(inspection.hotspots[:_MOST_LABELS], 1):
-        _label(left, str(number), spot.box[0], spot.box[3], temperature.shape)
+        _label(left, str(number), spot.row, spot.column, temperature.shape)
     if inspection.hotspots:
         right.set(xlabel="Distance from the spot's middle (pixels)", ylabel="Mean of the ring (°C)")
         right.legend(frameon=False, fontsize=8)
