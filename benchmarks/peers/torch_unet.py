@@ -56,7 +56,7 @@ class Network(nn.Module):
         x = self.down[-1](x)
         for enlarge, block in zip(self.enlarge, self.up, strict=True):
             x = block(torch.cat([enlarge(x), skips.pop()], 1))
-        belief, sharpness, threshold = self.head(x)[0]
+        belief, sharpness, threshold = self.head(x)[0].unbind()
         gain = 8 * functional.softplus(2 * sharpness)
         return torch.stack([4 * belief - gain * (_level(peak) - 0.7 + threshold / 2), gain])
 
