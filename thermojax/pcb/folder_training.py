@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from flax import nnx
 
 from thermojax import learning
 from thermojax.errors import InputError
@@ -13,6 +14,7 @@ from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging import thresholds
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS, scene_leaders, split_scenes
 from thermojax.pcb import classifier, segmentation
 from thermojax.pcb.hot_spots import classify
@@ -83,7 +85,7 @@ def train_folder(
             *_columns(training),
             *_columns(validation),
             start=None if from_scratch else first.segmenter,
-            checkpoint=Path(out, f".checkpoint-{_fingerprint(training + validation, settings)}.h5"),
+            checkpoint=Path(out, f".checkpoint-{_fingerprint(training + validation, settings, first)}.h5"),
             progress=progress,
             **options,
         )
@@ -124,9 +126,9 @@ def _groups(frames: Sequence[Labelled]) -> np.ndarray:
     return np.unique(scene_leaders(_columns(frames)[0], names, firm=listed), return_inverse=True)[1] + 1
 
 
-def _fingerprint(frames: Sequence[Labelled], settings: Record) -> str:
+def _fingerprint(frames: Sequence[Labelled], settings: Record, first: Models) -> str:
     """Differs between jobs, so that none continues from another's checkpoint."""
-    digest = hashlib.sha256(repr(settings).encode())
+    digest = hashlib.sha256((repr(settings) + fingerprint(nnx.state(first.segmenter.network))).encode())
     for frame in frames:
         digest.update(frame.temperature.tobytes() + frame.mask.tobytes())
     return digest.hexdigest()[:12]
