@@ -26,7 +26,7 @@ from thermojax.pcb.segmentation.network import UNet
 from thermojax.pcb.segmentation.training import Settings, train
 from thermojax.progress import Progress
 
-BOARDS, EPOCHS, BATCH = 8000, 60, 32
+BOARDS, EPOCHS, BATCH = 8000, 59, 32
 FIRST_SEED = 2_000_000  # those below are left for measuring
 _EVEN = 25  # one frame in so many is bare
 

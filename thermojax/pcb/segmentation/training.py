@@ -31,7 +31,7 @@ _SLACK = 8.0  # pixels added to both sides of Dice's ratio, which an empty mask 
 class Settings:
     """What the L9 study varies. The defaults are those of the shipped weights."""
 
-    width: int = 16
+    width: int = 24
     depth: int = 4
     learning_rate: float = 1.5e-3
     dice_weight: float = 0.15
