@@ -96,6 +96,8 @@ def _fit(text: str, separator: str) -> tuple[float, bool]:
     if not rows:
         return -1.0, False
     splits = median_high(map(len, rows)) > 1
+    # In a table of text whose last columns are empty, only the header shows the separator.
+    splits = splits or (len(rows[0]) > 1 and not any(is_value(cells[0]) for cells in rows))
     rows = [cells[:SAMPLE_COLUMNS] for cells in rows]
     # Spaces also split titles, dates and notes, so they count only in rows of nothing but values.
     counted = [
