@@ -93,6 +93,11 @@ def test_an_unknown_class_is_named_with_its_line(tmp_path):
         read_classes(tmp_path / "c.csv")
 
 
+def test_a_class_table_that_is_not_filled_in_yet_is_read(tmp_path):
+    (tmp_path / "c.csv").write_text("file,class\na,\nb,\n")
+    assert [label.kind for label in read_classes(tmp_path / "c.csv").values()] == [None, None]
+
+
 def test_the_real_fault_outranks_its_repair_and_other_views_are_not_compared(real_data):
     good, fault, other = (real_data / f"pcb/IR_{n}.jpg" for n in (6361, 6357, 6352))
     assert pcb.inspect_files([good, fault]).images[0]["file"] == str(fault)
