@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +106,9 @@ def run(quick: bool) -> list[Row]:
     if not quick:
         from benchmarks.peers.torch_unet import TorchSegmenter
 
-        for name, frozen in (("PyTorch, eager", False), ("PyTorch, frozen", True)):
-            tools[name] = models._replace(segmenter=TorchSegmenter(models.segmenter.network, frozen=frozen))
+        for mode, threads in product(("eager", "frozen"), (1, 2)):
+            peer = TorchSegmenter(models.segmenter.network, frozen=mode == "frozen", threads=threads)
+            tools[f"PyTorch, {mode}, {threads} of 2 cores"] = models._replace(segmenter=peer)
     rows = simulated(models, 12 if quick else 600)
     if (folder := real_data()) and (folder / "pcb").is_dir():
         rows.append(real(models, folder / "pcb"))

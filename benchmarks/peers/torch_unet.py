@@ -1,5 +1,7 @@
 """The segmenter's network, with its weights, in PyTorch: channels last, eager or traced and frozen."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,6 +68,7 @@ class TorchSegmenter(Segmenter):
     """All but the network is ours. `frozen` is PyTorch's graph mode, which is not always the faster."""
 
     frozen: bool = True
+    threads: int = 1
 
     @cached_property
     def module(self) -> nn.Module:
@@ -74,7 +77,16 @@ class TorchSegmenter(Segmenter):
             torch.jit.freeze(torch.jit.trace(module, torch.zeros(2, SIDE, SIDE))) if self.frozen else module
         )
 
-    def rule(self, rise: np.ndarray) -> np.ndarray:
-        module = self.module
+    @cached_property
+    def worker(self) -> ThreadPoolExecutor:
+        """So that, as with JAX, the network runs beside the work on other frames."""
+        return ThreadPoolExecutor(1)
+
+    def begin_rule(self, rise: np.ndarray) -> Callable[[], np.ndarray]:
+        return self.worker.submit(self._answer, self.module, squared(rise)).result
+
+    def _answer(self, module: nn.Module, squares: np.ndarray) -> np.ndarray:
+        if torch.get_num_threads() != self.threads:
+            torch.set_num_threads(self.threads)
         with torch.inference_mode():
-            return module(torch.from_numpy(squared(rise))).numpy()
+            return module(torch.from_numpy(squares)).numpy()

@@ -1,10 +1,10 @@
 """From a frame, or a stream of them, to hot spots and classes."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from functools import partial
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,12 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.pcb.comparison import TOLERANCE, Comparison, compare
 from thermojax.pcb.hot_spots import HotSpot, classify
 from thermojax.pcb.models import Models
+from thermojax.pcb.screening import screened
 
 Frame: TypeAlias = Thermogram | ArrayLike
 
-_THREADS = 2  # one frame's descriptors beside the next one's network; more would wait for the interpreter
 _LEAST_SIDE = 8  # pixels
-_AHEAD = 4  # frames read before their turn
+_AHEAD = 2  # frames whose network runs while an earlier frame's hot spots are measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +42,7 @@ class Inspection:
 
 def inspect(frame: Frame, *, models: Models | None = None, reference: Frame | None = None) -> Inspection:
     """Find and classify the hot spots of a thermogram, or of an array [row, column] in °C."""
-    thermogram, models = as_thermogram(frame), models or Models.load()
-    mask = models.segmenter.mask(thermogram.temperature)
-    verdict = classify(thermogram.temperature, mask, models.classifier)
-    spots = tuple(verdict.hotspots)
-    found = Inspection(thermogram, mask, spots, verdict.kind, verdict.confidence, verdict.probabilities)
+    found = _begin(frame, models or Models.load())()
     return found if reference is None else found.against(reference)
 
 
@@ -55,31 +51,41 @@ def inspect_stream(frames: Iterable[Frame], *, models: Models | None = None) -> 
 
     If a frame is bad, those before it are still given.
     """
-    pool, ahead = ThreadPoolExecutor(_THREADS), deque[Future[Inspection]]()
-    try:
-        for job in _submitted(pool, frames, models or Models.load()):
-            ahead.append(job)
-            while ahead and (len(ahead) > _AHEAD or ahead[0].done()):
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    ahead = deque[Callable[[], Inspection]]()
+    for finish in _begun(frames, models or Models.load()):
+        ahead.append(finish)
+        if len(ahead) > _AHEAD:
+            yield ahead.popleft()()
+    while ahead:
+        yield ahead.popleft()()
 
 
-def _submitted(
-    pool: ThreadPoolExecutor, frames: Iterable[Frame], models: Models
-) -> Iterator[Future[Inspection]]:
-    """A frame that cannot be read fails in its turn."""
+def _begun(frames: Iterable[Frame], models: Models) -> Iterator[Callable[[], Inspection]]:
+    """A bad frame fails in its turn."""
     try:
         for frame in frames:
             # Copied, since a camera's driver may fill the same array again.
-            own = frame if isinstance(frame, Thermogram) else np.array(frame)
-            yield pool.submit(inspect, own, models=models)
+            yield _begin(frame if isinstance(frame, Thermogram) else np.array(frame), models)
     except InputError as error:
-        failed = Future[Inspection]()
-        failed.set_exception(error)
-        yield failed
+        yield partial(_fail, error)
+
+
+def _fail(error: InputError) -> NoReturn:
+    raise error
+
+
+def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
+    """Sets the network going, on JAX's own threads. Calling the result does the rest."""
+    thermogram = as_thermogram(frame)
+    masked = models.segmenter.begin_mask(thermogram.temperature)
+
+    def finish() -> Inspection:
+        mask = screened(thermogram.temperature, masked())
+        verdict = classify(thermogram.temperature, mask, models.classifier)
+        spots = tuple(verdict.hotspots)
+        return Inspection(thermogram, mask, spots, verdict.kind, verdict.confidence, verdict.probabilities)
+
+    return finish
 
 
 def as_thermogram(frame: Frame) -> Thermogram:

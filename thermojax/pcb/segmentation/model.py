@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from flax import nnx
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 from thermojax import learning
 from thermojax.files.atomic import PathLike
@@ -42,27 +42,28 @@ class Segmenter:
 
     def mask(self, temperature: ArrayLike) -> np.ndarray:
         """Which pixels of a frame in °C belong to a hot spot. One that is NaN does not."""
+        return self.begin_mask(temperature)()
+
+    def begin_mask(self, temperature: ArrayLike) -> Callable[[], np.ndarray]:
+        """Sets the network going and returns at once. Calling the result waits for `mask`."""
         rise, known = rise_of(temperature)
-        rule = self.rule(rise)
-        down, across = (interpolation(rule.shape[1], side) for side in rise.shape)
-        # Most rows and columns cannot hold a spot even at their hottest, and need no more work.
-        rows = _logits(down @ rule, rise.max(1, keepdims=True)).max(1) > 0
-        columns = _logits(rule @ across.T, rise.max(0)).max(0) > 0
-        mask, (top, bottom), (left, right) = np.zeros(rise.shape, bool), _extent(rows), _extent(columns)
-        near = down[top:bottom] @ rule @ across[left:right].T
-        mask[top:bottom, left:right] = _logits(near, rise[top:bottom, left:right]) > 0
-        return mask & known
+        rule = self.begin_rule(rise)
+        return lambda: _mask(rule(), rise) & known
 
     def probability(self, temperature: ArrayLike) -> np.ndarray:
         """That each pixel belongs to a hot spot."""
         rise, known = rise_of(temperature)
-        rule = self.rule(rise)
-        down, across = (interpolation(rule.shape[1], side) for side in rise.shape)
-        return known * special.expit(_logits(down @ rule @ across.T, rise))
+        rule = _taller(_wider(self.rule(rise), rise.shape[1]), len(rise))
+        return known * special.expit(_logits(rule, rise))
 
     def rule(self, rise: np.ndarray) -> np.ndarray:
         """The network's offset and gain [2, cells, cells] for a frame's rise."""
-        return np.asarray(self._compiled(squared(rise)[None]))[0]
+        return self.begin_rule(rise)()
+
+    def begin_rule(self, rise: np.ndarray) -> Callable[[], np.ndarray]:
+        """As `begin_mask`, for `rule`."""
+        answer = self._compiled(squared(rise)[None])
+        return lambda: np.asarray(answer)[0]
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], jax.Array]:
@@ -71,12 +72,39 @@ class Segmenter:
         return partial(_program(structure, tree), leaves)
 
 
+def _mask(rule: np.ndarray, rise: np.ndarray) -> np.ndarray:
+    wide = _wider(rule, rise.shape[1])
+    # Most rows and columns cannot hold a spot even at their hottest, and need no more work.
+    rows = _extent(_logits(_taller(rule, len(rise)), rise.max(1, keepdims=True)).max(1) > 0)
+    columns = _extent(_logits(wide, rise.max(0)).max(0) > 0)
+    mask = np.zeros(rise.shape, bool)
+    mask[rows, columns] = _logits(_taller(wide[..., columns], len(rise), rows), rise[rows, columns]) > 0
+    return mask
+
+
+def _taller(rule: np.ndarray, side: int, rows: slice = slice(None)) -> np.ndarray:
+    """These `rows` of the rule stretched to `side` rows."""
+    matrix = _stretching(rule.shape[1], side)
+    matrix = matrix if rows == slice(None) else matrix[rows]
+    return np.stack([matrix @ plane for plane in rule])
+
+
+def _wider(rule: np.ndarray, side: int) -> np.ndarray:
+    return np.ascontiguousarray(_taller(rule.mT, side).mT)
+
+
+@lru_cache(16)
+def _stretching(old: int, new: int) -> sparse.csr_array:
+    """Sparse, since a dense product wakes BLAS's threads, which then spin on the cores the network needs."""
+    return sparse.csr_array(interpolation(old, new))
+
+
 def _logits(rule: np.ndarray, rise: np.ndarray) -> np.ndarray:
     return rule[0] + rule[1] * np.arcsinh(rise / KNEE)
 
 
-def _extent(chosen: np.ndarray) -> tuple[int, int]:
-    return (int(chosen.argmax()), len(chosen) - int(chosen[::-1].argmax())) if chosen.any() else (0, 0)
+def _extent(chosen: np.ndarray) -> slice:
+    return slice(chosen.argmax(), len(chosen) - chosen[::-1].argmax()) if chosen.any() else slice(0, 0)
 
 
 @lru_cache(8)
