@@ -16,6 +16,7 @@ from multiprocessing.pool import Pool
 import jax
 import numpy as np
 from flax import nnx
+from scipy import ndimage
 
 from thermojax import learning
 from thermojax.pcb.boards.simulation import SIZES, simulate_board
@@ -28,7 +29,6 @@ from thermojax.progress import Progress
 
 BOARDS, EPOCHS, BATCH = 8000, 59, 32
 FIRST_SEED = 2_000_000  # those below are left for measuring
-_EVEN = 25  # one frame in so many is bare
 
 
 def even_frame(seed: int) -> np.ndarray:
@@ -40,12 +40,42 @@ def even_frame(seed: int) -> np.ndarray:
     return rng.uniform(0, 100) + plane + rng.normal(0, 0.5 * rng.random() ** 2, plane.shape)
 
 
+def small_even_board(seed: int) -> np.ndarray:
+    """A board at one temperature that fills 18-45% of the frame, on a table 3-30 K cooler."""
+    table, rng = even_frame(seed), np.random.default_rng([seed, 1])
+    sides = np.sqrt(rng.uniform(0.18, 0.45)) * rng.uniform(0.8, 1.25) ** np.array([1, -1])
+    y, x = (
+        (np.arange(n) / n - rng.uniform(side / 2, 1 - side / 2))
+        for n, side in zip(table.shape, sides, strict=True)
+    )
+    tilt = rng.normal(0, 0.1)
+    inside = (abs(y[:, None] + tilt * x) < sides[0] / 2) & (abs(x - tilt * y[:, None]) < sides[1] / 2)
+    return table + rng.uniform(3, 30) * ndimage.gaussian_filter(inside.astype(float), rng.uniform(0.3, 2))
+
+
+def tiny_spots(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A bare surface and its mask, with one to four spots that a large frame shows in only a few pixels."""
+    frame, rng = even_frame(seed), np.random.default_rng([seed, 2])
+    mask, top = np.zeros(frame.shape, bool), rng.uniform(15, 80)
+    for _ in range(rng.integers(1, 5)):
+        width = np.exp(rng.uniform(np.log(0.9), np.log(4)))
+        spot = np.outer(
+            *(np.exp(-((np.arange(n) - rng.uniform(2, n - 3)) ** 2) / (2 * width**2)) for n in frame.shape)
+        )
+        frame, mask = frame + top * rng.uniform(0.6, 1) * spot, mask | (spot > spot.max() / 2)
+    return frame, mask
+
+
 def _example(number: int) -> np.ndarray:
-    if number % _EVEN == _EVEN - 1:
-        frame = even_frame(FIRST_SEED + number)
-        return example(frame, np.zeros(frame.shape, bool))
-    board = simulate_board(FIRST_SEED + number)
-    return example(board.temperature, board.mask)
+    """Of every 25, 21 are boards. The others are the plain cases that boards seldom show."""
+    seed, turn = FIRST_SEED + number, number % 25
+    if turn < 21:
+        board = simulate_board(seed)
+        return example(board.temperature, board.mask)
+    if turn < 23:
+        return example(*tiny_spots(seed))
+    frame = small_even_board(seed) if turn == 23 else even_frame(seed)
+    return example(frame, np.zeros(frame.shape, bool))
 
 
 def _start_worker() -> None:
