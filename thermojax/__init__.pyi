@@ -4,6 +4,7 @@ from . import imaging as imaging
 from . import learning as learning
 from . import pcb as pcb
 from . import pinn as pinn
+from . import rack as rack
 from . import reconstruction as reconstruction
 from .conduction.exact import Exact as Exact
 from .conduction.faces import Dirichlet as Dirichlet

@@ -1,0 +1,5 @@
+"""Racks: the state of each device from its thermal picture and its power. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
