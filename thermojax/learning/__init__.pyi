@@ -1,7 +1,12 @@
+from .backbones import Backbone as Backbone
+from .backbones import build_backbone as build_backbone
+from .backbones import load_backbone as load_backbone
 from .batches import Examples as Examples
 from .building import initialise as initialise
+from .calibration import calibration_error as calibration_error
 from .calibration import coverage as coverage
 from .calibration import spread_scale as spread_scale
+from .calibration import temperature_scale as temperature_scale
 from .layers import BatchNorm as BatchNorm
 from .layers import Conv as Conv
 from .layers import ConvTranspose as ConvTranspose

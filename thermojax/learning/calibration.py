@@ -1,4 +1,4 @@
-"""Turning a predicted spread into intervals that hold what they claim."""
+"""Turning a predicted spread into intervals, and logits into probabilities, that hold what they claim."""
 
 import math
 from statistics import NormalDist
@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from thermojax.errors import InputError
+
+TEMPERATURES = (0.02, 50.0)  # the range that is searched
 
 
 def spread_scale(errors: ArrayLike, std: ArrayLike, coverage: float = 0.9) -> float:
@@ -27,6 +29,53 @@ def spread_scale(errors: ArrayLike, std: ArrayLike, coverage: float = 0.9) -> fl
 def coverage(errors: ArrayLike, std: ArrayLike, level: float = 0.9) -> float:
     """The share of errors inside the normal interval of that `level`. NaN in either array is left out."""
     return float(np.mean(_ratios(errors, std) <= _quantile(level, "level")))
+
+
+def temperature_scale(logits: ArrayLike, labels: ArrayLike) -> float:
+    """The T for which softmax(logits / T) best predicts held-out `labels`, given as column numbers.
+
+    As in Platt's scaling, n examples vouch for a label only to (n + 1) / (n + 2). Otherwise a set without
+    a mistake would drive T to zero, and every probability to 0 or 1.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import logsumexp
+
+    scores, label = _labelled(logits, labels, "logits")
+    right = np.arange(scores.shape[1]) == label[:, None]
+    own, rival, doubt = scores[right], np.where(right, -np.inf, scores).max(1), 1 / (len(label) + 2)
+    target = np.mean((1 - doubt) * own + doubt * rival)
+
+    def cross_entropy(log_t: float) -> float:
+        return logsumexp(scores / math.exp(log_t), axis=1).mean() - target / math.exp(log_t)
+
+    return math.exp(minimize_scalar(cross_entropy, bounds=np.log(TEMPERATURES), method="bounded").x)
+
+
+def calibration_error(probabilities: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, over equal bins."""
+    chances, label = _labelled(probabilities, labels, "probabilities")
+    confidence = chances.max(1)
+    if chances.min() < 0 or confidence.max() > 1 + 1e-6:
+        raise InputError("probabilities: some lie outside 0 to 1")
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(place, confidence - (chances.argmax(1) == label))).sum() / len(label))
+
+
+def _labelled(scores: ArrayLike, labels: ArrayLike, name: str) -> tuple[np.ndarray, np.ndarray]:
+    table, label = np.asarray(scores, float), np.asarray(labels)
+    if table.ndim != 2 or not len(table) or table.shape[1] < 2 or not np.isfinite(table).all():
+        raise InputError(f"{name}: must be finite, a row an example and a column a class, not {table.shape}")
+    return table, checked_labels(label, *table.shape)
+
+
+def checked_labels(labels: ArrayLike, examples: int, classes: int, name: str = "labels") -> np.ndarray:
+    """The number of each example's class."""
+    label = np.asarray(labels)
+    if label.shape != (examples,):
+        raise InputError(f"{name}: shape {label.shape} does not give one for each of {examples} examples")
+    if label.dtype.kind not in "biuf" or not np.isin(label, np.arange(classes)).all():
+        raise InputError(f"{name}: must be whole numbers from 0 to {classes - 1}")
+    return label.astype(np.int32)
 
 
 def _quantile(level: float, name: str) -> float:

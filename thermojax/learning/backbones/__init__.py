@@ -1,0 +1,6 @@
+"""ImageNet networks, with the weights that timm publishes."""
+
+from thermojax.learning.backbones.base import Backbone
+from thermojax.learning.backbones.registry import BACKBONES, build_backbone, load_backbone
+
+__all__ = ["BACKBONES", "Backbone", "build_backbone", "load_backbone"]
