@@ -1,0 +1,101 @@
+"""What is known of one device at one moment. Files and simulations both come this way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from thermojax.errors import InputError
+from thermojax.rack.layout import Box, Device, Layout
+
+CROP = (16, 32)  # rows and columns
+INTERVAL, SAMPLES = 5.0, 60  # s between the points of an observation's power, and their number
+SENSORS = ("both", "image", "power")
+
+Series: TypeAlias = tuple[np.ndarray, np.ndarray]  # seconds in rising order, and watts
+
+
+class Frame(Protocol):
+    """Temperatures [row, column] in °C: an array, or anything that gives one for a pair of slices."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, window: tuple[slice, slice], /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    crops: np.ndarray | None  # °C, [region, *CROP]
+    reference: float | None  # °C of the frame's cool parts, which stand for the room's air
+    power: np.ndarray | None  # W, [SAMPLES], ending at the frame's time; NaN where nothing was read
+    rated_power: float | None = None
+
+    @property
+    def sensors(self) -> str | None:
+        """One of `SENSORS`, or None if there is neither picture nor power."""
+        if self.crops is None:
+            return None if self.power is None else "power"
+        return "image" if self.power is None else "both"
+
+
+def observe(
+    frame: Frame | None, time: float, layout: Layout, power: Mapping[str, Series] | None = None
+) -> list[Observation]:
+    """One for each of the layout's devices. `power` is by device name, on the clock of `time`.
+
+    Readings after `time` are never used. A device with a region that is mostly NaN has no picture.
+    """
+    reference = None if frame is None else reference_of(frame)
+    found = []
+    for device in layout.devices:
+        crops = None if frame is None else _crops(frame, layout, device)
+        watts = recent_power(*power[device.name], time) if power and device.name in power else None
+        if crops is None or reference is None:
+            found.append(Observation(None, None, watts, device.rated_power))
+        else:
+            found.append(Observation(crops, reference, watts, device.rated_power))
+    return found
+
+
+def reference_of(frame: Frame) -> float | None:
+    """The temperature below which a tenth of the frame lies. A camera's offset cancels against it."""
+    step = max(min(frame.shape) // 32, 1)
+    values = frame[::step, ::step]
+    known = np.sort(values[np.isfinite(values)])
+    return float(known[len(known) // 10]) if len(known) else None
+
+
+def recent_power(seconds: np.ndarray, watts: np.ndarray, time: float) -> np.ndarray | None:
+    """The mean reading of each of the `SAMPLES` intervals up to `time`, or None if all are empty."""
+    first, last = np.searchsorted(seconds, (time - SAMPLES * INTERVAL, time), side="right")
+    known = np.isfinite(watts[first:last])
+    if not known.any():
+        return None
+    cells = (SAMPLES - 1 - (time - seconds[first:last][known]) // INTERVAL).astype(int).clip(0)
+    counts = np.bincount(cells, minlength=SAMPLES)
+    sums = np.bincount(cells, watts[first:last][known], SAMPLES)
+    return (sums / np.where(counts, counts, np.nan)).astype(np.float32)
+
+
+def _crops(frame: Frame, layout: Layout, device: Device) -> np.ndarray | None:
+    (rows, columns), (left, top, right, bottom) = frame.shape, device.box
+    if min(left, top) < 0 or right > columns or bottom > rows:
+        raise InputError(
+            f"{device.name}: the box {list(device.box)} reaches outside the frame of {columns}x{rows} pixels"
+        )
+    crops = [crop for box in layout.region_boxes(device) if (crop := _crop(frame, box)) is not None]
+    return np.stack(crops) if len(crops) == len(layout.regions[device.kind]) else None
+
+
+def _crop(frame: Frame, box: Box) -> np.ndarray | None:
+    left, top, right, bottom = map(round, box)
+    left, top = min(left, frame.shape[1] - 1), min(top, frame.shape[0] - 1)
+    values = np.asarray(frame[top : max(bottom, top + 1), left : max(right, left + 1)], np.float32)
+    if not (known := np.isfinite(values)).all():
+        if known.mean() < 0.5:
+            return None
+        values = np.where(known, values, np.median(values[known]))
+    return np.asarray(Image.fromarray(values).resize(CROP[::-1], Image.Resampling.BILINEAR))
