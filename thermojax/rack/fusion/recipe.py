@@ -1,0 +1,82 @@
+"""How the shipped weights are made, from simulated racks alone.
+
+    python -m thermojax.rack.fusion.recipe FOLDER
+
+It writes fusion.h5, and the benchmark's image.h5 and power.h5: the same network, data and steps with one
+sensor. It wants a GPU. `--episodes`, `--epochs` and `--batch` make it small enough for a CPU.
+"""
+
+import argparse
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from thermojax import learning
+from thermojax.rack.fusion.training import Labelled, labelled, trained
+from thermojax.rack.layout import SHAPE, Layout
+from thermojax.rack.simulation import simulate_episode
+from thermojax.rack.simulation.episode import SETTLE
+
+EPISODES, EPOCHS, BATCH = 3000, 20, 512
+MODELS = {"fusion": (1, 1, 1), "image": (1, 0, 0), "power": (0, 1, 1)}
+_STREAM = 8  # the second word of each seed, which keeps these racks apart from those of any plain seed
+_FRAMES = 6
+
+
+def misplaced(layout: Layout, rng: np.random.Generator, pixels: float) -> Layout:
+    """With each edge of each box up to `pixels` off."""
+    moves = rng.uniform(-0.7, 0.7, (len(layout.devices), 2))[:, [0, 1, 0, 1]]
+    boxes = [each.box for each in layout.devices] + pixels * (moves + rng.uniform(-0.3, 0.3, moves.shape))
+    devices = (replace(each, box=tuple(box)) for each, box in zip(layout.devices, boxes, strict=True))
+    return replace(layout, devices=tuple(devices))
+
+
+def episode_examples(number: int) -> Labelled:
+    """Some racks are seen by a smaller camera, through an inexact layout, or soon after a change of state."""
+    rng = np.random.default_rng([number, _STREAM, 1])
+    scale = 1.0 if rng.random() < 0.5 else rng.uniform(0.24, 0.8)
+    shape = round(SHAPE[0] * scale), round(SHAPE[1] * scale)
+    settle = 20.0 if rng.random() < 0.25 else SETTLE
+    episode = simulate_episode([number, _STREAM], _FRAMES, shape=shape, settle=settle)
+    layout = misplaced(episode.layout, rng, 10 * scale * rng.random())
+    return labelled(episode.observations(layout), episode.states.ravel(), episode.faults.ravel())
+
+
+def _joined(parts: list[Labelled]) -> Labelled:
+    joined: Labelled = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    return joined
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train the default model of racks, and its two baselines.")
+    parser.add_argument("out", type=Path, help="the folder to write the model files in")
+    parser.add_argument("--episodes", type=int, default=EPISODES)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--batch", type=int, default=BATCH)
+    options = parser.parse_args()
+    if min(options.episodes, options.epochs, options.batch) < 1:
+        parser.error("--episodes, --epochs and --batch must be at least 1")
+    options.out.mkdir(parents=True, exist_ok=True)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        parts = pool.map(episode_examples, range(options.episodes + options.episodes // 40 + 1), chunksize=8)
+    sets = _joined(parts[: options.episodes]), _joined(parts[options.episodes :])
+    print(f"Simulated {len(sets[0].labels)} observations", flush=True)
+    plan = learning.Plan(options.epochs, options.batch, 3e-3, weight_decay=0.02, warmup=0.05, clip=1.0)
+
+    def make(name: str) -> None:
+        data, held_out = (each._replace(inputs=each.inputs.only(MODELS[name])) for each in sets)
+        model = trained(data, held_out, plan)
+        model.about.update(data="simulated racks", episodes=options.episodes, batch=options.batch)
+        model.save(options.out / f"{name}.h5")
+        print(f"{name}: held-out loss {min(model.about['history']['validation']):.4f}", flush=True)
+
+    with ThreadPoolExecutor() as threads:  # one such network leaves most of a GPU idle
+        list(threads.map(make, MODELS))
+
+
+if __name__ == "__main__":
+    main()
