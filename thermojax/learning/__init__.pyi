@@ -1,5 +1,6 @@
 from .backbones import Backbone as Backbone
 from .backbones import build_backbone as build_backbone
+from .backbones import compile_backbone as compile_backbone
 from .backbones import load_backbone as load_backbone
 from .batches import Examples as Examples
 from .building import initialise as initialise
@@ -22,5 +23,7 @@ from .scores import segmentation_scores as segmentation_scores
 from .splits import split_by_group as split_by_group
 from .training import History as History
 from .training import train as train
+from .transfer import ImageClassifier as ImageClassifier
+from .transfer import fit_images as fit_images
 from .uncertainty import Spread as Spread
 from .uncertainty import mc_dropout as mc_dropout

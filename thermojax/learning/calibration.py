@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from thermojax.errors import InputError
 
-TEMPERATURES = (0.02, 50.0)  # the range that is searched
+TEMPERATURES = (1e-3, 1e6)  # the range that is searched
 
 
 def spread_scale(errors: ArrayLike, std: ArrayLike, coverage: float = 0.9) -> float:

@@ -1,8 +1,12 @@
-"""The 4×4 transposed convolution of stride 2 in 16/36 of the multiplications.
+"""Convolutions in fewer multiplications: the 3×3 in a quarter, and the transposed 4×4 of stride 2 in 16/36.
 
-Its four phases are 2×2 convolutions, and Winograd's F(3×3, 2×2) gives 3×3 outputs of one from 16 products.
-The transforms evaluate polynomials at 0, 1, -1 and ∞, so they hold only ±1 and ±½ and lose little accuracy.
+The first is F(4×4, 3×3) of Lavin and Gray (2016), which costs about one of float32's digits.
+
+The second's four phases are 2×2 convolutions, and Winograd's F(3×3, 2×2) gives 3×3 outputs of one from 16
+products. Its transforms evaluate polynomials at 0, 1, -1 and ∞, so they hold only ±1 and ±½ and lose little.
 """
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +20,17 @@ LEAST_PIXELS = 1024  # likewise for the kernel's transform
 _OF_INPUT = [[1, 0, -1, 0], [0, 0.5, 0.5, 0], [0, -0.5, 0.5, 0], [0, -1, 0, 1]]
 _OF_KERNEL = [[1, 0], [1, 1], [1, -1], [0, 1]]
 _OF_OUTPUT = [[1, 1, 1, 0], [0, 1, -1, 0], [0, 1, 1, 1]]
+
+_OF_WIDE_INPUT = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
+_OF_WIDE_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_OF_WIDE_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 
 
 def pays(x: jax.Array, kernel: jax.Array, stride: tuple[int, int]) -> bool:
@@ -43,6 +58,25 @@ def enlarged(x: jax.Array, weights: jax.Array) -> jax.Array:
     return y.transpose(2, 3, 0, 5, 4, 1, 6).reshape(n, 6 * down, 6 * across, -1)[
         :, 1 : 2 * h + 1, 1 : 2 * w + 1
     ]
+
+
+def transformed_3x3(kernel: np.ndarray) -> np.ndarray:
+    """From [3, 3, in, out] to [36, in, out]."""
+    matrix = np.kron(_OF_WIDE_KERNEL, _OF_WIDE_KERNEL).astype(kernel.dtype)
+    return (matrix @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+
+
+@partial(jax.jit, static_argnums=2)
+def convolved_3x3(x: jax.Array, weights: jax.Array, padding: tuple[int, int]) -> jax.Array:
+    """The convolution of stride 1 by a kernel from `transformed_3x3`."""
+    (n, h, w, ins), (top, left) = x.shape, padding
+    rows, columns = h + 2 * top - 2, w + 2 * left - 2
+    down, across = -(-rows // 4), -(-columns // 4)
+    padded = jnp.pad(x, ((0, 0), (top, 4 * down + 2 - h - top), (left, 4 * across + 2 - w - left), (0, 0)))
+    tiles = jnp.stack([padded[:, i : i + 4 * down : 4, j : j + 4 * across : 4] for i, j in np.ndindex(6, 6)])
+    products = _on_both_axes(_OF_WIDE_INPUT, tiles).reshape(36, -1, ins) @ weights
+    y = _on_both_axes(_OF_WIDE_OUTPUT, products).reshape(4, 4, n, down, across, -1)
+    return y.transpose(2, 3, 0, 4, 1, 5).reshape(n, 4 * down, 4 * across, -1)[:, :rows, :columns]
 
 
 def _on_both_axes(transform: list, tiles: jax.Array) -> jax.Array:

@@ -13,6 +13,11 @@ from thermojax.errors import InputError
 CLASSES = 1000  # ImageNet's
 
 
+def check_pictures(x: jax.Array | np.ndarray) -> None:
+    if x.ndim != 4 or x.shape[3] != 3 or not x.size or not jnp.issubdtype(x.dtype, jnp.floating):
+        raise InputError(f"x: must be floats [n, h, w, 3] from 0 to 1, not {x.dtype} {list(x.shape)}")
+
+
 class Dense(nnx.Module):
     """A linear layer whose `weight` is [out, in], as PyTorch stores it: VGG's are too large to transpose."""
 
@@ -28,27 +33,37 @@ class Dense(nnx.Module):
 class Backbone(nnx.Module):
     """Takes RGB pictures [n, h, w, 3] in [0, 1], of any size, and normalises them as it was trained."""
 
-    features: int  # the length of `pooled`
+    channels: tuple[int, ...]  # of each of `stages`
     fc: Dense
     size = 224  # the side of the pictures it was trained on
     least = 1  # a shorter side is stretched to this
     mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
+    @property
+    def features(self) -> int:
+        """The length of `pooled`."""
+        return self.channels[-1]
+
     def __call__(self, x: ArrayLike) -> jax.Array:
         """The logits of ImageNet's classes."""
-        return self.fc(self.pooled(x))
+        with jax.default_matmul_precision("highest"):  # an accelerator would round to three digits
+            return self.fc(self.pooled(x))
 
     def pooled(self, x: ArrayLike) -> jax.Array:
         """[n, features]: the last map's mean over the picture."""
-        return self.last_map(x).mean((1, 2))
+        return self.stages(x)[-1].mean((1, 2))
 
-    def last_map(self, x: ArrayLike) -> jax.Array:
+    def profile(self, x: ArrayLike) -> jax.Array:
+        """[n, sum(channels)]: every stage's mean. The early ones keep the levels that the last ignores."""
+        return jnp.concatenate([stage.mean((1, 2)) for stage in self.stages(x)], 1)
+
+    def stages(self, x: ArrayLike) -> list[jax.Array]:
+        """Maps from fine to coarse, which have `channels`."""
         raise NotImplementedError
 
     def normalised(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x)
-        if x.ndim != 4 or x.shape[3] != 3 or not x.size or not jnp.issubdtype(x.dtype, jnp.floating):
-            raise InputError(f"x: must be floats [n, h, w, 3] from 0 to 1, not {x.dtype} {list(x.shape)}")
+        check_pictures(x)
         (n, h, w, _), x = x.shape, x.astype(jnp.float32)
         if min(h, w) < self.least:
             x = jax.image.resize(x, (n, max(h, self.least), max(w, self.least), 3), "linear")

@@ -100,6 +100,7 @@ _STEM = {
     "Conv2d_4a_3x3": _Step(192, 3, padding=0),
 }
 _POOLED_AFTER = ("Conv2d_2b_3x3", "Conv2d_4a_3x3")
+_STAGE_ENDS = (*_POOLED_AFTER, "Mixed_5d", "Mixed_6e", "Mixed_7c")
 _BLOCKS: dict[str, tuple[int, dict[str, Sequence]]] = {
     "Mixed_5b": (32, _FIVES),
     "Mixed_5c": (64, _FIVES),
@@ -116,7 +117,7 @@ _BLOCKS: dict[str, tuple[int, dict[str, Sequence]]] = {
 
 
 class InceptionV3(Backbone):
-    features, size, least = 2048, 299, 75
+    channels, size, least = (64, 192, 288, 768, 2048), 299, 75
     mean = std = (0.5, 0.5, 0.5)
 
     def __init__(self, rngs: nnx.Rngs) -> None:
@@ -129,10 +130,12 @@ class InceptionV3(Backbone):
             ins = getattr(self, name).outs
         self.fc = Dense(ins, CLASSES, rngs=rngs)
 
-    def last_map(self, x: ArrayLike) -> jax.Array:
-        y = self.normalised(x)
+    def stages(self, x: ArrayLike) -> list[jax.Array]:
+        y, maps = self.normalised(x), []
         for name in (*_STEM, *_BLOCKS):
             y = getattr(self, name)(y)
             if name in _POOLED_AFTER:
                 y = max_pool(y, 3, 2)
-        return y
+            if name in _STAGE_ENDS:
+                maps.append(y)
+        return maps

@@ -44,7 +44,7 @@ def build_backbone(name: str, rngs: nnx.Rngs) -> Backbone:
 
 
 def load_backbone(name: str, weights: PathLike | None = None) -> Backbone:
-    """With ImageNet's weights, in evaluation mode. `weights` is a file or folder to use in the hub's place."""
+    """With ImageNet's weights, in evaluation mode. `weights` is a file or folder; by default the hub."""
     short = short_name(name)
     published, build = BACKBONES[short]
     path, model = locate(short, published, weights), outline(build)

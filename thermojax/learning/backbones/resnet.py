@@ -52,16 +52,13 @@ class ResNet(Backbone):
                 blocks.append(_Block(ins, convs, rngs))
                 ins = outs
             setattr(self, f"layer{number}", nnx.List(blocks))
-        self.features, self.fc = ins, Dense(ins, CLASSES, rngs=rngs)
+        self.fc = Dense(ins, CLASSES, rngs=rngs)
 
     def stages(self, x: ArrayLike) -> list[jax.Array]:
-        """The maps at strides 4, 8, 16 and 32, which have `channels`."""
+        """The maps at strides 4, 8, 16 and 32."""
         y, maps = max_pool(nnx.relu(self.bn1(self.conv1(self.normalised(x)))), 3, 2, 1), []
         for number in range(1, len(WIDTHS) + 1):
             for block in getattr(self, f"layer{number}"):
                 y = block(y)
             maps.append(y)
         return maps
-
-    def last_map(self, x: ArrayLike) -> jax.Array:
-        return self.stages(x)[-1]

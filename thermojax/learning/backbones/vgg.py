@@ -14,7 +14,7 @@ WINDOW = 7  # what the first dense layer sees of the last of them
 
 
 class VGG16(Backbone):
-    features, least = 4096, 32
+    channels, least = (*(outs for outs, _ in STAGES), 4096), 32
 
     def __init__(self, rngs: nnx.Rngs) -> None:
         ins, self.convs = 3, nnx.List[nnx.List[Conv]]()
@@ -25,14 +25,15 @@ class VGG16(Backbone):
         self.fc2 = Dense(self.features, self.features, rngs=rngs)
         self.fc = Dense(self.features, CLASSES, rngs=rngs)
 
-    def last_map(self, x: ArrayLike) -> jax.Array:
-        y = self.normalised(x)
+    def stages(self, x: ArrayLike) -> list[jax.Array]:
+        y, maps = self.normalised(x), []
         for stage in self.convs:
             for conv in stage:
                 y = nnx.relu(conv(y))
             y = max_pool(y)
+            maps.append(y)
         windows = jnp.einsum("nhwc,yih,xjw->nyxcij", y, _windows(y.shape[1]), _windows(y.shape[2]))
-        return nnx.relu(self.fc2(nnx.relu(self.fc1(windows.reshape(*windows.shape[:3], -1)))))
+        return [*maps, nnx.relu(self.fc2(nnx.relu(self.fc1(windows.reshape(*windows.shape[:3], -1)))))]
 
     def stored_name(self, layer: str) -> str:
         if not layer.startswith("convs"):
