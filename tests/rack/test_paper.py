@@ -38,8 +38,8 @@ def plain_lstm(branch, series):
     (w, b), (u, _) = weights(branch.reading), weights(branch.recurrence)
     h = c = np.zeros(50)
     for x in series:
-        i, f, g, o = (x * w[0] + h @ u + b).reshape(4, 50)
-        c = expit(f) * c + expit(i) * np.tanh(g)
+        i, f, o, g = (x * w[0] + h @ u + b).reshape(4, 50)
+        c = expit(f + 1) * c + expit(i) * np.tanh(g)
         h = expit(o) * np.tanh(c)
     return h
 

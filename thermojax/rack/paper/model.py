@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
@@ -35,9 +36,9 @@ class PaperModel:
 
     def probabilities(self, sequences: Sequences) -> np.ndarray:
         """[example, state], in the order of `STATES`."""
-        inputs = self.inputs(sequences)
-        batches = [[x[at : at + _BATCH] for x in inputs] for at in range(0, len(sequences), _BATCH)]
-        logits = [_logits(self.network, *batch) for batch in batches]
+        images, power = self.inputs(sequences)
+        batches = (slice(first, first + _BATCH) for first in range(0, len(sequences), _BATCH))
+        logits = [_logits(self.network, jnp.asarray(images[at]), jnp.asarray(power[at])) for at in batches]
         return softmax(np.concatenate([np.empty((0, len(STATES))), *logits]), axis=1)
 
     def inputs(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:

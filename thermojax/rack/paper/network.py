@@ -13,6 +13,7 @@ SHRINKAGE = 2 ** len(FILTERS)  # of a side, by the poolings
 DENSE_UNITS = 128
 LSTM_UNITS = 50
 DROPOUT = 0.5
+_Memory = tuple[jax.Array, jax.Array]  # an LSTM's output and cell
 
 
 class ImageBranch(nnx.Module):
@@ -31,35 +32,31 @@ class ImageBranch(nnx.Module):
 
 
 class PowerBranch(nnx.Module):
-    """From series [n, readings] to the LSTM's last output [n, 50]. Gates: input, forget, cell, output."""
+    """From series [n, readings] to the LSTM's last output [n, 50]."""
 
     def __init__(self, *, rngs: nnx.Rngs) -> None:
-        self.reading = nnx.Linear(
-            1,
-            4 * LSTM_UNITS,
-            kernel_init=nnx.initializers.glorot_uniform(),
-            bias_init=_remembering,
-            rngs=rngs,
-        )
+        self.reading = nnx.Linear(1, 4 * LSTM_UNITS, kernel_init=nnx.initializers.glorot_uniform(), rngs=rngs)
         self.recurrence = nnx.Linear(LSTM_UNITS, 4 * LSTM_UNITS, use_bias=False, rngs=rngs)
 
     def __call__(self, power: jax.Array) -> jax.Array:
         kernel = self.recurrence.kernel[...]
-
-        def step(state: tuple[jax.Array, ...], drive: jax.Array) -> tuple[tuple[jax.Array, ...], None]:
-            output, cell = state
-            i, f, g, o = jnp.split(drive + output @ kernel, 4, axis=-1)
-            cell = nnx.sigmoid(f) * cell + nnx.sigmoid(i) * jnp.tanh(g)
-            return (nnx.sigmoid(o) * jnp.tanh(cell), cell), None
-
-        rest = jnp.zeros((len(power), LSTM_UNITS), kernel.dtype)
-        drives = self.reading(jnp.asarray(power, kernel.dtype).T[..., None])
-        return jax.lax.scan(step, (rest, rest), drives)[0][0]
+        return lstm(self.reading(jnp.asarray(power, kernel.dtype)[..., None]), kernel)
 
 
-def _remembering(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
-    """A bias of 1 on the forget gate, so that early readings reach the output from the start."""
-    return jnp.zeros(shape, dtype).at[LSTM_UNITS : 2 * LSTM_UNITS].set(1)
+def lstm(drives: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The last output [n, units], from the inputs' part of the gates [n, step, 4 units] and their recurrence.
+
+    The gates are input, forget, output and cell. The forget gate's 1 makes an untrained layer remember.
+    """
+
+    def step(state: _Memory, drive: jax.Array) -> tuple[_Memory, None]:
+        output, cell = state
+        i, f, o, g = jnp.split(drive + output @ kernel, 4, axis=-1)
+        cell = nnx.sigmoid(f + 1) * cell + nnx.sigmoid(i) * jnp.tanh(g)
+        return (nnx.sigmoid(o) * jnp.tanh(cell), cell), None
+
+    rest = jnp.zeros((len(drives), len(kernel)), kernel.dtype)
+    return jax.lax.scan(step, (rest, rest), drives.swapaxes(0, 1))[0][0]
 
 
 class CnnLstm(nnx.Module):
