@@ -1,0 +1,164 @@
+"""`thermojax rack classify`: the state of each device in a folder of frames and telemetry."""
+
+import math
+import os
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.imaging.workflows.batch import Failure
+from thermojax.progress import Progress, silent
+from thermojax.rack.clocks import spelt
+from thermojax.rack.doubts import UNKNOWN
+from thermojax.rack.folder import Folder, Sources, existing, open_folder
+from thermojax.rack.fusion import Fusion
+from thermojax.rack.fusion.model import KIND
+from thermojax.rack.outcome import MODEL, Outcome, Record
+from thermojax.rack.sightings import sightings
+from thermojax.rack.states import STATES
+from thermojax.rack.verdicts import Verdict, columns_of, verdicts
+
+_DEMONSTRATION = 27  # observations: one episode
+
+
+def classify_folder(
+    folder: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    model: PathLike | None = None,
+    weights: PathLike | None = None,
+    sources: Sources | None = None,
+    progress: Progress = silent,
+) -> Outcome:
+    """Classify a folder, or else a simulated rack. `out` gets predictions.csv, results.json and report.html.
+
+    `model` is what `train_folder` wrote, of either kind, and `weights` those of its frozen backbone. A bad
+    frame is listed in `failures`.
+    """
+    sources, file = sources or Sources(), None if model is None else model_file(model)
+    if file and not is_fusion(file):
+        from thermojax.rack.class_folders import classify_images
+
+        if folder is None:
+            raise InputError(f"{file}: is a model of images; give the folder of images to classify")
+        return classify_images(existing(folder), out, file, weights, sources.reading, progress)
+    if weights is not None:
+        raise InputError("--weights is for a model that was trained on class folders")
+    if folder is not None:
+        return _classified(open_folder(folder, sources, out), str(folder), out, file, progress)
+    if sources != Sources():
+        raise InputError("give the folder that these options are for")
+    from thermojax.rack.simulated_folder import simulate_folder
+
+    with tempfile.TemporaryDirectory() as scratch:
+        simulate_folder(scratch, _DEMONSTRATION)
+        return _classified(open_folder(scratch), "A simulated rack, as a demonstration", out, file, progress)
+
+
+def model_file(model: PathLike) -> Path:
+    file = Path(model, MODEL) if Path(model).is_dir() else Path(model)
+    if not (file.is_file() and h5py.is_hdf5(file)):
+        raise InputError(f"{file}: {'not a model file' if file.exists() else 'no such file'}")
+    return file
+
+
+def is_fusion(file: Path) -> bool:
+    try:
+        with h5py.File(file) as opened:
+            return bool(opened.attrs.get("format") == KIND)
+    except OSError as error:
+        raise InputError(f"{file}: the model file is damaged ({error})") from error
+
+
+def _classified(
+    folder: Folder, name: str, out: PathLike | None, model: Path | None, progress: Progress
+) -> Outcome:
+    failures: list[Failure] = []
+    rows = list(verdicts(Fusion.load(model), sightings(folder, failures, progress)))
+    # Frames with no time keep their order, before the rest.
+    rows.sort(key=lambda row: -math.inf if math.isnan(row.time) else row.time)
+    devices: dict[str, list[Verdict]] = defaultdict(list)
+    for row in rows:
+        devices[row.device].append(row)
+    counts = Counter(row.state for row in rows)
+    files: dict[Path, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if row.origin and folder.recording and folder.recording.files:
+            files[Path(os.path.relpath(row.origin.file, folder.path))][row.state] += 1
+    results = {
+        "folder": name,
+        "model": str(model or "shipped"),
+        "observations": len(rows),
+        "states": {state: counts[state] for state in (*STATES, UNKNOWN)},
+        "sensors": dict(Counter(row.sensors for row in rows)),
+        "notes": [*folder.notes, *_notes(rows, folder)],
+        "devices": [_device(device, own, folder) for device, own in devices.items()],
+        "images": [{"file": file, "states": dict(states)} for file, states in files.items()]
+        + [failure._asdict() for failure in failures],
+    }
+    headlines = {"Devices": f"{len(devices):,}", "Observations": f"{len(rows):,}"}
+    headlines |= {
+        state: f"{counts[state]:,}" for state in (*STATES, UNKNOWN) if counts[state] or state in STATES
+    }
+    done = Outcome("The state of a rack", headlines, results, tuple(failures), columns_of(rows))
+    if out is not None:
+        from thermojax.rack.state_report import state_page
+
+        progress("Writing the report", None)
+        with atomic_folder(out) as staging:
+            done.write(staging, state_page(done, folder, devices))
+    return done
+
+
+def _device(name: str, rows: Sequence[Verdict], folder: Folder) -> Record:
+    def first(state: str) -> str | None:
+        return next((spelt(r.time, r.zoned) or r.id for r in rows if r.state == state), None)
+
+    last, series = rows[-1], folder.power.get(name)
+    return {
+        "device": name,
+        "latest": {"id": last.id, "state": last.state, "fault": last.fault, "unlike": last.unlike},
+        "states": dict(Counter(row.state for row in rows)),
+        "first_warning": first("Warning"),
+        "first_critical": first("Critical"),
+        "power": series
+        and {
+            "readings": len(series.times),
+            "interval_s": series.interval,
+            "mean_w": float(series.watts.mean()),
+            "highest_w": float(series.watts.max()),
+        },
+    }
+
+
+def _notes(rows: Sequence[Verdict], folder: Folder) -> list[str]:
+    notes, used = [], {row.sensors for row in rows} - {"none"}
+    if not used:
+        notes.append("No state could be given: every observation is Unknown.")
+    elif used == {"power"}:
+        notes.append("Only power was used. It shows little of a failing fan, so Normal is no all-clear.")
+    elif used == {"image"}:
+        notes.append(
+            "Only the frames were used. Without power, a busy device is harder to tell from a faulty one."
+        )
+    if doubted := sum(row.unlike for row in rows):
+        notes.append(
+            f"{doubted:,} observations are unlike the racks that the model knows. Their states are guesses, "
+            "and have no probabilities."
+        )
+    causes = Counter(note for row in rows for note in row.notes)
+    notes += [f"In {count:,} of {len(rows):,} observations, {note}." for note, count in causes.items()]
+    rated = (
+        {device.name for device in folder.rack.layout.devices if device.rated_power} if folder.rack else ()
+    )
+    if used - {"image"} and (unrated := [name for name in folder.power if name not in rated]):
+        notes.append(
+            f"The layout gives no rated_power for {', '.join(unrated[:9])}, so only changes of power count, "
+            "not its level."
+        )
+    return notes

@@ -1,0 +1,150 @@
+"""A folder's frames, one at a time, each with its name and time."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+from thermojax.errors import InputError
+from thermojax.files.tables import Table, read_table
+from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.workflows.batch import Failure, distinct_stems
+from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress, silent
+from thermojax.rack.clocks import instant, read_times, time_column, time_in_name
+
+DEVICE_SEPARATOR = "+"
+
+
+class Entry(NamedTuple):
+    """What frames.csv says of a frame. No `devices` means all."""
+
+    time: tuple[float, bool] | None = None
+    devices: tuple[str, ...] = ()
+    episode: str = ""
+
+
+class Frame(NamedTuple):
+    """`time` and `zoned` are as in `clocks.Times`, and the time is NaN if nothing gives it."""
+
+    name: str
+    file: Path
+    number: int
+    thermogram: Thermogram | None
+    time: float
+    zoned: bool
+    devices: tuple[str, ...]
+    episode: str
+
+
+Listing = dict[Path, dict[int | None, Entry]]  # by file, and then by frame: None for the whole file
+
+
+def by_number(file: Path) -> str:
+    """A key that puts frame2 before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file).casefold())
+
+
+def read_listing(path: Path, files: Sequence[Path], zone: tzinfo | None, day_first: bool | None) -> Listing:
+    """frames.csv: `file`, and any of `time`, `frame`, `devices` and `episode`."""
+    table = read_table(path, header=True)
+    column = table.find("file", "filename", "path", "image") or "file"
+    names, blank = table.text(column), [""] * len(table)
+    times: list[tuple[float, bool] | None] = [None] * len(table)
+    if clock := time_column(table):
+        seconds, zoned = read_times(table, clock, zone, day_first)
+        times = [(second, zoned) for second in seconds.tolist()]
+    devices, episodes = (table.text(name) if table.find(name) else blank for name in ("devices", "episode"))
+    known = _spellings(path.parent, files)
+    listing: Listing = {}
+    for row, (name, number) in enumerate(zip(names, _frame_numbers(table), strict=True)):
+        name = name.replace("\\", "/").removeprefix("./")
+        found = known.get(name.casefold(), [path.parent / name])
+        if not name or len(found) > 1:
+            problem = f"{len(found)} files are called {name!r}; give its folder too" if name else "is empty"
+            raise InputError(f"{table.where(row, column)}: {problem}")
+        shown = tuple(filter(None, map(str.strip, devices[row].split(DEVICE_SEPARATOR))))
+        entry = Entry(times[row], shown, episodes[row])
+        if listing.setdefault(found[0], {}).setdefault(number, entry) != entry:
+            raise InputError(f"{table.where(row, column)}: {name} is listed twice, and differently")
+    return listing
+
+
+def _frame_numbers(table: Table) -> list[int | None]:
+    if not table.find("frame"):
+        return [None] * len(table)
+    numbers = table.numbers("frame", allow_missing=True).tolist()
+    for row, number in enumerate(numbers):
+        if number < 0 or number % 1 > 0:
+            raise InputError(f"{table.where(row, 'frame')}: frames count 0, 1, 2 and so on, not {number:g}")
+    return [None if math.isnan(number) else int(number) for number in numbers]
+
+
+def _spellings(folder: Path, files: Sequence[Path]) -> dict[str, list[Path]]:
+    known: dict[str, list[Path]] = {}
+    for file in files:
+        for spelling in {file.name, file.stem}:
+            known.setdefault(spelling.casefold(), []).append(file)
+    return known | {Path(os.path.relpath(file, folder)).as_posix().casefold(): [file] for file in files}
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`rate` is in frames a second, for sequences that carry no times.
+
+    With no `files`, the frames are those listed, without their pictures.
+    """
+
+    files: Sequence[Path]
+    listing: Listing
+    reading: Reading
+    zone: tzinfo | None = None
+    rate: float | None = None
+
+    def frames(self, progress: Progress = silent) -> Iterator[Frame | Failure]:
+        if not self.files:
+            yield from self._listed()
+        for index, (file, stem) in enumerate(zip(self.files, distinct_stems(self.files), strict=True)):
+            try:
+                count, frames = self.reading.frames(file)
+                yield from self._of_file(file, stem, count, frames, index, progress)
+            except InputError as error:
+                yield Failure(file, str(error) if file.name in str(error) else f"{file}: {error}")
+
+    def _listed(self) -> Iterator[Frame]:
+        for (file, entries), stem in zip(self.listing.items(), distinct_stems([*self.listing]), strict=True):
+            for number, (time, devices, episode) in entries.items():
+                name = f"{stem}#{number or 0}" if len(entries) > 1 else stem
+                yield Frame(name, file, number or 0, None, *time or (math.nan, False), devices, episode)
+
+    def _of_file(
+        self,
+        file: Path,
+        stem: str,
+        count: int,
+        frames: Iterator[tuple[int, Thermogram]],
+        index: int,
+        progress: Progress,
+    ) -> Iterator[Frame]:
+        entries = self.listing.get(file, {})
+        if count == 1 and len(entries) == 1:  # a still's `frame` may be its place among the files
+            entries = {None: next(iter(entries.values()))}
+        whole, named = entries.get(None, Entry()), time_in_name(file.stem)
+        first = None
+        for number, thermogram in frames:
+            progress(f"Reading {file.name}", (index + number / count) / len(self.files))
+            own = thermogram.time and instant(thermogram.time, self.zone)
+            first = first or own
+            start = whole.time or first or (named and instant(named, self.zone))
+            if own and first and own != first:
+                elapsed = own[0] - first[0]
+            else:
+                elapsed = number / self.rate if self.rate else math.nan if number and not own else 0.0
+            entry = entries.get(number, whole._replace(time=None))
+            time, zoned = entry.time or ((start[0] + elapsed, start[1]) if start else (math.nan, False))
+            name = f"{stem}#{number}" if count > 1 else stem
+            yield Frame(name, file, number, thermogram, time, zoned, entry.devices, entry.episode)

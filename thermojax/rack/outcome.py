@@ -1,0 +1,47 @@
+"""What the rack's workflows give back, and how they write it."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.tables import write_table
+from thermojax.imaging.workflows.batch import Failure
+from thermojax.rack.folder import PREDICTIONS
+from thermojax.report.page import Page
+
+Record: TypeAlias = dict[str, Any]
+MODEL = "model.h5"
+
+
+def checkpoint_in(out: PathLike, *job: Any) -> Path:
+    """Named for what describes the job, so that none continues from another's."""
+    return Path(out, f".checkpoint-{hashlib.sha256(repr(job).encode()).hexdigest()[:12]}.h5")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`results` is what results.json holds, and `predictions` has the columns of predictions.csv."""
+
+    title: str
+    headlines: Mapping[str, str]
+    results: Record = field(repr=False)
+    failures: tuple[Failure, ...] = ()
+    predictions: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def page(self, subtitle: str) -> Page:
+        """The head of the report."""
+        page = Page(self.title, subtitle)
+        page.key_figures(self.headlines)
+        for note in self.results["notes"]:
+            page.note(note, "warning")
+        return page
+
+    def write(self, folder: Path, page: Page) -> None:
+        if self.predictions:
+            write_table(folder / PREDICTIONS, self.predictions)
+        failures = [failure._asdict() for failure in self.failures]
+        write_json(folder / "results.json", self.results | {"failures": failures})
+        page.write(folder / "report.html")
