@@ -11,11 +11,13 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from thermojax.devices import on_accelerator
 
 LEAST_CHANNELS = 128  # of the input; with fewer, the transforms cost what the products save
 LEAST_PIXELS = 1024  # likewise for the kernel's transform
+MOST_VALUES, BAND_ROWS = 2**20, 8  # the tiles of a larger map would not stay in the cache
 
 _OF_INPUT = [[1, 0, -1, 0], [0, 0.5, 0.5, 0], [0, -0.5, 0.5, 0], [0, -1, 0, 1]]
 _OF_KERNEL = [[1, 0], [1, 1], [1, -1], [0, 1]]
@@ -68,7 +70,22 @@ def transformed_3x3(kernel: np.ndarray) -> np.ndarray:
 
 @partial(jax.jit, static_argnums=2)
 def convolved_3x3(x: jax.Array, weights: jax.Array, padding: tuple[int, int]) -> jax.Array:
-    """The convolution of stride 1 by a kernel from `transformed_3x3`."""
+    """The convolution of stride 1 by a kernel from `transformed_3x3`. A large map is taken in bands."""
+    if x.size <= MOST_VALUES:
+        return _tiled_3x3(x, weights, padding)
+    (top, left), h = padding, x.shape[1]
+    rows = h + 2 * top - 2
+    bands = -(-rows // BAND_ROWS)
+    padded = jnp.pad(x, ((0, 0), (top, bands * BAND_ROWS + 2 - h - top), (0, 0), (0, 0)))
+
+    def band(first: jax.Array) -> jax.Array:
+        return _tiled_3x3(lax.dynamic_slice_in_dim(padded, first, BAND_ROWS + 2, 1), weights, (0, left))
+
+    y = lax.map(band, BAND_ROWS * jnp.arange(bands)).swapaxes(0, 1)
+    return y.reshape(len(x), -1, *y.shape[3:])[:, :rows]
+
+
+def _tiled_3x3(x: jax.Array, weights: jax.Array, padding: tuple[int, int]) -> jax.Array:
     (n, h, w, ins), (top, left) = x.shape, padding
     rows, columns = h + 2 * top - 2, w + 2 * left - 2
     down, across = -(-rows // 4), -(-columns // 4)

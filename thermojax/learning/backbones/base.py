@@ -1,6 +1,7 @@
 """What every backbone offers."""
 
 import math
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from thermojax.errors import InputError
+from thermojax.learning.layers import max_pool
 
 CLASSES = 1000  # ImageNet's
 
@@ -16,6 +18,17 @@ CLASSES = 1000  # ImageNet's
 def check_pictures(x: jax.Array | np.ndarray) -> None:
     if x.ndim != 4 or x.shape[3] != 3 or not x.size or not jnp.issubdtype(x.dtype, jnp.floating):
         raise InputError(f"x: must be floats [n, h, w, 3] from 0 to 1, not {x.dtype} {list(x.shape)}")
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+def halved(x: jax.Array, size: int, padding: int) -> jax.Array:
+    """`max_pool` of stride 2 as maxima of slices, which a CPU runs several times as fast as a reduction."""
+    x = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)), constant_values=-jnp.inf)
+    h, w = x.shape[1] - size + 1, x.shape[2] - size + 1
+    return reduce(jnp.maximum, (x[:, i : i + h : 2, j : j + w : 2] for i, j in np.ndindex(size, size)))
+
+
+halved.defjvp(lambda size, padding, x, dx: jax.jvp(lambda x: max_pool(x, size, 2, padding), x, dx))
 
 
 class Dense(nnx.Module):

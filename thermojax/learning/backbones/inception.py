@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.typing import ArrayLike
 
-from thermojax.learning.backbones.base import CLASSES, Backbone, Dense
+from thermojax.learning.backbones.base import CLASSES, Backbone, Dense, halved
 from thermojax.learning.convolution import Pair
-from thermojax.learning.layers import BatchNorm, Conv, max_pool
+from thermojax.learning.layers import BatchNorm, Conv
 
 
 class _Step(NamedTuple):
@@ -64,7 +64,7 @@ class _Mixed(nnx.Module):
             for fork in chain:
                 outputs = [getattr(self, name)(outputs[0]) for name in fork]
             ends += outputs
-        pooled = max_pool(x, 3, 2) if self.branch_pool is None else self.branch_pool.of_average(x)
+        pooled = halved(x, 3, 0) if self.branch_pool is None else self.branch_pool.of_average(x)
         return jnp.concatenate([*ends, pooled], 3)
 
 
@@ -135,7 +135,7 @@ class InceptionV3(Backbone):
         for name in (*_STEM, *_BLOCKS):
             y = getattr(self, name)(y)
             if name in _POOLED_AFTER:
-                y = max_pool(y, 3, 2)
+                y = halved(y, 3, 0)
             if name in _STAGE_ENDS:
                 maps.append(y)
         return maps

@@ -21,8 +21,8 @@ from thermojax.learning.layers import BatchNorm, Conv
 OUTPUTS = ("logits", "pooled", "profile")
 ACCELERATOR_BATCH = 32
 MOST_THREADS = 16  # each holds one picture's maps
-TILED_CHANNELS, TILED_PIXELS = 128, 400  # from here up, Winograd's form saves more than its transforms cost
-UNFOLDED_PIXELS = 200  # up to here, XLA's convolution is slower than one product of all the patches
+TILED_CHANNELS, TILED_PIXELS = 64, 150  # from here up, Winograd's form saves more than its transforms cost
+UNFOLDED_PIXELS = 100  # of the output; up to here, XLA's convolution is slower than a product of patches
 
 
 def compile_backbone(backbone: Backbone, output: str = "logits") -> Callable[[ArrayLike], np.ndarray]:
@@ -109,9 +109,7 @@ def _scaled(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Array:
 def _unfolded(x: jax.Array, kernel: jax.Array, stride: Pair, padding: Pair) -> jax.Array:
     (kh, kw, ins, outs), (sh, sw), (top, left) = kernel.shape, stride, padding
     h, w = (x.shape[1] + 2 * top - kh) // sh + 1, (x.shape[2] + 2 * left - kw) // sw + 1
-    if (kh, kw, sh, sw, top, left) != (1, 1, 1, 1, 0, 0):
-        padded = jnp.pad(x, ((0, 0), (top, top), (left, left), (0, 0)))
-        i, j, down, across = np.ogrid[:h, :w, :kh, :kw]
-        pixels = ((i * sh + down) * padded.shape[2] + j * sw + across).ravel().astype(np.int32)
-        x = padded.reshape(len(x), -1, ins).at[:, pixels].get(mode="promise_in_bounds")
+    x = jnp.pad(x, ((0, 0), (top, top), (left, left), (0, 0)))
+    x = jnp.concatenate([x[:, :, j : j + (w - 1) * sw + 1 : sw] for j in range(kw)], 3)
+    x = jnp.concatenate([x[:, i : i + (h - 1) * sh + 1 : sh] for i in range(kh)], 3)
     return (x.reshape(-1, kh * kw * ins) @ kernel.reshape(-1, outs)).reshape(len(x), h, w, outs)

@@ -6,8 +6,8 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from thermojax.learning.backbones.base import CLASSES, Backbone, Dense
-from thermojax.learning.layers import BatchNorm, Conv, max_pool
+from thermojax.learning.backbones.base import CLASSES, Backbone, Dense, halved
+from thermojax.learning.layers import BatchNorm, Conv
 
 WIDTHS = (64, 128, 256, 512)
 
@@ -56,7 +56,7 @@ class ResNet(Backbone):
 
     def stages(self, x: ArrayLike) -> list[jax.Array]:
         """The maps at strides 4, 8, 16 and 32."""
-        y, maps = max_pool(nnx.relu(self.bn1(self.conv1(self.normalised(x)))), 3, 2, 1), []
+        y, maps = halved(nnx.relu(self.bn1(self.conv1(self.normalised(x)))), 3, 1), []
         for number in range(1, len(WIDTHS) + 1):
             for block in getattr(self, f"layer{number}"):
                 y = block(y)

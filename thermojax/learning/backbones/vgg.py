@@ -6,8 +6,8 @@ import numpy as np
 from flax import nnx
 from jax.typing import ArrayLike
 
-from thermojax.learning.backbones.base import CLASSES, Backbone, Dense
-from thermojax.learning.layers import Conv, max_pool
+from thermojax.learning.backbones.base import CLASSES, Backbone, Dense, halved
+from thermojax.learning.layers import Conv
 
 STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # channels and convolutions before each pooling
 WINDOW = 7  # what the first dense layer sees of the last of them
@@ -30,7 +30,7 @@ class VGG16(Backbone):
         for stage in self.convs:
             for conv in stage:
                 y = nnx.relu(conv(y))
-            y = max_pool(y)
+            y = halved(y, 2, 0)
             maps.append(y)
         windows = jnp.einsum("nhwc,yih,xjw->nyxcij", y, _windows(y.shape[1]), _windows(y.shape[2]))
         return [*maps, nnx.relu(self.fc2(nnx.relu(self.fc1(windows.reshape(*windows.shape[:3], -1)))))]

@@ -44,7 +44,7 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> float:
 def fit_head(
     features: np.ndarray, labels: np.ndarray, validation: tuple[np.ndarray, np.ndarray] | None
 ) -> Head:
-    """The shrinkage and the temperature come from cross-validation, joined by `validation` if there is any."""
+    """The shrinkage and the temperature come from cross-validation, and from any `validation`."""
     heads, block = _discriminants(features, labels), blocks(labels, FOLDS)
     trials = [
         (_discriminants(features[block != b], labels[block != b]), features[block == b], labels[block == b])
