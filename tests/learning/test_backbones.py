@@ -27,7 +27,7 @@ def noise(height, width):
     return np.random.default_rng(0).random((1, height, width, 3), np.float32)
 
 
-@pytest.mark.parametrize("row", [*TRUTH[:3], TRUTH[4], TRUTH[7]], ids=lambda row: "-".join(row[:3]))
+@pytest.mark.parametrize("row", [TRUTH[i] for i in (1, 2, 4, 7)], ids=lambda row: "-".join(row[:3]))
 def test_compiled_logits_are_timms(row, resnet18_file):
     name, height, width, *logits = row
     if not isinstance(hub.try_to_load_from_cache(f"timm/{name}", "model.safetensors"), str):

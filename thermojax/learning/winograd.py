@@ -71,7 +71,7 @@ def transformed_3x3(kernel: np.ndarray) -> np.ndarray:
 @partial(jax.jit, static_argnums=2)
 def convolved_3x3(x: jax.Array, weights: jax.Array, padding: tuple[int, int]) -> jax.Array:
     """The convolution of stride 1 by a kernel from `transformed_3x3`. A large map is taken in bands."""
-    if x.size <= MOST_VALUES:
+    if x.size // x.shape[3] * max(weights.shape[1:]) <= MOST_VALUES:
         return _tiled_3x3(x, weights, padding)
     (top, left), h = padding, x.shape[1]
     rows = h + 2 * top - 2
@@ -89,8 +89,11 @@ def _tiled_3x3(x: jax.Array, weights: jax.Array, padding: tuple[int, int]) -> ja
     (n, h, w, ins), (top, left) = x.shape, padding
     rows, columns = h + 2 * top - 2, w + 2 * left - 2
     down, across = -(-rows // 4), -(-columns // 4)
-    padded = jnp.pad(x, ((0, 0), (top, 4 * down + 2 - h - top), (left, 4 * across + 2 - w - left), (0, 0)))
-    tiles = jnp.stack([padded[:, i : i + 4 * down : 4, j : j + 4 * across : 4] for i, j in np.ndindex(6, 6)])
+    padded = jnp.pad(x, ((0, 0), (top, 4 * down + 4 - h - top), (left, 4 * across + 4 - w - left), (0, 0)))
+    # A tile is a block of 4×4 and the start of its neighbours. As 36 slices it would compile far longer.
+    tiles = padded.reshape(n, down + 1, 4, across + 1, 4, ins).transpose(2, 4, 0, 1, 3, 5)
+    tiles = jnp.concatenate([tiles[:, :, :, :, :-1], tiles[:, :2, :, :, 1:]], 1)
+    tiles = jnp.concatenate([tiles[:, :, :, :-1], tiles[:2, :, :, 1:]])
     products = _on_both_axes(_OF_WIDE_INPUT, tiles).reshape(36, -1, ins) @ weights
     y = _on_both_axes(_OF_WIDE_OUTPUT, products).reshape(4, 4, n, down, across, -1)
     return y.transpose(2, 3, 0, 4, 1, 5).reshape(n, 4 * down, 4 * across, -1)[:, :rows, :columns]
