@@ -149,6 +149,9 @@ def simulate(
     ] = 900,
     seed: Seed = 0,
     out: Out = RESULTS / "rack-simulate",
+    frames: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Frames of each episode, five minutes apart.")
+    ] = 1,
 ) -> None:
     """Simulate a rack of nine devices, in the folder that classify and train read.
 
@@ -157,5 +160,5 @@ def simulate(
     with terminal.progress() as progress:
         from thermojax.rack.simulated_folder import TITLE, set_headlines, simulate_folder
 
-        results = simulate_folder(out, count, seed=seed, progress=progress)
+        results = simulate_folder(out, count, seed=seed, frames=frames, progress=progress)
     terminal.summarise(TITLE, set_headlines(results), out)

@@ -18,12 +18,13 @@ from thermojax.rack.doubts import UNKNOWN
 from thermojax.rack.folder import Folder, Sources, existing, open_folder
 from thermojax.rack.fusion import Fusion
 from thermojax.rack.fusion.model import KIND
+from thermojax.rack.layout import DEFAULT
 from thermojax.rack.outcome import MODEL, Outcome, Record
 from thermojax.rack.sightings import sightings
 from thermojax.rack.states import STATES
 from thermojax.rack.verdicts import Verdict, columns_of, verdicts
 
-_DEMONSTRATION = 27  # observations: one episode
+_DEMONSTRATION = 6  # frames
 
 
 def classify_folder(
@@ -56,7 +57,7 @@ def classify_folder(
     from thermojax.rack.simulated_folder import simulate_folder
 
     with tempfile.TemporaryDirectory() as scratch:
-        simulate_folder(scratch, _DEMONSTRATION)
+        simulate_folder(scratch, _DEMONSTRATION * len(DEFAULT.devices), frames=_DEMONSTRATION)
         return _classified(open_folder(scratch), "A simulated rack, as a demonstration", out, file, progress)
 
 

@@ -13,6 +13,7 @@ from thermojax.files.tables import Table
 
 _NAMES = ("timestamp", "datetime", "time", "date", "ts", "time_utc", "timestamp_utc", "time_s", "unix_time")
 _YEAR_2001, _YEAR_2100 = 1e9, 4.1e9  # Unix time
+_SERIAL_2000, _SERIAL_2060 = 36526, 58441  # a spreadsheet's days
 _IN_NAME = re.compile(
     r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_.T ]?(\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)"
     r"(?:[.,](\d{1,6})|(\d{3}))?(?!\d)(Z|\+\d\d:?\d\d)?"
@@ -56,6 +57,16 @@ def read_times(
                     return Times(numbers / per_second, True)
             if np.abs(numbers).max() > _YEAR_2100:
                 raise InputError(f"{table.where(0, column)}: {first!r} is neither a date nor Unix time")
+            stated = table.unit(column) or column.lower().endswith("_s")
+            if (
+                not stated
+                and (numbers % 1).any()
+                and _SERIAL_2000 < numbers.min() <= numbers.max() < _SERIAL_2060
+            ):
+                raise InputError(
+                    f"{table.where(0, column)}: {first!r} could be a spreadsheet's day number or seconds; "
+                    "format the column as dates, or name it 'time (s)'"
+                )
             return Times(numbers * {"ms": 1e-3, "min": 60, "h": 3600}.get(table.unit(column), 1), False)
     times = table.times(column, zone, day_first)
     return Times(times.as_unit("us").asi8 / 1e6, times.tz is not None)

@@ -83,10 +83,14 @@ def frame_files(folder: Path, skip: PathLike | None = None) -> list[Path]:
     """All of frames/. Without that, the folder's images: its CSV files are taken for tables."""
     inner = entry(folder, FRAMES)
     top = inner if inner and inner.is_dir() else folder
-    if not any(file.suffix.lower() in batch.SUFFIXES for file in top.rglob("*")):
-        return []
-    files = batch.find_files(top, skip)
-    return [f for f in files if f.name.lower() != LISTING and (top == inner or f.suffix.lower() != ".csv")]
+
+    def is_frame(file: Path) -> bool:
+        suffix = file.suffix.lower()
+        return suffix in batch.SUFFIXES and (
+            suffix != ".csv" or (top == inner and file.name.lower() != LISTING)
+        )
+
+    return list(filter(is_frame, batch.find_files(top, skip))) if any(map(is_frame, top.rglob("*"))) else []
 
 
 def _recording(folder: Path, sources: Sources, skip: PathLike | None) -> Recording | None:

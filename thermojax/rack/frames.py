@@ -16,6 +16,7 @@ from thermojax.imaging.workflows.batch import Failure, distinct_stems
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress, silent
 from thermojax.rack.clocks import instant, read_times, time_column, time_in_name
+from thermojax.rack.telemetry import name_key
 
 DEVICE_SEPARATOR = "+"
 
@@ -52,7 +53,7 @@ def by_number(file: Path) -> str:
 def read_listing(path: Path, files: Sequence[Path], zone: tzinfo | None, day_first: bool | None) -> Listing:
     """frames.csv: `file`, and any of `time`, `frame`, `devices` and `episode`."""
     table = read_table(path, header=True)
-    column = table.find("file", "filename", "path", "image") or "file"
+    column = table.find("file", "filename", "path", "image", "frame") or "file"
     names, blank = table.text(column), [""] * len(table)
     times: list[tuple[float, bool] | None] = [None] * len(table)
     if clock := time_column(table):
@@ -61,21 +62,21 @@ def read_listing(path: Path, files: Sequence[Path], zone: tzinfo | None, day_fir
     devices, episodes = (table.text(name) if table.find(name) else blank for name in ("devices", "episode"))
     known = _spellings(path.parent, files)
     listing: Listing = {}
-    for row, (name, number) in enumerate(zip(names, _frame_numbers(table), strict=True)):
+    for row, (name, number) in enumerate(zip(names, _frame_numbers(table, column), strict=True)):
         name = name.replace("\\", "/").removeprefix("./")
         found = known.get(name.casefold(), [path.parent / name])
         if not name or len(found) > 1:
             problem = f"{len(found)} files are called {name!r}; give its folder too" if name else "is empty"
             raise InputError(f"{table.where(row, column)}: {problem}")
         shown = tuple(filter(None, map(str.strip, devices[row].split(DEVICE_SEPARATOR))))
-        entry = Entry(times[row], shown, episodes[row])
+        entry = Entry(times[row], shown, name_key(episodes[row]))
         if listing.setdefault(found[0], {}).setdefault(number, entry) != entry:
             raise InputError(f"{table.where(row, column)}: {name} is listed twice, and differently")
     return listing
 
 
-def _frame_numbers(table: Table) -> list[int | None]:
-    if not table.find("frame"):
+def _frame_numbers(table: Table, files: str) -> list[int | None]:
+    if table.find("frame") in (None, files):
         return [None] * len(table)
     numbers = table.numbers("frame", allow_missing=True).tolist()
     for row, number in enumerate(numbers):

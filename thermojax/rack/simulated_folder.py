@@ -19,14 +19,16 @@ from thermojax.rack.frames import DEVICE_SEPARATOR
 from thermojax.rack.layout import SHAPE
 from thermojax.rack.layout_file import Rack, write_layout
 from thermojax.rack.simulation import Episode, simulate_episode
+from thermojax.rack.simulation.episode import SPACING
 from thermojax.rack.states import FAULTS, MIX, STATES
 from thermojax.rack.views import add_rack
 from thermojax.report.page import Page
 
 TITLE = "A simulated rack"
-MOST = 200_000
+MOST, _LONGEST = 100_000, 100
+_DRAWN = 3
 _STREAM = 2**40  # keeps these episodes apart from those that the shipped model learnt from
-_START, _APART = datetime(2025, 1, 6, 8, tzinfo=UTC).timestamp(), 1800.0
+_START, _APART = datetime(2025, 1, 6, 8, tzinfo=UTC).timestamp(), 300.0
 _STEP = np.float32(1 / 32)  # K: well under the noise, and it lets a frame shrink to a quarter
 _FRAMES = f"{names.FRAMES}/frame_[0-9][0-9][0-9][0-9][0-9].tiff"
 
@@ -34,14 +36,17 @@ Columns = dict[str, list[Any]]
 
 
 def simulate_folder(
-    out: PathLike, count: int = 900, *, seed: int = 0, progress: Progress = silent
+    out: PathLike, count: int = 900, *, seed: int = 0, frames: int = 1, progress: Progress = silent
 ) -> dict[str, Any]:
     """Write `count` labelled observations, each one device in one frame, and give what results.json holds.
 
+    Faults only worsen, so with several `frames` an episode, a frame's place in it hints at its labels.
     An earlier simulation in `out` is replaced; other data there is refused.
     """
     if not 1 <= count <= MOST or seed < 0:
         raise InputError(f"count must be from 1 to {MOST:,} and seed 0 or more, not {count} and {seed}")
+    if not 1 <= frames <= _LONGEST:
+        raise InputError(f"an episode must have from 1 to {_LONGEST} frames, not {frames}")
     _check_free(out := Path(out))
     labels: Columns = defaultdict(list)
     listing: Columns = defaultdict(list)
@@ -51,8 +56,8 @@ def simulate_folder(
         (folder / names.FRAMES).mkdir()
         while (left := count - len(labels["id"])) > 0:
             progress(f"Simulating episode {number + 1:,}", 1 - left / count)
-            episode = simulate_episode([_STREAM, seed, number], layout=layout)
-            layout, start, number = episode.layout, _START + number * _APART, number + 1
+            episode = simulate_episode([_STREAM, seed, number], frames, layout=layout)
+            layout, start, number = episode.layout, _START + number * (frames * SPACING + _APART), number + 1
             chosen = _chosen(episode.states, left, np.random.default_rng([_STREAM, seed]))
             for index in np.flatnonzero(chosen.any(axis=1)).tolist():
                 file = f"{names.FRAMES}/frame_{len(listing['file']):05}.tiff"
@@ -64,7 +69,7 @@ def simulate_folder(
                 devices = "" if chosen[index].all() else DEVICE_SEPARATOR.join(found)
                 time = spelt(start + episode.times[index], True)
                 _append(listing, file=file, time=time, episode=f"episode-{number}", devices=devices)
-                if number == 1:
+                if len(listing["file"]) <= _DRAWN:
                     add_rack(page, Path(file).stem, Thermogram(frame), layout, found)
             power["time"] += [spelt(start + time, True) for time in episode.power_times]
             for device, (_, watts) in episode.power.items():

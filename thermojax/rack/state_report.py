@@ -94,7 +94,7 @@ def _add_timelines(page: Page, folder: Folder, devices: Devices) -> None:
             power = power.until(end, end - start + WINDOW)
         shown = power if power and len(power.times) and clock else None
         if shown or np.isfinite(peaks).any():
-            page.figure(views.device_timeline(shown, times[name], peaks, clock), name)
+            page.figure(views.device_timeline(shown, times[name], peaks, clock), f"Above: {name}.")
 
 
 def _add_changes(page: Page, devices: Devices) -> None:

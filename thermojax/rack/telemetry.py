@@ -1,6 +1,7 @@
 """Each device's power, from tables as power units and databases export them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.files.cells import is_number
 from thermojax.files.stamps import as_timezone
 from thermojax.files.tables import Table, read_table
 from thermojax.imaging.workflows.batch import Inputs, listed
@@ -72,7 +72,8 @@ class Telemetry:
 
 def name_key(name: str) -> str:
     """Equal for spellings of one name, such as "Server 1" and "server-1"."""
-    return re.sub(r"(?<!\d)[\s_.-]+|[\s_.-]+(?!\d)", "", name).casefold().replace("_", "-")
+    name = unicodedata.normalize("NFKC", name)
+    return re.sub(r"(?<!\d)-|-(?!\d)", "", re.sub(r"[\s_.-]+", "-", name)).casefold()
 
 
 def tables_in(folder: Path) -> list[Path]:
@@ -175,8 +176,8 @@ def _power_columns(table: Table, candidates: list[str], named: str | None) -> li
     numeric = [
         column
         for column in candidates
-        if not _OF_OTHERS.search(column) and table.unit(column).lower() in ("", *_WATTS)
-        if any(map(is_number, table.text(column)))
+        if _unit(table, column) in _WATTS or not (_unit(table, column) or _OF_OTHERS.search(column))
+        if any(cell[:1].isdigit() for cell in table.text(column))
     ]
     return [column for column in numeric if _OF_POWER.search(column)] or numeric
 
@@ -190,8 +191,14 @@ def _check_one_device(table: Table, others: list[str], times: Times) -> None:
             raise InputError(f"{table.path}: times repeat; if {column} is the device, give --device-column")
 
 
+def _unit(table: Table, column: str) -> str:
+    """In lower case, from brackets or from the end of the name."""
+    ending = re.search(r"((?<![a-z])([km]?w|k?wh|k?va)|kw)$", column.lower())
+    return table.unit(column).lower().strip("-") or (ending[0] if ending else "")
+
+
 def _watts(table: Table, column: str, columns: Columns) -> np.ndarray:
-    stated = table.unit(column).lower() or next(iter(re.findall(r"(?<![a-z])k?w$|kw$", column.lower())), "")
+    stated = _unit(table, column)
     values = table.numbers(column, allow_missing=True)
     if not stated and (units := table.find("unit", "units")):
         cells = [cell.lower() or "w" for cell in table.text(units)]

@@ -24,7 +24,7 @@ _POINTS = 1500
 
 
 def finding(state: str, fault: str) -> str:
-    return state if fault in ("", "none") else f"{state}: {fault.replace('_', ' ')}"
+    return state if fault in ("", "none") else f"{state}: {fault.replace('_', ' ').replace('cpu', 'CPU')}"
 
 
 def add_rack(
@@ -53,7 +53,7 @@ def state_timeline(devices: Mapping[str, tuple[np.ndarray, Sequence[str]]], cloc
     axes.set_yticks(range(len(devices)), [name[-14:] for name in devices], parse_math=False, fontsize=8)
     axes.set_ylim(len(devices) - 0.4, -0.6)
     keys = [Line2D([], [], color=c, marker="|", ms=size, mew=5, ls="") for c, size in _STYLES.values()]
-    figure.legend(keys, _STYLES, loc="upper right", frameon=False, fontsize=9)
+    figure.legend(keys, _STYLES, loc="upper right", frameon=False, fontsize=9, labelspacing=1.1)
     return figure
 
 
