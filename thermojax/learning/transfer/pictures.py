@@ -29,7 +29,7 @@ def _resized(image: np.ndarray, size: int, name: str) -> np.ndarray:
         raise InputError(f"{name}: must be uint8, or floats from 0 to 1, not {found}")
     # As floats, since rounding to 8 bits would blur classes that lie a level or two apart.
     pictures = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(planes[..., :3], 2, 0))
-    small = np.stack([picture.resize((size, size), Image.Resampling.BILINEAR) for picture in pictures], 2)
+    small = np.dstack([np.asarray(one.resize((size, size), Image.Resampling.BILINEAR)) for one in pictures])
     return np.broadcast_to(small / 255 if whole else small, (size, size, 3))
 
 
