@@ -32,7 +32,8 @@ class _Unit(nnx.Module):
     def of_average(self, x: jax.Array) -> jax.Array:
         """The unit on 3×3 means of `x`. They commute with a 1×1 convolution, which leaves fewer channels."""
         (_, h, w, _), y = x.shape, jnp.pad(self.conv(x), ((0, 0), (1, 1), (1, 1), (0, 0)))
-        return nnx.relu(self.bn(sum(y[:, i : i + h, j : j + w] for i in range(3) for j in range(3)) / 9))
+        first, *others = (y[:, i : i + h, j : j + w] for i in range(3) for j in range(3))
+        return nnx.relu(self.bn(sum(others, first) / 9))
 
 
 class _Mixed(nnx.Module):
