@@ -80,7 +80,7 @@ class Backbone(nnx.Module):
         (n, h, w, _), x = x.shape, x.astype(jnp.float32)
         if min(h, w) < self.least:
             x = jax.image.resize(x, (n, max(h, self.least), max(w, self.least), 3), "linear")
-        return (x - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        return jnp.subtract(x, np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
 
     def stored_name(self, layer: str) -> str:
         """timm's name for one of the layers."""
