@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from thermojax.errors import InputError
 from thermojax.rack.observations import Observation
-from thermojax.rack.states import CRITICAL, STATES, WARNING
+from thermojax.rack.states import CRITICAL, NORMAL, STATES, WARNING
 
 # Rises are the regions' peaks, in K above the reference. Power is a share of the rated power.
 PLAIN = ("cpu_rise", "supply_rise", "power", "power_dip")
@@ -61,8 +61,8 @@ def tune_rule(observations: Sequence[Observation], states: ArrayLike, use: Seque
 
 
 def _states(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    reached = (values[:, None] > thresholds).any(2)
-    return np.asarray((reached * (WARNING, CRITICAL)).max(1))
+    reached = values[:, None] > thresholds
+    return np.asarray(np.where(reached, [[WARNING], [CRITICAL]], NORMAL).max((1, 2)))
 
 
 def _best_threshold(

@@ -3,7 +3,7 @@
     python -m thermojax.rack.fusion.recipe FOLDER
 
 It writes fusion.h5, and the benchmark's image.h5 and power.h5: the same network, data and steps with one
-sensor. It wants a GPU. `--episodes`, `--epochs` and `--batch` make it small enough for a CPU.
+sensor. It takes about a minute on a CPU. `--episodes`, `--epochs` and `--batch` make it larger.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from thermojax.rack.layout import SHAPE, Layout
 from thermojax.rack.simulation import simulate_episode
 from thermojax.rack.simulation.episode import SETTLE
 
-EPISODES, EPOCHS, BATCH = 3000, 20, 512
+EPISODES, EPOCHS, BATCH = 150, 4, 64
 MODELS = {"fusion": (1, 1, 1), "image": (1, 0, 0), "power": (0, 1, 1)}
 _STREAM = 8  # the second word of each seed, which keeps these racks apart from those of any plain seed
 _FRAMES = 6
@@ -74,7 +74,7 @@ def main() -> None:
         model.save(options.out / f"{name}.h5")
         print(f"{name}: held-out loss {min(model.about['history']['validation']):.4f}", flush=True)
 
-    with ThreadPoolExecutor() as threads:  # one such network leaves most of a GPU idle
+    with ThreadPoolExecutor() as threads:  # one such network is too small to keep a machine busy
         list(threads.map(make, MODELS))
 
 

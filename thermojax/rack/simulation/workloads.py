@@ -17,7 +17,7 @@ def wander(rng: np.random.Generator, shape: tuple[int, int], memory: float) -> n
 def draw_loads(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """[step, device], 0 to 1: a level of its own, a slow drift, quick bursts, and jobs that come and go."""
     devices = shape[1]
-    jobs = np.cumsum(rng.random(shape) < INTERVAL / 500, axis=0)
+    jobs = np.cumsum(rng.random(shape) < INTERVAL / 500, axis=0, dtype=int)
     levels = np.take_along_axis(rng.normal(0, 0.8, (jobs.max() + 1, devices)), jobs, axis=0)
     drift = rng.uniform(0.1, 0.7, devices) * wander(rng, shape, 300)
     bursts = rng.uniform(0.02, 0.35, devices) * wander(rng, shape, 15)
