@@ -84,7 +84,10 @@ def test_class_folders_train_and_classify(run, monkeypatch):
         Path("set", name).mkdir(parents=True)
         for n in range(7):
             Image.fromarray(np.uint8(level + 30 * rng.random((8, 8, 3)))).save(f"set/{name}/{n}.png")
-    assert run("rack", "train", "set", "--out", "model")[0] == 0
+    assert run("rack", "train", "set", "--weights", "far-away", "--out", "model")[0] == 0
+    report = Path("model/report.html").read_text()
+    assert "far-away" not in report
+    assert "Training loss" not in report
     Path("set/cut.png").write_bytes(b"\x89PNG")
     status, _, errors = run("rack", "classify", "set", "--model", "model", "--out", "out")
     assert (status, "cut.png" in errors) == (2, True)

@@ -1,6 +1,7 @@
 import csv
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import huggingface_hub as hub
 import jax
@@ -50,9 +51,12 @@ def test_the_trainable_form_gives_timms_logits_and_its_stages(resnet18_file):
 @pytest.mark.parametrize(
     ("name", "parameters"), [("resnet50", 25_557_032), ("inception_v3", 23_834_568), ("vgg16", 138_357_544)]
 )
-def test_published_parameter_counts_and_tiny_pictures(name, parameters):
+def test_published_parameter_counts_and_tiny_pictures(name, parameters, monkeypatch):
+    # Tracing a random draw for each layer would take most of the time.
+    monkeypatch.setattr(jax.random, "normal", lambda key, shape, dtype: jax.numpy.zeros(shape, dtype))
+
     def built(x):
-        model = learning.build_backbone(name, nnx.Rngs(0))
+        model = learning.build_backbone(name, SimpleNamespace(params=lambda: None))
         assert sum(v.size for v in weights_of(model).values() if isinstance(v, nnx.Param)) == parameters
         assert tuple(stage.shape[3] for stage in model.stages(x)) == model.channels
 

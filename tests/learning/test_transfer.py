@@ -12,7 +12,7 @@ from thermojax.learning.backbones import BACKBONES, Backbone
 from thermojax.learning.backbones.base import Dense, halved
 from thermojax.learning.backbones.registry import Entry
 from thermojax.learning.transfer import fitting
-from thermojax.learning.transfer.discriminant import fit_head
+from thermojax.learning.transfer.discriminant import Head, fit_head
 from thermojax.learning.transfer.pictures import resized
 
 CLASSES = ["cool", "warm", "hot"]
@@ -39,7 +39,8 @@ def test_a_frozen_head_finds_small_levels_and_its_file_names_the_backbone(resnet
     model.save(path := tmp_path / "head.h5")
     assert path.stat().st_size < 100_000
     again = learning.ImageClassifier.load(path, resnet18_file)
-    np.testing.assert_allclose(again.probabilities([image / 255 for image in fresh]), chances, atol=1e-3)
+    np.testing.assert_equal((again.classes, again.size, *again.head), (model.classes, 48, *model.head))
+    np.testing.assert_allclose(model.probabilities([image / 255 for image in fresh]), chances, atol=1e-3)
     arrays = load_file(resnet18_file)
     save_file(arrays | {"bn1.bias": arrays["bn1.bias"] + 1}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="other weights"):
@@ -57,20 +58,36 @@ class Small(Backbone):
         return [halved(nnx.relu(self.norm(self.conv(self.normalised(x)))), 3, 1)]
 
 
-def test_fine_tuning_changes_the_backbone_and_stores_it(monkeypatch, tmp_path):
+@pytest.fixture
+def fine_tune(monkeypatch):
     monkeypatch.setitem(BACKBONES, "small", Entry("small", Small))
-    monkeypatch.setattr(fitting, "load_backbone", lambda *arguments: learning.initialise(Small))
-    monkeypatch.setattr(fitting, "LEARNING_RATE", 0.03)
-    (images, labels), (fresh, truth) = parts(57, 0, 0.25), parts(12, 1, 0.25)
-    model, history = learning.fit_images(images, labels, CLASSES, backbone="small", fine_tune=True)
+    monkeypatch.setattr(fitting, "load_backbone", lambda *arguments: Small(nnx.Rngs(0)))
+    return lambda: learning.fit_images(*parts(57, 0, 0.25), CLASSES, backbone="small", fine_tune=True)
+
+
+def test_fine_tuning_mends_a_poor_head_keeps_the_statistics_and_is_stored(fine_tune, monkeypatch, tmp_path):
+    monkeypatch.setattr(fitting, "fit_head", lambda *arguments: Head(np.zeros((3, 16)), np.zeros(3)))
+    monkeypatch.setattr(fitting, "LEARNING_RATE", 0.01)
+    (model, history), (fresh, truth) = fine_tune(), parts(12, 1, 0.25)
     assert len(history.validation) == 20
-    assert np.abs(model.network.norm.bias[...]).max() > 0
+    assert model.fine_tuned
+    assert np.any(model.network.norm.bias.get_value())
+    assert not np.any(model.network.norm.mean.get_value())
     chances = model.probabilities(fresh)
     assert (chances.argmax(1) == truth).all()
-    model.save(tmp_path / "tuned.h5")
-    np.testing.assert_array_equal(
-        learning.ImageClassifier.load(tmp_path / "tuned.h5").probabilities(fresh), chances
-    )
+    model.save(path := tmp_path / "tuned.h5")
+    np.testing.assert_array_equal(learning.ImageClassifier.load(path).probabilities(fresh), chances)
+
+
+def test_fine_tuning_starts_from_the_frozen_model_and_returns_it_after_harm(fine_tune, monkeypatch):
+    def spoil(model, loss, data, *arguments, **options):
+        assert nnx.jit(loss)(model, data.take(np.arange(16)), None) < np.log(3) / 4
+        model.network.norm.bias.set_value(np.full(16, -99, np.float32))
+
+    monkeypatch.setattr(fitting, "train", spoil)
+    (model, _), (fresh, truth) = fine_tune(), parts(12, 1, 0.25)
+    assert not model.fine_tuned
+    assert (model.probabilities(fresh).argmax(1) == truth).all()
 
 
 @settings(max_examples=5)

@@ -13,13 +13,12 @@ from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder
 from thermojax.imaging.pictures.loading import load_picture
-from thermojax.imaging.workflows.batch import Failure, each_file, find_files, for_batch, named
+from thermojax.imaging.workflows.batch import Failure, by_number, each_file, find_files, for_batch, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.scenes import PARTS
 from thermojax.learning.transfer.classifier import KIND
 from thermojax.progress import Progress
 from thermojax.rack.folder import PREDICTIONS
-from thermojax.rack.frames import by_number
 from thermojax.rack.outcome import MODEL, Outcome, Record, checkpoint_in
 from thermojax.rack.training_report import training_outcome, training_page
 from thermojax.report.page import number
@@ -116,11 +115,14 @@ def train_images(
         model.save(staging / MODEL, {"span_c": span, "weights": weights})
         given = model.probabilities(test[0], progress).argmax(1)
         loose = len(spans) - len(files)
+        notes = [f"{loose:,} images are in no class's folder, and were left out."] * bool(loose)
+        if options["fine_tune"] and not model.fine_tuned:
+            notes.append("Fine-tuning did no better on the validation images, so the backbone stays frozen.")
         results = {
             "folder": str(folder),
             "settings": {"split_by": "blocks of frame numbers", **options, "backbone": model.backbone},
             "scores": {"trained": learning.classification_scores(test[1], given, names)},
-            "notes": [f"{loose:,} images are in no class's folder, and were left out."] * bool(loose),
+            "notes": notes,
             "split": {name: [_id(files[i], folder) for i in p] for name, p in zip(PARTS, parts, strict=True)},
             "history": history.record(),
         }

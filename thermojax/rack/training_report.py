@@ -39,5 +39,8 @@ def training_page(done: Outcome) -> Page:
         ]
         page.table(["Truth", *own["classes"], "Recall"], rows, f"{_METHODS[key]}: the answers for each class")
     add_failures(page, [failure.error for failure in done.failures])
-    add_training(page, done.results["settings"], done.results["history"])
+    # A long path would push the other values out of sight, and one point makes no curve.
+    settings = {name: value for name, value in done.results["settings"].items() if name != "weights"}
+    curves = {part: done.results["history"][part] for part in ("training", "validation")}
+    add_training(page, settings, {part: own if len(own) > 1 else [] for part, own in curves.items()})
     return page

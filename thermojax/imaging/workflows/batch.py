@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -102,6 +103,11 @@ def _is_findings(file: Path) -> bool:
             return b"file,spot,severity," in table.read(32)
     except OSError:
         return False  # reading it will name the cause
+
+
+def by_number(file: Path) -> str:
+    """A key that puts frame2 before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file).casefold())
 
 
 def distinct_stems(files: Sequence[Path]) -> list[str]:

@@ -31,7 +31,7 @@ def locate(name: str, published: str, weights: PathLike | None) -> Path:
 def _advice(published: str) -> str:
     return (
         f"Save https://huggingface.co/timm/{published}/resolve/main/{FILE} in a folder, "
-        "and give that folder as `weights`."
+        "and give that folder as `weights` (`--weights` on the command line)."
     )
 
 

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,12 +30,13 @@ class ImageClassifier:
     fine_tuned: bool
     network: Backbone
     head: Head  # gives calibrated logits
+    describe: Callable[[np.ndarray], np.ndarray]  # `network`, compiled to give what `head` takes
 
     def probabilities(self, images: Pictures, progress: Progress | None = None) -> np.ndarray:
         """[picture, class], from uint8 or [0, 1] pictures of any sizes."""
         if not len(images):
             return np.empty((0, len(self.classes)))
-        return softmax(self.head(described(self._describe, images, self.size, progress or silent)), axis=1)
+        return softmax(self.head(described(self.describe, images, self.size, progress or silent)), axis=1)
 
     def save(self, path: PathLike, about: Mapping[str, Any] | None = None) -> None:
         """A frozen backbone is named, not stored."""
@@ -61,15 +61,12 @@ class ImageClassifier:
         )
         if _checksum(network) != checksum:
             raise InputError(f"{path}: it was fitted on other weights of {name}; give those as `weights`")
-        shape = (len(classes), network.features if tuned else sum(network.channels))
-        fits = (head.weight.shape, head.bias.shape) == (shape, shape[:1])
+        shapes = [(len(classes), width) for width in (network.features, sum(network.channels))]
+        fits = head.weight.shape in shapes and head.bias.shape == (len(classes),)
         if size not in SIZES or not fits or not all(np.isfinite(part).all() for part in head):
             raise InputError(f"{path}: the model file is damaged (its head or size does not suit {name})")
-        return cls(classes, name, size, tuned, network, head)
-
-    @cached_property
-    def _describe(self) -> Callable[[np.ndarray], np.ndarray]:
-        return compile_backbone(self.network, "pooled" if self.fine_tuned else "profile")
+        output = "pooled" if head.weight.shape == shapes[0] else "profile"
+        return cls(classes, name, size, tuned, network, head, compile_backbone(network, output))
 
 
 def checked_classes(classes: Sequence[str]) -> tuple[str, ...]:
