@@ -17,6 +17,7 @@ from .model_file import ModelFile as ModelFile
 from .model_file import read_model as read_model
 from .model_file import save_model as save_model
 from .plan import Plan as Plan
+from .recurrence import lstm as lstm
 from .scores import classification_scores as classification_scores
 from .scores import regression_scores as regression_scores
 from .scores import segmentation_scores as segmentation_scores

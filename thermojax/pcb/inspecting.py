@@ -3,7 +3,6 @@
 import heapq
 import math
 import os
-import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import (
     Failure,
     Inputs,
+    by_number,
     distinct_stems,
     each_file,
     find_files,
@@ -140,12 +140,7 @@ def _frame_files(given: list[Path], out: PathLike | None, sequence: bool) -> lis
     found = find_files(given, skip=out)
     if not (files := [file for file in found if is_frame(file) or not is_batch(given)]):
         raise InputError(f"{given[0]}: there are only masks and tables, and no thermogram")
-    return sorted(files, key=_by_number) if sequence else files
-
-
-def _by_number(file: Path) -> list[str | int]:
-    """So that frame2 comes before frame10."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", str(file).casefold()))]
+    return sorted(files, key=by_number) if sequence else files
 
 
 def _tracked(log: Log, number: int, file: Path, one: Inspected) -> Inspected | Failure:

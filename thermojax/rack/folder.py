@@ -11,7 +11,7 @@ from thermojax.files.stamps import as_timezone
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.options import Reading
 from thermojax.rack import telemetry
-from thermojax.rack.frames import Recording, by_number, read_listing
+from thermojax.rack.frames import Recording, read_listing
 from thermojax.rack.layout_file import Rack, read_layout
 from thermojax.rack.telemetry import Columns, Series, Telemetry, name_key
 
@@ -100,7 +100,7 @@ def _recording(folder: Path, sources: Sources, skip: PathLike | None) -> Recordi
     table = entry(folder, LISTING) or (entry(inner, LISTING) if inner and inner.is_dir() else None)
     listing = read_listing(table, files, zone, columns.day_first) if table else {}
     if files or any(map(os.path.exists, listing)):
-        files = sorted({*files, *listing}, key=by_number)
+        files = sorted({*files, *listing}, key=batch.by_number)
     elif not listing:
         return None
     reading = batch.for_batch(sources.reading, [folder])

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -43,11 +42,6 @@ class Frame(NamedTuple):
 
 
 Listing = dict[Path, dict[int | None, Entry]]  # by file, and then by frame: None for the whole file
-
-
-def by_number(file: Path) -> str:
-    """A key that puts frame2 before frame10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file).casefold())
 
 
 def read_listing(path: Path, files: Sequence[Path], zone: tzinfo | None, day_first: bool | None) -> Listing:

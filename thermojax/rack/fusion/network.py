@@ -47,16 +47,7 @@ class Network(nnx.Module):
 
     def _read(self, shares: jax.Array, rated: jax.Array) -> jax.Array:
         steps = _power_features(shares, rated).reshape(len(shares), SAMPLES // _FOLD, -1)
-        kernel = self.recurrent.kernel[...]
-
-        def step(carry: tuple[jax.Array, jax.Array], driven: jax.Array) -> tuple[Any, None]:
-            output, cell = carry
-            enter, keep, show, news = jnp.split(driven + output @ kernel, 4, axis=1)
-            cell = nnx.sigmoid(keep + 1) * cell + nnx.sigmoid(enter) * jnp.tanh(news)
-            return (nnx.sigmoid(show) * jnp.tanh(cell), cell), None
-
-        blank = jnp.zeros((len(shares), _MEMORY), jnp.float32)
-        return jax.lax.scan(step, (blank, blank), self.reading(steps).swapaxes(0, 1))[0][0]
+        return learning.lstm(self.reading(steps), self.recurrent.kernel[...])
 
 
 def _power_features(shares: jax.Array, rated: jax.Array) -> jax.Array:

@@ -6,14 +6,13 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from thermojax.learning import Conv, Dropout, max_pool
+from thermojax.learning import Conv, Dropout, lstm, max_pool
 
 FILTERS = (32, 64, 128, 256)
 SHRINKAGE = 2 ** len(FILTERS)  # of a side, by the poolings
 DENSE_UNITS = 128
 LSTM_UNITS = 50
 DROPOUT = 0.5
-_Memory = tuple[jax.Array, jax.Array]  # an LSTM's output and cell
 
 
 class ImageBranch(nnx.Module):
@@ -41,22 +40,6 @@ class PowerBranch(nnx.Module):
     def __call__(self, power: jax.Array) -> jax.Array:
         kernel = self.recurrence.kernel[...]
         return lstm(self.reading(jnp.asarray(power, kernel.dtype)[..., None]), kernel)
-
-
-def lstm(drives: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The last output [n, units], from the inputs' part of the gates [n, step, 4 units] and their recurrence.
-
-    The gates are input, forget, output and cell. The forget gate's 1 makes an untrained layer remember.
-    """
-
-    def step(state: _Memory, drive: jax.Array) -> tuple[_Memory, None]:
-        output, cell = state
-        i, f, o, g = jnp.split(drive + output @ kernel, 4, axis=-1)
-        cell = nnx.sigmoid(f + 1) * cell + nnx.sigmoid(i) * jnp.tanh(g)
-        return (nnx.sigmoid(o) * jnp.tanh(cell), cell), None
-
-    rest = jnp.zeros((len(drives), len(kernel)), kernel.dtype)
-    return jax.lax.scan(step, (rest, rest), drives.swapaxes(0, 1))[0][0]
 
 
 class CnnLstm(nnx.Module):
