@@ -6,6 +6,7 @@ from . import pcb as pcb
 from . import pinn as pinn
 from . import rack as rack
 from . import reconstruction as reconstruction
+from . import substation as substation
 from .conduction.exact import Exact as Exact
 from .conduction.faces import Dirichlet as Dirichlet
 from .conduction.faces import Face as Face

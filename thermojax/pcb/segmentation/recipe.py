@@ -121,13 +121,15 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--batch", type=int, default=BATCH)
     parser.add_argument("--start", help="a model file to go on from")
+    parser.add_argument("--learning-rate", type=float, default=Settings.learning_rate)
     options = parser.parse_args()
     if min(options.boards, options.epochs, options.batch) < 1:
         parser.error("--boards, --epochs and --batch must be at least 1")
     start = Segmenter.load(options.start) if options.start else None
     with workers() as pool:
         data = stacked(examples(pool, range(options.boards)), options.boards)
-    trained(data, Settings(), options.epochs, start=start, batch=options.batch).save(options.out, half=True)
+    settings = Settings(learning_rate=options.learning_rate)
+    trained(data, settings, options.epochs, start=start, batch=options.batch).save(options.out, half=True)
 
 
 if __name__ == "__main__":

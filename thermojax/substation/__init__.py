@@ -1,0 +1,5 @@
+"""Substations: find equipment parts, and diagnose voltage-induced heating. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
