@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from thermojax.cli import dam, doe, image, pcb, rack, reconstruction
+from thermojax.cli import dam, doe, image, pcb, rack, reconstruction, substation
 from thermojax.cli.fit import FitCommand, fit
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
@@ -30,6 +30,7 @@ app.add_typer(doe.app, name="doe")
 app.add_typer(reconstruction.app, name="reconstruction")
 app.add_typer(pcb.app, name="pcb")
 app.add_typer(rack.app, name="rack")
+app.add_typer(substation.app, name="substation")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,36 @@
+"""The label file that goes with an image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike
+from thermojax.imaging.boxes.labels import Labels, read_labels
+
+_SUFFIXES = (".txt", ".json", ".TXT", ".JSON")
+
+
+def label_folder(label_dir: PathLike) -> Path:
+    """Checked once before a batch, so that a wrong folder is one error and not one for each image."""
+    folder = Path(label_dir)
+    if not folder.is_dir():
+        raise InputError(f"{folder}: {'is not a folder' if folder.exists() else 'no such folder'} of labels")
+    return folder
+
+
+def label_file(image_path: PathLike, label_dir: PathLike) -> Path:
+    """`STEM.txt` or `STEM.json` in `label_dir`."""
+    image, folder = Path(image_path), label_folder(label_dir)
+    found = [path for suffix in _SUFFIXES if (path := folder / f"{image.stem}{suffix}").is_file()]
+    if not found:
+        raise InputError(f"{image}: has no labels: {folder} holds no {image.stem}.txt or {image.stem}.json")
+    if others := [path for path in found if not path.samefile(found[0])]:
+        raise InputError(f"{image}: has two label files, {found[0]} and {others[0].name}. Keep one")
+    return found[0]
+
+
+def labels_for(
+    image_path: PathLike, label_dir: PathLike, shape: tuple[int, int], classes: Sequence[str] | None = None
+) -> Labels:
+    """The boxes of an image of `shape` (rows, columns). With `classes`, any other class is an error."""
+    return read_labels(label_file(image_path, label_dir), shape, classes)
