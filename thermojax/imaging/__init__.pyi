@@ -1,3 +1,6 @@
+from .boxes.labels import Labels as Labels
+from .boxes.labels import read_labels as read_labels
+from .boxes.labels import write_labels as write_labels
 from .camera import Camera as Camera
 from .correction import correct as correct
 from .hot_spots import HotSpot as HotSpot

@@ -1,0 +1,62 @@
+"""Rotated RoIAlign: the features under oriented boxes, on a grid of fixed size."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from thermojax.imaging.boxes.geometry import columns, rotate
+
+
+def roi_align(
+    features: jax.Array, boxes: jax.Array, *, stride: float, size: int = 7, samples: int = 2
+) -> jax.Array:
+    """Features [n, size, size, c] from a map [h, w, c] whose cells are `stride` pixels wide.
+
+    Rows run along a box's `h` and columns along its `w`. Each is the mean of `samples` x `samples` bilinear
+    samples. The outer cells keep their value up to the map's edge, and beyond it the map is zero.
+    """
+    return pyramid_roi_align(
+        [features], [stride], boxes, np.zeros(len(boxes), int), size=size, samples=samples
+    )
+
+
+@partial(jax.jit, static_argnames=("size", "samples"))
+def pyramid_roi_align(
+    maps: Sequence[jax.Array],
+    strides: Sequence[float],
+    boxes: jax.Array,
+    levels: jax.Array,
+    *,
+    size: int = 7,
+    samples: int = 2,
+) -> jax.Array:
+    """As `roi_align`, with each box read from the map whose index in `maps` is its entry in `levels`."""
+    table = jnp.concatenate([level.reshape(-1, level.shape[-1]) for level in maps])
+    table = table.astype(jnp.result_type(table, 1.0))
+    shapes = np.array([level.shape[:2] for level in maps], np.int32)
+    layout = np.column_stack([shapes, shapes.prod(1).cumsum() - shapes.prod(1)]).astype(np.int32)
+    height, width, first = columns(jnp.asarray(layout)[levels, None, None])
+    stride = jnp.asarray(strides, jnp.float32)[levels, None, None]
+
+    # Every coordinate below is [sample, box, row, column].
+    cx, cy, w, h, angle = columns(boxes[:, None, None])
+    steps = ((np.arange(size) + (np.arange(samples)[:, None] + 0.5) / samples) / size - 0.5).astype(
+        jnp.result_type(boxes, 1.0)
+    )
+    along, across = np.tile(steps, (samples, 1)), np.repeat(steps, samples, 0)
+    x, y = rotate(w * along[:, None, None, :], h * across[:, None, :, None], angle)
+    rows, cells = _neighbours((cy + y) / stride, height), _neighbours((cx + x) / stride, width)
+    index = jnp.concatenate([first + i * width + j for i, _ in rows for j, _ in cells])
+    weight = jnp.concatenate([p * q for _, p in rows for _, q in cells]) / samples**2
+    return (table.at[index].get(mode="clip") * weight.astype(table.dtype)[..., None]).sum(0)
+
+
+def _neighbours(position: jax.Array, count: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
+    """The two cells on either side of a position along one axis, each with its weight."""
+    inside = (position >= 0) & (position <= count)
+    position = jnp.clip(jnp.where(inside, position, 0) - 0.5, 0, count - 1)
+    low, share = jnp.floor(position).astype(jnp.int32), position - jnp.floor(position)
+    return [(low, (1 - share) * inside), (jnp.minimum(low + 1, count - 1), share * inside)]

@@ -1,0 +1,126 @@
+"""The named boxes of one image, and their files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.tables import read_text
+from thermojax.imaging.boxes import labelme, text_formats
+from thermojax.imaging.boxes.entries import Entry, class_index
+from thermojax.imaging.boxes.geometry import corners, enclose, from_corners, paired_iou
+
+FORMATS = ("dota", "yolo", "labelme")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Boxes [n, 5] with a class name each. Detections have `scores`; `difficult` boxes are not scored."""
+
+    boxes: np.ndarray
+    names: tuple[str, ...]
+    scores: np.ndarray | None = None
+    difficult: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.names)
+        object.__setattr__(self, "names", tuple(map(str, self.names)))
+        fields = ("boxes", float, (count, 5)), ("scores", float, (count,)), ("difficult", bool, (count,))
+        for field, kind, shape in fields:
+            if getattr(self, field) is None:
+                continue
+            values = np.asarray(getattr(self, field), kind)
+            if values.shape != shape and (count or values.size):
+                raise InputError(f"{field}: {count} names need the shape {shape}, not {values.shape}")
+            if not np.isfinite(values).all():
+                raise InputError(f"{field}: not every value is finite")
+            object.__setattr__(self, field, values.reshape(shape))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def read_labels(
+    path: PathLike, shape: Sequence[int], classes: Sequence[str] | None = None, format: str | None = None
+) -> Labels:
+    """Read DOTA, YOLO-OBB or labelme, told apart by content, for an image of `shape` (rows, columns).
+
+    Each outline becomes the smallest canonical box round it. Names are spelled as in `classes`, if given.
+    """
+    path, size, format = Path(path), (int(shape[0]), int(shape[1])), format and _known(format)
+    text = read_text(path)
+    if format == "labelme" or (format is None and text.lstrip().startswith(("{", "["))):
+        entries = labelme.read_shapes(path, text, size)
+    else:
+        entries = text_formats.read_lines(path, text, size, classes, format)
+    names = [classes[class_index(e.name, classes, e.place)] if classes else e.name for e in entries]
+    boxes = np.reshape([_box(entry.points) for entry in entries], (-1, 5))
+    visible = paired_iou(boxes, np.array([size[1] / 2, size[0] / 2, size[1], size[0], 0]))
+    scored = any(entry.score is not None for entry in entries)
+    for entry, box, share in zip(entries, boxes, visible, strict=True):
+        if box[3] < 1e-6:
+            raise InputError(f"{entry.place}: the box has no area")
+        if share < 1e-12:
+            raise InputError(
+                f"{entry.place}: the box at x = {box[0]:.0f}, y = {box[1]:.0f} lies outside "
+                f"its image of {size[1]} x {size[0]} pixels"
+            )
+    # A box that someone added to a detector's output is certain.
+    scores = np.array([1.0 if entry.score is None else entry.score for entry in entries]) if scored else None
+    return Labels(boxes, tuple(names), scores, np.array([entry.difficult for entry in entries]))
+
+
+def write_labels(
+    path: PathLike,
+    labels: Labels,
+    shape: Sequence[int],
+    format: str = "dota",
+    classes: Sequence[str] | None = None,
+) -> None:
+    """Write "dota", "yolo" or "labelme". YOLO-OBB has no place for `difficult`.
+
+    It numbers classes by the `classes.txt` already there, or else by `classes`, which it writes as one.
+    """
+    path, size, format = Path(path), (int(shape[0]), int(shape[1])), _known(format)
+    entries = [
+        Entry(
+            f"{path}, box {i + 1}",
+            points,
+            labels.names[i],
+            None if labels.scores is None else labels.scores[i],
+            labels.difficult is not None and bool(labels.difficult[i]),
+        )
+        for i, points in enumerate(corners(labels.boxes))
+    ]
+    if format == "labelme":
+        write_json(path, labelme.document(path, entries, size))
+        return
+    if format == "dota":
+        files = {path.name: "".join(map(text_formats.dota_line, entries))}
+    else:
+        listed = text_formats.listed_classes(path)
+        if not (names := listed or classes):
+            raise InputError(f"{path}: YOLO-OBB numbers its classes, so `classes` must list them")
+        files = {} if listed else {text_formats.CLASS_LIST: "".join(f"{name}\n" for name in names)}
+        files[path.name] = "".join(text_formats.yolo_line(entry, size, names) for entry in entries)
+    with atomic_folder(path.parent) as staging:
+        for name, text in files.items():
+            (staging / name).write_text(text, encoding="utf-8")
+
+
+def _known(format: str) -> str:
+    if (name := format.lower().removesuffix("-obb")) not in FORMATS:
+        raise InputError(f"format: {format!r} is not one of {', '.join(FORMATS)}")
+    return name
+
+
+def _box(points: np.ndarray) -> np.ndarray:
+    if len(points) <= 4:
+        return from_corners(points)
+    from scipy.spatial import ConvexHull  # slow to import, and only traced outlines need it
+
+    hull = points[ConvexHull(points, qhull_options="QJ").vertices]
+    return enclose(hull, hull - np.roll(hull, 1, 0))
