@@ -1,0 +1,168 @@
+"""A seed gives a scene, its thermogram and the truth about it."""
+
+from cmath import phase, rect
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from thermojax.errors import InputError
+from thermojax.imaging.boxes.labels import Labels
+from thermojax.substation.parts import DIAGNOSED, PARTS
+from thermojax.substation.scenes.canvas import NO_PART, Canvas, Rectangle
+from thermojax.substation.scenes.equipment import EQUIPMENT, PIPE, Piece, draw_equipment
+from thermojax.substation.scenes.heating import SHARES, fault_rise, sound_rises
+from thermojax.substation.scenes.surfaces import Weather, draw_make, draw_weather, shader
+from thermojax.substation.scenes.surroundings import add_clutter, add_conductor, draw_backdrop
+
+SIZE = (256, 320)
+SIDES = (64, 2048)
+BAND, WARM_PHASE = "band", "warm_phase"
+DEFECT_SHARE = 0.25  # where the caller leaves it open
+ANY_ANGLE_SHARE = 0.15
+CROSSED_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # "band" or "warm_phase"
+    rise_k: float  # at its peak, over the same part when sound
+    part: int  # an index into the labels; in a warm phase, one of its parts
+    position: float  # from the whole part's base (0) to its top (1); 0.5 for a warm phase
+    point: tuple[float, float]  # (x, y) of that position
+    in_view: bool  # the band's middle shows; or half of the warm part does, and half of a twin
+
+
+@dataclass(frozen=True)
+class Scene:
+    temperature: np.ndarray  # float32 °C, as the camera sees it
+    labels: Labels  # each box's first side runs from the part's base to its top
+    defect: bool
+    fault: Fault | None
+    equipment: str
+    phases: int
+    part_phases: tuple[int, ...]  # for each label; phase 0 is the nearest
+    cut: tuple[bool, ...]  # for each label: the frame cuts the part
+    crossed: bool  # an unlabelled conductor passes in front of a bushing or chamber
+    weather: Weather
+
+
+def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, int] | None = None) -> Scene:
+    """One piece of equipment in a frame of `size` (rows, columns). `defect` is drawn unless given.
+
+    A seed gives the same scene with and without its defect, noise included.
+    """
+    shape = _checked(seed, SIZE if size is None else size)
+    rng, fault_rng = np.random.default_rng(seed).spawn(2)
+    equipment, any_angle = EQUIPMENT[rng.integers(len(EQUIPMENT))], rng.random() < ANY_ANGLE_SHARE
+    tilt = rng.uniform(-np.pi, np.pi) if any_angle else np.radians(rng.triangular(-25, 0, 25))
+    pieces = draw_equipment(rng, equipment, tilt, shape)
+    shown = _shown(pieces, shape)
+    while not (diagnosed := [i for i in shown if pieces[i].name in DIAGNOSED]):
+        pieces = draw_equipment(rng, equipment, tilt, shape)
+        shown = _shown(pieces, shape)
+    weather, make, rises = draw_weather(rng), draw_make(rng), sound_rises(rng, pieces)
+    drawn = fault_rng.random() < DEFECT_SHARE
+    fault = _heat(fault_rng, pieces, diagnosed, rises) if (drawn if defect is None else defect) else None
+
+    up = rect(1, (rng.normal(0, 0.1) if any_angle else tilt) - np.pi / 2)
+    canvas = draw_backdrop(rng, shape, up, weather, walled=any_angle and rng.random() < 0.7)
+    add_clutter(rng, canvas, up, weather)
+    _add_leads(rng, canvas, pieces, weather)
+    for index, piece in enumerate(pieces):
+        canvas.paint(
+            piece.place, shader(piece, rises[index], make, weather), index if index in shown else NO_PART
+        )
+    if crossed := bool(rng.random() < CROSSED_SHARE):
+        place = shown[diagnosed[rng.integers(len(diagnosed))]]
+        way = place.axis * rect(1, rng.uniform(0.6, np.pi - 0.6))
+        add_conductor(rng, canvas, place.at(rng.uniform(0.1, 0.9)), way, weather, ends=False)
+    if fault:
+        fault = replace(fault, part=list(shown).index(fault.part), in_view=_in_view(fault, pieces, canvas))
+    return Scene(
+        _photograph(rng, canvas.reading, weather.air_c),
+        _labels(pieces, shown),
+        fault is not None,
+        fault,
+        equipment,
+        pieces[0].phase + 1,
+        tuple(pieces[i].phase for i in shown),
+        tuple(place is not pieces[i].place for i, place in shown.items()),
+        crossed,
+        weather,
+    )
+
+
+def _checked(seed: int, size: tuple[int, int]) -> tuple[int, int]:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    if np.shape(size) != (2,) or min(size) < SIDES[0] or max(size) > min(SIDES[1], 3 * min(size)):
+        raise InputError(
+            f"size must be (rows, columns), each from {SIDES[0]} to {SIDES[1]} and neither over three times "
+            f"the other, not {size!r}"
+        )
+    return int(size[0]), int(size[1])
+
+
+def _shown(pieces: list[Piece], shape: tuple[int, int]) -> dict[int, Rectangle]:
+    """What the frame holds of each part, by its index among the pieces; slivers are left out."""
+    places = {i: piece.place.clipped(shape) for i, piece in enumerate(pieces) if piece.name in PARTS}
+    return {i: p for i, p in places.items() if p and min(p.length, p.width) > min(shape) / 128}
+
+
+def _labels(pieces: list[Piece], shown: dict[int, Rectangle]) -> Labels:
+    boxes = np.array(
+        [[p.centre.real, p.centre.imag, p.length, p.width, phase(p.axis)] for p in shown.values()]
+    )
+    whole = np.array([[pieces[i].place.length, pieces[i].place.width] for i in shown])
+    difficult = (boxes[:, 2:4] / whole).prod(axis=1) < 0.35
+    return Labels(boxes, tuple(pieces[i].name for i in shown), difficult=difficult)
+
+
+def _heat(
+    rng: np.random.Generator, pieces: list[Piece], diagnosed: list[int], rises: list[np.ndarray]
+) -> Fault:
+    """Add a defect to `rises`. The fault's `part` counts pieces, and `in_view` is not yet known."""
+    index = diagnosed[rng.integers(len(diagnosed))]
+    chosen, peak = pieces[index], rng.uniform(1, 3)
+    if sum(pieces[i].slot == chosen.slot for i in diagnosed) > 1 and rng.random() < 0.5:
+        kind, position = WARM_PHASE, 0.5
+        for i, piece in enumerate(pieces):
+            if (piece.phase, piece.name) == (chosen.phase, chosen.name):
+                rises[i] += fault_rise(rng, piece, None, peak)
+    else:
+        kind, position = BAND, rng.uniform(0.1, 0.9)
+        rises[index] += fault_rise(rng, chosen, position, peak)
+    point = chosen.place.at(position)
+    return Fault(kind, peak, index, position, (float(point.real), float(point.imag)), in_view=False)
+
+
+def _in_view(fault: Fault, pieces: list[Piece], canvas: Canvas) -> bool:
+    def showing(index: int) -> np.ndarray:
+        place = pieces[index].place
+        return canvas.owners(place.at(0) + place.axis * place.length * SHARES) == index
+
+    if fault.kind == BAND:
+        return bool(showing(fault.part)[int(fault.position * len(SHARES))])
+    twins = [i for i, p in enumerate(pieces) if p.slot == pieces[fault.part].slot and showing(i).mean() > 0.5]
+    return fault.part in twins and len(twins) > 1
+
+
+def _add_leads(rng: np.random.Generator, canvas: Canvas, pieces: list[Piece], weather: Weather) -> None:
+    """A conductor from each phase's terminal, which is the last of its pipes."""
+    turn = rect(1, rng.uniform(-1.5, 1.5))
+    for terminal in {piece.phase: piece.place for piece in pieces if piece.name == PIPE}.values():
+        add_conductor(rng, canvas, terminal.at(1), terminal.axis * turn, weather, ends=True)
+
+
+def _photograph(rng: np.random.Generator, reading: np.ndarray, air_c: float) -> np.ndarray:
+    """The lens's blur; the sensor's bias, shading towards its corners, column stripes and noise."""
+    rows, columns = reading.shape
+    frame = ndimage.gaussian_filter(reading, rng.uniform(0.45, 0.7 + min(rows, columns) / 1280), truncate=3)
+    noise, shading = rng.uniform(0.03, 0.1), rng.uniform(-0.1, 0.1)
+    stripes = rng.normal(0, noise * rng.uniform(0, 0.4), columns)
+    frame += (stripes + shading * np.linspace(-1, 1, columns) ** 2).astype(np.float32)
+    frame += (air_c + rng.uniform(-2, 2) + shading * np.linspace(-1, 1, rows)[:, None] ** 2).astype(
+        np.float32
+    )
+    return frame + noise * rng.standard_normal(frame.shape, np.float32)
