@@ -14,7 +14,6 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.pcb.comparison import TOLERANCE, Comparison, compare
 from thermojax.pcb.hot_spots import HotSpot, classify
 from thermojax.pcb.models import Models
-from thermojax.pcb.screening import screened
 
 Frame: TypeAlias = Thermogram | ArrayLike
 
@@ -80,7 +79,7 @@ def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
     masked = models.segmenter.begin_mask(thermogram.temperature)
 
     def finish() -> Inspection:
-        mask = screened(thermogram.temperature, masked())
+        mask = masked()
         verdict = classify(thermogram.temperature, mask, models.classifier)
         spots = tuple(verdict.hotspots)
         return Inspection(thermogram, mask, spots, verdict.kind, verdict.confidence, verdict.probabilities)

@@ -14,6 +14,7 @@ from scipy import sparse, special
 
 from thermojax import learning
 from thermojax.files.atomic import PathLike
+from thermojax.pcb.screening import screened
 from thermojax.pcb.segmentation.frames import interpolation, rise_of, squared
 from thermojax.pcb.segmentation.network import KNEE, Layout, UNet
 
@@ -48,10 +49,10 @@ class Segmenter:
         """Sets the network going and returns at once. Calling the result waits for `mask`."""
         rise, known = rise_of(temperature)
         rule = self.begin_rule(rise)
-        return lambda: _mask(rule(), rise) & known
+        return lambda: screened(np.asarray(temperature), _mask(rule(), rise) & known)
 
     def probability(self, temperature: ArrayLike) -> np.ndarray:
-        """That each pixel belongs to a hot spot."""
+        """The network's own, that each pixel belongs to a hot spot. `mask` also checks the temperatures."""
         rise, known = rise_of(temperature)
         rule = _taller(_wider(self.rule(rise), rise.shape[1]), len(rise))
         return known * special.expit(_logits(rule, rise))
