@@ -50,7 +50,7 @@ def _add_tiny_spot(temperature: np.ndarray, mask: np.ndarray) -> None:
         summit = np.where(np.isfinite(temperature), temperature, -np.inf).argmax()
     row, column = divmod(int(summit), temperature.shape[1])
     window = _around((row, column, row + 1, column + 1), 2 * _REACH)
-    if mask[window].any():
+    if mask[window].any() or not np.isfinite(temperature[row, column]):
         return
     values, peak = temperature[window], temperature[row, column]
     known = np.isfinite(values)
