@@ -22,6 +22,16 @@ FULL = QUICK | {
     "solve seasons.toml": ["solve", str(EXAMPLES / "seasons.toml")],
     "sweep, 6 members": ["sweep", "--table", str(EXAMPLES / "dam_voids.csv")],
     "sweep, 100,000 members": ["sweep", *GRID],
+    "doe analyze": [
+        "doe",
+        "analyze",
+        str(EXAMPLES / "taguchi_l9.csv"),
+        "--response",
+        "S/N Ratio",
+        "--goal",
+        "larger",
+    ],
+    "rack classify, the demonstration": ["rack", "classify"],
 }
 
 
@@ -91,4 +101,10 @@ def run(quick: bool) -> list[Row]:
     rows = [Row(task, "command line", command(arguments, repeats)) for task, arguments in commands.items()]
     figures = in_fresh_process("benchmarks.commands", "python_sweep", count)
     rows.append(Row(f"sweep_case, {count:,} surface curves", "Python", figures))
+    if (data := real_data()) and not quick:
+        for job in (["pcb", "inspect"], ["reconstruction", "predict"]):
+            for name, path in (("one real frame", data / "pcb/IR_6357.jpg"), ("12", data / "pcb")):
+                rows.append(
+                    Row(f"{' '.join(job)}, {name}", "command line", command([*job, str(path)], repeats))
+                )
     return rows + image_rows(4 if quick else 200, repeats)

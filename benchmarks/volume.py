@@ -24,7 +24,7 @@ def _slab():
     return tj.Slab([tj.Layer(1, tj.CONCRETE)], front, tj.Dirichlet(20), 20, DAY)
 
 
-def _ours(rows, columns=None, **counts):
+def square_void(rows, columns=None, **counts):
     import thermojax as tj
 
     row, column = ((np.arange(count) + 0.5) * EXTENT / rows for count in (rows, columns or rows))
@@ -51,7 +51,7 @@ def _speed(call, repeats=3):
 
 def large() -> dict[str, float]:
     """The figures of 128x128x32 cells, for a process that has done nothing else."""
-    return _speed(partial(_ours, 128, cells=32), 1) | {"peak_mb": peak_memory_mb()}
+    return _speed(partial(square_void, 128, cells=32), 1) | {"peak_mb": peak_memory_mb()}
 
 
 def run(quick: bool) -> list[Row]:
@@ -59,9 +59,9 @@ def run(quick: bool) -> list[Row]:
 
     import thermojax as tj
 
-    figures = _speed(partial(_ours, 25))
-    truth = np.asarray(_ours(75, **({} if quick else {"cells": 64, "steps": 192})))[:, 1::3, 1::3]
-    figures["error_k"] = float(abs(_ours(25) - truth).max())
+    figures = _speed(partial(square_void, 25))
+    truth = np.asarray(square_void(75, **({} if quick else {"cells": 64, "steps": 192})))[:, 1::3, 1::3]
+    figures["error_k"] = float(abs(square_void(25) - truth).max())
     rows = [Row("square void, one day", "thermojax", figures)]
     if quick:
         return rows
@@ -76,11 +76,15 @@ def run(quick: bool) -> list[Row]:
 
     for shape in ((40, 40), (128, 125), (400, 400)):
         rows.append(
-            Row("{}x{}x32 cells".format(*shape), "thermojax", _speed(partial(_ours, *shape, cells=32), 2))
+            Row(
+                "{}x{}x32 cells".format(*shape),
+                "thermojax",
+                _speed(partial(square_void, *shape, cells=32), 2),
+            )
         )
     rows.append(Row("128x128x32 cells, fresh process", "thermojax", in_fresh_process(__name__, "large")))
     with jax.enable_x64(False):
-        rows.append(Row("64x80 lateral cells, float32", "thermojax", _speed(partial(_ours, 64, 80))))
+        rows.append(Row("64x80 lateral cells, float32", "thermojax", _speed(partial(square_void, 64, 80))))
 
     slab, radii = _slab(), np.linspace(0.05, 0.5, 64)
     discs = jax.jit(jax.vmap(lambda r: tj.solve_disc(slab, r, DEPTH, GAP, tj.AirGap(), TIMES).contrast))
