@@ -1,6 +1,5 @@
-"""Simulated thermograms of substation equipment, with the box of every part and the truth about defects."""
+"""Simulated thermograms of substation equipment, with every part's box and the truth about defects."""
 
-from thermojax.substation.scenes.equipment import EQUIPMENT
-from thermojax.substation.scenes.simulation import SIZE, Fault, Scene, simulate_scene
+import lazy_loader
 
-__all__ = ["EQUIPMENT", "SIZE", "Fault", "Scene", "simulate_scene"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
