@@ -9,7 +9,13 @@ import numpy as np
 
 from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, timed
 
-SIZES = {"resnet18.a1_in1k": 224, "resnet50.a1_in1k": 224, "inception_v3.tv_in1k": 299, "vgg16.tv_in1k": 224}
+SIZES = {
+    "resnet18.a1_in1k": 224,
+    "resnet50.a1_in1k": 224,
+    "inception_v3.tv_in1k": 299,
+    "vgg16.tv_in1k": 224,
+    "swin_tiny_patch4_window7_224.ms_in1k": 224,
+}
 PEERS = {
     "PyTorch, eager": {},
     "PyTorch, frozen": {"frozen": True},

@@ -34,13 +34,14 @@ halved.defjvp(lambda size, padding, x, dx: jax.jvp(lambda x: max_pool(x, size, 2
 class Dense(nnx.Module):
     """A linear layer whose `weight` is [out, in], as PyTorch stores it: VGG's are too large to transpose."""
 
-    def __init__(self, in_features: int, out_features: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, in_features: int, out_features: int, *, use_bias: bool = True, rngs: nnx.Rngs) -> None:
         draws = jax.random.normal(rngs.params(), (out_features * in_features,), jnp.float32)
         self.weight = nnx.Param(draws.reshape(out_features, in_features) / math.sqrt(in_features))
-        self.bias = nnx.Param(jnp.zeros(out_features, jnp.float32))
+        self.bias = nnx.Param(jnp.zeros(out_features, jnp.float32)) if use_bias else None
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return jnp.einsum("...i,oi->...o", x, self.weight[...]) + self.bias[...]
+        y = jnp.einsum("...i,oi->...o", x, self.weight[...])
+        return y if self.bias is None else y + self.bias[...]
 
 
 class Backbone(nnx.Module):

@@ -12,7 +12,7 @@ from thermojax.learning.building import weights_of
 
 FILE = "model.safetensors"
 _STORED = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-_UNUSED = ("num_batches_tracked", "AuxLogits.")
+_UNUSED = ("num_batches_tracked", "AuxLogits.", "relative_position_index", "attn_mask")
 
 
 def locate(name: str, published: str, weights: PathLike | None) -> Path:

@@ -12,6 +12,7 @@ from thermojax.learning.backbones.base import Backbone
 from thermojax.learning.backbones.checkpoints import locate, read_weights
 from thermojax.learning.backbones.inception import InceptionV3
 from thermojax.learning.backbones.resnet import ResNet
+from thermojax.learning.backbones.swin import Swin
 from thermojax.learning.backbones.vgg import VGG16
 from thermojax.learning.building import outline
 from thermojax.learning.model_file import fill
@@ -27,6 +28,7 @@ BACKBONES = {
     "resnet50": Entry("resnet50.a1_in1k", partial(ResNet, (3, 4, 6, 3), True)),
     "inception_v3": Entry("inception_v3.tv_in1k", InceptionV3),
     "vgg16": Entry("vgg16.tv_in1k", VGG16),
+    "swin_t": Entry("swin_tiny_patch4_window7_224.ms_in1k", partial(Swin, (2, 2, 6, 2), 96)),
 }
 
 

@@ -61,12 +61,11 @@ class ImageClassifier:
         )
         if _checksum(network) != checksum:
             raise InputError(f"{path}: it was fitted on other weights of {name}; give those as `weights`")
-        shapes = [(len(classes), width) for width in (network.features, sum(network.channels))]
-        fits = head.weight.shape in shapes and head.bias.shape == (len(classes),)
+        shape = (len(classes), sum(network.channels))
+        fits = head.weight.shape == shape and head.bias.shape == shape[:1]
         if size not in SIZES or not fits or not all(np.isfinite(part).all() for part in head):
             raise InputError(f"{path}: the model file is damaged (its head or size does not suit {name})")
-        output = "pooled" if head.weight.shape == shapes[0] else "profile"
-        return cls(classes, name, size, tuned, network, head, compile_backbone(network, output))
+        return cls(classes, name, size, tuned, network, head, compile_backbone(network, "profile"))
 
 
 def checked_classes(classes: Sequence[str]) -> tuple[str, ...]:
