@@ -1,0 +1,83 @@
+"""How the shipped weights are made, from simulated scenes alone.
+
+    python -m thermojax.substation.detection.recipe OUT.h5
+
+It wants a GPU. `--scenes`, `--epochs` and `--batch` make it small enough for a CPU.
+"""
+
+import argparse
+import multiprocessing
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from multiprocessing.pool import Pool
+
+import jax
+
+from thermojax.progress import Progress
+from thermojax.substation.detection.configurations import CONFIGURATIONS, Augmentation
+from thermojax.substation.detection.frames import Example, example, stacked
+from thermojax.substation.detection.model import Detector
+from thermojax.substation.detection.training import begun, record, train
+from thermojax.substation.parts import PARTS
+from thermojax.substation.scenes import simulate_scene
+
+SCENES, EPOCHS, BATCH = 8000, 14, 16
+FIRST_SEED = 2_000_000  # those below are left for measuring
+SIZES = (*[(256, 320)] * 6, (240, 320), (288, 384), (320, 256), (480, 640), (192, 256), (120, 160))
+# Scenes are plentiful, so they need less changing than a user's few images.
+HOW = replace(
+    CONFIGURATIONS["small"],
+    augmentation=Augmentation(
+        (0.5, 0, 0), 12, scale=1.25, shift=0.08, contrast=1.6, polarity=0.1, noise=0.01
+    ),
+    learning_rate=2e-3,
+)
+
+
+def _example(number: int) -> Example:
+    scene = simulate_scene(FIRST_SEED + number, size=SIZES[number % len(SIZES)])
+    return example(scene.temperature, scene.labels, PARTS, HOW.layout.side, f"scene {number}")
+
+
+def _start_worker() -> None:
+    jax.config.update("jax_platforms", "cpu")
+
+
+def workers(count: int | None = None) -> Pool:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
+    return multiprocessing.get_context("spawn").Pool(count, _start_worker)
+
+
+def examples(pool: Pool, count: int) -> Iterator[Example]:
+    """The pool starts on them at once."""
+    return pool.imap(_example, range(count), chunksize=4)
+
+
+def trained(
+    data: Example, epochs: int = EPOCHS, batch: int = BATCH, progress: Progress | None = None
+) -> Detector:
+    how = replace(HOW, batch=batch)
+    network = begun(how, len(PARTS), data, seed=0)
+    history = train(network, data, how, epochs, seed=0, progress=progress)
+    about = {"trained_on": f"{len(data.square):,} simulated scenes and no real image"}
+    losses = [round(float(value), 4) for value in history.training]
+    return Detector(network, PARTS, about | record(how, data, history, 0) | {"loss": losses})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train the default detector of substation parts.")
+    parser.add_argument("out", help="the model file to write")
+    parser.add_argument("--scenes", type=int, default=SCENES)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--batch", type=int, default=BATCH)
+    options = parser.parse_args()
+    if min(options.scenes, options.epochs, options.batch) < 1:
+        parser.error("--scenes, --epochs and --batch must be at least 1")
+    with workers() as pool:
+        data = stacked(list(examples(pool, options.scenes)))
+    trained(data, options.epochs, options.batch).save(options.out, half=True)
+
+
+if __name__ == "__main__":
+    main()
