@@ -19,11 +19,18 @@ def label_folder(label_dir: PathLike) -> Path:
 
 
 def label_file(image_path: PathLike, label_dir: PathLike) -> Path:
-    """`STEM.txt` or `STEM.json` in `label_dir`."""
+    """`STEM.txt` or `STEM.json` in `label_dir`.
+
+    Images that share a stem are told apart by a subfolder named like their own, or by the longer names that
+    `detect` gives them: `FOLDER_STEM` and `STEM_SUFFIX`.
+    """
     image, folder = Path(image_path), label_folder(label_dir)
-    found = [path for suffix in _SUFFIXES if (path := folder / f"{image.stem}{suffix}").is_file()]
+    own, stem = image.absolute().parent.name, image.stem
+    for name in (Path(own, stem), f"{stem}_{image.suffix[1:]}", f"{own}_{stem}", stem):
+        if found := [path for suffix in _SUFFIXES if (path := folder / f"{name}{suffix}").is_file()]:
+            break
     if not found:
-        raise InputError(f"{image}: has no labels: {folder} holds no {image.stem}.txt or {image.stem}.json")
+        raise InputError(f"{image}: has no labels: {folder} holds no {stem}.txt or {stem}.json")
     if others := [path for path in found if not path.samefile(found[0])]:
         raise InputError(f"{image}: has two label files, {found[0]} and {others[0].name}. Keep one")
     return found[0]
