@@ -51,7 +51,21 @@ def pyramid_roi_align(
     rows, cells = _neighbours((cy + y) / stride, height), _neighbours((cx + x) / stride, width)
     index = jnp.concatenate([first + i * width + j for i, _ in rows for j, _ in cells])
     weight = jnp.concatenate([p * q for _, p in rows for _, q in cells]) / samples**2
-    return (table.at[index].get(mode="clip") * weight.astype(table.dtype)[..., None]).sum(0)
+    weight = weight.astype(table.dtype)[..., None]
+    return jax.lax.platform_dependent(table, index, weight, cpu=_sum_in_turn, default=_sum_at_once)
+
+
+def _sum_at_once(table: jax.Array, index: jax.Array, weight: jax.Array) -> jax.Array:
+    return (table.at[index].get(mode="clip") * weight).sum(0)
+
+
+def _sum_in_turn(table: jax.Array, index: jax.Array, weight: jax.Array) -> jax.Array:
+    """On a CPU, `_sum_at_once` and its gradient write every gathered row to memory before they add them."""
+
+    def add(total: jax.Array, tap: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        return total + table.at[tap[0]].get(mode="clip") * tap[1], None
+
+    return jax.lax.scan(add, jnp.zeros((*index.shape[1:], table.shape[1]), table.dtype), (index, weight))[0]
 
 
 def _neighbours(position: jax.Array, count: jax.Array) -> list[tuple[jax.Array, jax.Array]]:

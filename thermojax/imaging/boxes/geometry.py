@@ -4,7 +4,7 @@ A box is `[cx, cy, w, h, angle]`, with `w` along (cos angle, sin angle). The pix
 covers [j, j + 1] x [i, i + 1].
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,19 +63,42 @@ def enclose(points: Any, directions: Any) -> Any:
     return canonical(xp.take_along_axis(boxes, xp.argmin(w * h, -1)[..., None, None], -2)[..., 0, :])
 
 
+class Frame(NamedTuple):
+    """Boxes with their sines and cosines worked out, so that n x m pairs take only n + m of them."""
+
+    x: Any
+    y: Any
+    w: Any
+    h: Any
+    cos: Any
+    sin: Any
+
+
+def frame(boxes: Any) -> Frame:
+    xp = _namespace(boxes)
+    x, y, w, h, angle = columns(boxes)
+    return Frame(x, y, xp.maximum(w, 0), xp.maximum(h, 0), xp.cos(angle), xp.sin(angle))
+
+
 def paired_iou(a: Any, b: Any) -> Any:
-    """Intersection over union of boxes [..., 5] that broadcast together. It is 0 for a box of no area."""
-    xp = _namespace(a, b)
-    (ax, ay, aw, ah, a_angle), (bx, by, bw, bh, b_angle) = columns(a), columns(b)
-    x, y = rotate(bx - ax, by - ay, -a_angle)
-    # From each box's own sine and cosine, so that n x m pairs take n + m of them.
-    cos, sin = rotate(xp.cos(b_angle), xp.sin(b_angle), -a_angle)
+    """Intersection over union of boxes [..., 5] that broadcast together, in their own precision."""
+    return frames_iou(frame(a), frame(b))
+
+
+def frames_iou(a: Frame, b: Frame) -> Any:
+    xp = _namespace(*a, *b)
+    aw, ah, bw, bh = a.w, a.h, b.w, b.h
+    x, y = (b.x - a.x) * a.cos + (b.y - a.y) * a.sin, (b.y - a.y) * a.cos - (b.x - a.x) * a.sin
+    cos, sin = b.cos * a.cos + b.sin * a.sin, b.sin * a.cos - b.cos * a.sin
     ux, uy, vx, vy = bw / 2 * cos, bw / 2 * sin, -bh / 2 * sin, bh / 2 * cos
     ring = [(x + i * ux + j * vx, y + i * uy + j * vy) for i, j in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
     # In a's frame, clamping b's outline into a gives a curve that encloses just their intersection. Its
     # area, the integral of x dy, is continuous in the corners: touching edges are no special case.
     shared = sum(_edge_integral(xp, *ring[i - 1], *ring[i], aw / 2, ah / 2) for i in range(4))
+    # Boxes that a side separates get exactly 0, not what rounding leaves of the sum.
     apart = (abs(x) >= aw / 2 + abs(ux) + abs(vx)) | (abs(y) >= ah / 2 + abs(uy) + abs(vy))
+    apart |= 2 * abs(x * cos + y * sin) >= bw + aw * abs(cos) + ah * abs(sin)
+    apart |= 2 * abs(y * cos - x * sin) >= bh + aw * abs(sin) + ah * abs(cos)
     shared = xp.where(apart, 0, _clamp(xp, shared, 0, xp.minimum(aw * ah, bw * bh)))
     return _ratio(xp, shared, aw * ah + bw * bh - shared)
 

@@ -37,7 +37,7 @@ def _entry(place: str, item: Any) -> Entry:
         raise InputError(
             f'{place}: needs a "label", "points" as [x, y], and a number as any "score"'
         ) from error
-    kind = item.get("shape_type") or "polygon"
+    kind = str(item.get("shape_type") or "polygon").strip().lower()
     if kind not in OUTLINES:
         raise InputError(f"{place}: a {kind} is not a box; draw a polygon or a rectangle")
     if kind == "rectangle" and len(points) == 2:

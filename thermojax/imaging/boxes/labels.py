@@ -52,7 +52,8 @@ def read_labels(
     """
     path, size, format = Path(path), (int(shape[0]), int(shape[1])), format and _known(format)
     text = read_text(path)
-    if format == "labelme" or (format is None and text.lstrip().startswith(("{", "["))):
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    if format == "labelme" or (format is None and is_json):
         entries = labelme.read_shapes(path, text, size)
     else:
         entries = text_formats.read_lines(path, text, size, classes, format)
@@ -123,4 +124,6 @@ def _box(points: np.ndarray) -> np.ndarray:
     from scipy.spatial import ConvexHull  # slow to import, and only traced outlines need it
 
     hull = points[ConvexHull(points, qhull_options="QJ").vertices]
-    return enclose(hull, hull - np.roll(hull, 1, 0))
+    sides = hull - np.roll(hull, 1, 0)
+    boxes = [enclose(hull, sides[i : i + 64]) for i in range(0, len(sides), 64)]  # in parts, to bound memory
+    return min(boxes, key=lambda box: box[2] * box[3])

@@ -1,12 +1,91 @@
 """Intersection over union of every pair of two sets of oriented boxes."""
 
-import jax
-from jax.typing import ArrayLike
+from typing import TypeAlias
 
-from thermojax.imaging.boxes.geometry import paired_iou
+import jax
+import jax.numpy as jnp
+
+from thermojax.errors import InputError
+from thermojax.imaging.boxes.geometry import Frame, frame, frames_iou, paired_iou
+
+Pair: TypeAlias = tuple[jax.Array, jax.Array]
+
+FEW_PAIRS = 2**13  # below this, finding the near pairs costs more than it saves
+BITS = 32
 
 
 @jax.jit
-def iou(a: ArrayLike, b: ArrayLike) -> jax.Array:
-    """The exact IoU [n, m] of boxes [n, 5] and [m, 5]."""
-    return paired_iou(a[:, None], b[None])
+def iou(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The exact IoU [n, m] of boxes [n, 5] and [m, 5]. It is 0 for a box of no area."""
+    a, b = jnp.asarray(a), jnp.asarray(b)
+    if a.shape[1:] != (5,) or b.shape[1:] != (5,):
+        raise InputError(f"boxes must have the shapes [n, 5] and [m, 5], not {a.shape} and {b.shape}")
+    kind = jnp.result_type(a, b, jnp.float32)
+    return _iou(a.astype(kind), b.astype(kind))
+
+
+@jax.custom_jvp
+def _iou(a: jax.Array, b: jax.Array) -> jax.Array:
+    # In float32 the error would be 1e-7 times a box's length over its width.
+    with jax.enable_x64(True):
+        if len(a) * len(b) < FEW_PAIRS:
+            return _all_pairs(a, b)
+        return jax.lax.platform_dependent(a, b, cpu=_near_pairs, default=_all_pairs)
+
+
+@_iou.defjvp
+def _iou_jvp(boxes: Pair, tangents: Pair) -> Pair:
+    return _iou(*boxes), jax.jvp(lambda a, b: paired_iou(a[:, None], b), boxes, tangents)[1]
+
+
+def _frames(boxes: jax.Array) -> Frame:
+    # Without the barrier, XLA works out the sines again for every pair.
+    return jax.lax.optimization_barrier(frame(boxes.astype(jnp.float64)))
+
+
+def _all_pairs(a: jax.Array, b: jax.Array) -> jax.Array:
+    return frames_iou(_frames(a[:, None]), _frames(b)).astype(a.dtype)
+
+
+def _near_pairs(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Skips pairs that are plainly apart. Each step takes one more neighbour of every box of `a`."""
+    if len(a) < len(b):
+        return _near_pairs(b, a).T
+    ours, theirs = _frames(a), _frames(b)
+    near = _near_bits(ours, theirs)
+    rows, words = jnp.arange(len(a)), near.shape[1]
+    word = jnp.arange(words, dtype=jnp.int32)
+
+    def step(state: Pair) -> Pair:
+        near, result = state
+        highest = (BITS - 1 - jax.lax.clz(near).astype(jnp.int32)) * words + word
+        column = jnp.maximum(highest.max(1), 0)  # a box with no neighbour left repeats column 0
+        bit = jnp.uint32(1) << (column // words).astype(jnp.uint32)
+        near = jnp.where(highest == column[:, None], near ^ bit[:, None], near)
+        neighbours = jax.lax.optimization_barrier(Frame(*(part[column] for part in theirs)))
+        return near, result.at[rows, column].set(frames_iou(ours, neighbours).astype(a.dtype))
+
+    start = near, jnp.zeros((len(a), len(b)), a.dtype)
+    return jax.lax.while_loop(lambda state: state[0].max() > 0, step, start)[1]
+
+
+def _near_bits(a: Frame, b: Frame) -> jax.Array:
+    """Whose upright envelopes meet, as words [n, words]. Bit k of word j is for box k * words + j of `b`."""
+    words = -(-len(b.x) // BITS)
+    left, top, right, bottom = _envelopes(a)[..., None]
+    theirs = jnp.pad(_envelopes(b), ((0, 0), (0, words * BITS - len(b.x))), constant_values=jnp.nan)
+    theirs = theirs.reshape(4, BITS, words)
+
+    def add(k: jax.Array, near: jax.Array) -> jax.Array:
+        x0, y0, x1, y1 = theirs[:, k]
+        meet = (left <= x1) & (x0 <= right) & (top <= y1) & (y0 <= bottom)
+        return near | meet.astype(jnp.uint32) << jnp.uint32(k)
+
+    return jax.lax.fori_loop(0, BITS, add, jnp.zeros((len(a.x), words), jnp.uint32), unroll=True)
+
+
+def _envelopes(boxes: Frame) -> jax.Array:
+    """Left, top, right and bottom. Rounding keeps their order, so envelopes that met still do."""
+    x, y, w, h, cos, sin = boxes
+    dx, dy = (w * abs(cos) + h * abs(sin)) / 2, (w * abs(sin) + h * abs(cos)) / 2
+    return jax.lax.optimization_barrier(jnp.stack([x - dx, y - dy, x + dx, y + dy]).astype(jnp.float32))

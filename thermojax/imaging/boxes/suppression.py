@@ -36,7 +36,7 @@ def nms(
         waiting = waiting.at[best].set(False) & ~(covers & stay[:, None]).any(0)
         return waiting, indices, count + stay.sum(dtype=jnp.int32)
 
-    start = (scores > -jnp.inf, indices, jnp.int32(0))
+    start: tuple[jax.Array, ...] = (scores > -jnp.inf, indices, jnp.int32(0))
     _, indices, count = jax.lax.while_loop(lambda state: state[0].any() & (state[2] < keep), step, start)
     return indices, jnp.arange(keep) < count
 
