@@ -17,7 +17,7 @@ LONG_WAVE = Calibration(1e6, 1.0, 1430.0, 1.0, 0.0, 0.006569, 0.01262, -0.002276
 
 def counts_to_celsius(counts: Any, calibration: Calibration, settings: Settings) -> Any:
     """The surface temperature that gives `counts`, or NaN if none does."""
-    xp = _namespace(counts, *calibration, *settings)
+    xp = array_namespace(counts, *calibration, *settings)
     c = calibration
     with np.errstate(all="ignore"):
         gain, background = _path(xp, c, settings)
@@ -32,7 +32,7 @@ def counts_to_celsius(counts: Any, calibration: Calibration, settings: Settings)
 
 def celsius_to_counts(celsius: Any, calibration: Calibration, settings: Settings) -> Any:
     """The counts, not rounded, that a surface at `celsius` gives."""
-    xp = _namespace(celsius, *calibration, *settings)
+    xp = array_namespace(celsius, *calibration, *settings)
     with np.errstate(all="ignore"):
         gain, background = _path(xp, calibration, settings)
         return gain * _radiance(xp, celsius, calibration) + background - calibration.o
@@ -40,7 +40,7 @@ def celsius_to_counts(celsius: Any, calibration: Calibration, settings: Settings
 
 def transmission(calibration: Calibration, settings: Settings) -> Any:
     """The fraction of radiation that crosses the air between surface and camera."""
-    xp = _namespace(*calibration, *settings)
+    xp = array_namespace(*calibration, *settings)
     c, t = calibration, settings.air
     with np.errstate(all="ignore"):
         water = settings.humidity * xp.exp(1.5587 + t * (0.06939 + t * (-2.7816e-4 + t * 6.8455e-7)))
@@ -73,6 +73,6 @@ def _root(xp: Any, value: Any) -> Any:
     return xp.where(zero, 0.0, xp.sqrt(xp.where(zero, 1.0, value)))
 
 
-def _namespace(*values: Any) -> Any:
+def array_namespace(*values: Any) -> Any:
     jax = sys.modules.get("jax")
     return jax.numpy if jax and any(isinstance(value, jax.Array) for value in values) else np

@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thermojax.imaging.radiometry import _namespace
+from thermojax.imaging.radiometry import array_namespace
 
 
 def columns(array: Any) -> list[Any]:
     """The slices of an array along its last axis."""
-    array = _namespace(array).asarray(array)
+    array = array_namespace(array).asarray(array)
     return [array[..., i] for i in range(array.shape[-1])]
 
 
 def rotate(x: Any, y: Any, angle: Any) -> tuple[Any, Any]:
     """A vector turned from the x axis towards the y axis."""
-    xp = _namespace(x, y, angle)
+    xp = array_namespace(x, y, angle)
     cos, sin = xp.cos(angle), xp.sin(angle)
     return x * cos - y * sin, x * sin + y * cos
 
 
 def corners(boxes: Any) -> Any:
     """The corners [..., 4, 2], clockwise on the screen. At angle 0 the first is the top left."""
-    xp = _namespace(boxes)
+    xp = array_namespace(boxes)
     cx, cy, w, h, angle = (column[..., None] for column in columns(boxes))
     x, y = rotate(xp.concatenate([-w, w, w, -w], -1) / 2, xp.concatenate([-h, -h, h, h], -1) / 2, angle)
     return xp.stack([cx + x, cy + y], -1)
@@ -34,7 +34,7 @@ def corners(boxes: Any) -> Any:
 
 def canonical(boxes: Any) -> Any:
     """The same boxes with w >= h and the angle in [-π/2, π/2)."""
-    xp = _namespace(boxes)
+    xp = array_namespace(boxes)
     cx, cy, w, h, angle = columns(boxes)
     angle = xp.where(w < h, angle + np.pi / 2, angle)
     wrapped = (angle + np.pi / 2) % np.pi - np.pi / 2
@@ -45,14 +45,14 @@ def canonical(boxes: Any) -> Any:
 
 def from_corners(points: Any) -> Any:
     """The smallest canonical box round four points [..., 4, 2], which may come in any order."""
-    points = _namespace(points).asarray(points)
+    points = array_namespace(points).asarray(points)
     start, end = np.triu_indices(points.shape[-2], 1)
     return enclose(points, points[..., end, :] - points[..., start, :])
 
 
 def enclose(points: Any, directions: Any) -> Any:
     """The smallest canonical box round points [..., k, 2] with a side along one of directions [..., d, 2]."""
-    xp = _namespace(points, directions)
+    xp = array_namespace(points, directions)
     middle = points.mean(-2)
     angle = xp.arctan2(directions[..., 1], directions[..., 0])
     x, y = columns((points - middle[..., None, :])[..., None, :, :])
@@ -75,7 +75,7 @@ class Frame(NamedTuple):
 
 
 def frame(boxes: Any) -> Frame:
-    xp = _namespace(boxes)
+    xp = array_namespace(boxes)
     x, y, w, h, angle = columns(boxes)
     return Frame(x, y, xp.maximum(w, 0), xp.maximum(h, 0), xp.cos(angle), xp.sin(angle))
 
@@ -86,7 +86,7 @@ def paired_iou(a: Any, b: Any) -> Any:
 
 
 def frames_iou(a: Frame, b: Frame) -> Any:
-    xp = _namespace(*a, *b)
+    xp = array_namespace(*a, *b)
     aw, ah, bw, bh = a.w, a.h, b.w, b.h
     x, y = (b.x - a.x) * a.cos + (b.y - a.y) * a.sin, (b.y - a.y) * a.cos - (b.x - a.x) * a.sin
     cos, sin = b.cos * a.cos + b.sin * a.sin, b.sin * a.cos - b.cos * a.sin
