@@ -1,5 +1,11 @@
 from .detecting import detect_files as detect_files
 from .detection import Detector as Detector
+from .diagnosis.demonstration import demonstrate as demonstrate
+from .diagnosis.evidence import gather as gather
+from .diagnosis.model import NormalModel as NormalModel
+from .diagnosis.model import learn_normal as learn_normal
+from .diagnosis.workflows import diagnose_files as diagnose_files
+from .diagnosis.workflows import learn_files as learn_files
 from .labelled import labels_for as labels_for
 from .parts import DIAGNOSED as DIAGNOSED
 from .parts import PARTS as PARTS

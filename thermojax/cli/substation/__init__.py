@@ -3,6 +3,7 @@
 import typer
 
 from thermojax.cli.substation.detect import detect
+from thermojax.cli.substation.diagnosis import DetectorCommand, demo, diagnose, learn_normal
 from thermojax.cli.substation.simulate import simulate
 from thermojax.cli.substation.train import train
 
@@ -12,3 +13,6 @@ app = typer.Typer(
 app.command()(detect)
 app.command()(train)
 app.command()(simulate)
+app.command(cls=DetectorCommand)(learn_normal)
+app.command(cls=DetectorCommand)(diagnose)
+app.command()(demo)

@@ -1,0 +1,1 @@
+"""Voltage-induced heating: profiles along parts, judged against what normal images show."""

@@ -1,0 +1,149 @@
+"""`thermojax substation learn-normal` and `diagnose`."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.imaging.workflows.batch import Failure, Inputs, named
+from thermojax.imaging.workflows.options import Reading
+from thermojax.progress import Progress, silent
+from thermojax.substation.diagnosis.evidence import check_method
+from thermojax.substation.diagnosis.model import FALSE_ALARMS, NormalModel, check_rate, learn_normal
+from thermojax.substation.diagnosis.sources import Seen, part_finder, see_files
+from thermojax.substation.diagnosis.verdicts import Diagnosis, Record, urgency
+
+
+@dataclass(frozen=True)
+class Learnt:
+    model: NormalModel
+    failures: tuple[Failure, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`results` is what results.json holds."""
+
+    results: Record
+    failures: tuple[Failure, ...]
+
+
+def learn_files(
+    inputs: Inputs,
+    out: PathLike | None = None,
+    *,
+    parts: PathLike | None = None,
+    detector: PathLike | bool | None = None,
+    false_alarms: float = FALSE_ALARMS,
+    method: str = "default",
+    reading: Reading | None = None,
+    progress: Progress = silent,
+) -> Learnt:
+    """Learn from files and folders of normal images, and write the model to the file `out`.
+
+    Parts come from the label files in `parts`, or from `detector`: its file, or `True` for the shipped one.
+    A bad image is listed in `failures`.
+    """
+    check_rate(false_alarms)
+    check_method(method)
+    if out is not None:
+        _check_destination(Path(out))
+    finder, images, failures = part_finder(parts, detector), {}, []
+    for one in see_files(inputs, finder, method, reading, progress):
+        if isinstance(one, Failure):
+            failures.append(one)
+        else:
+            images[one.name] = one.evidence
+    try:
+        model = learn_normal(
+            [*images.values()], false_alarms=false_alarms, names=[*images], progress=progress
+        )
+    except InputError as error:
+        raise InputError("\n".join(filter(None, [str(error), named(failures)]))) from error
+    model = replace(model, about=model.about | {"parts_from": finder.origin})
+    if out is not None:
+        model.save(out)
+    return Learnt(model, tuple(failures))
+
+
+def _check_destination(out: Path) -> None:
+    """A pattern after `--out`, or a detector's name, must not cost the user that file."""
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder; name the model's file, such as {out / 'normal.h5'}")
+    if out.is_file() and out.stat().st_size and not NormalModel.stored_in(out):
+        raise InputError(f"{out}: holds something other than a model of normal images, so it is not replaced")
+
+
+def diagnose_files(
+    inputs: Inputs,
+    out: PathLike | None = None,
+    *,
+    model: PathLike | NormalModel,
+    parts: PathLike | None = None,
+    detector: PathLike | bool | None = None,
+    reading: Reading | None = None,
+    pictures: int = 12,
+    progress: Progress = silent,
+) -> Survey:
+    """Diagnose files and folders, and write results.json and report.html into `out`.
+
+    `parts` and `detector` are as in `learn_files`. A bad image is listed in `failures`; if there is no good
+    one, `InputError` is raised and nothing is written.
+    """
+    normal = model if isinstance(model, NormalModel) else NormalModel.load(model)
+    finder = part_finder(parts, detector)
+    notes = []
+    if (origin := normal.about.get("parts_from", finder.origin)) != finder.origin:
+        notes.append(
+            f"The model's parts came from {origin}, and these from {finder.origin}. Its false-alarm rate "
+            "holds only for boxes as good as those it was learnt from."
+        )
+    images = see_files(inputs, finder, normal.method, reading, progress, skip=out)
+    return survey(images, normal, out, finder.origin, notes, pictures, progress)
+
+
+def survey(
+    images: Iterable[Seen | Failure],
+    model: NormalModel,
+    out: PathLike | None,
+    origin: str,
+    notes: Sequence[str],
+    pictures: int,
+    progress: Progress,
+) -> Survey:
+    """Judge images one by one, keeping only the worst for the report."""
+    if pictures < 0:
+        raise InputError(f"pictures must not be negative, but is {pictures}")
+    records, failures = [], []
+    shown: list[tuple[Record, Seen, Diagnosis]] = []
+    for one in images:
+        if isinstance(one, Failure):
+            failures.append(one)
+            records.append({"file": str(one.file), "error": one.error})
+            continue
+        diagnosis = model.judge(one.evidence)
+        record: Record = {"file": one.name} | diagnosis.record()
+        record["notes"] += one.frame.notes
+        records.append(record)
+        shown = heapq.nlargest(
+            pictures, [*shown, (record, one, diagnosis)], key=lambda kept: urgency(kept[0])
+        )
+    if len(failures) == len(records):
+        raise InputError(named(failures))
+    about = {"method": model.method, **model.about, "limits": model.limits}
+    results = {
+        "images": records,
+        "failed": len(failures),
+        "model": about,
+        "parts_from": origin,
+        "notes": notes,
+    }
+    if out is not None:
+        from thermojax.substation.diagnosis.report import diagnosis_page
+
+        with atomic_folder(out) as folder:
+            write_json(folder / "results.json", results)
+            diagnosis_page(results, model, shown, progress).write(folder / "report.html")
+    return Survey(results, tuple(failures))
