@@ -171,12 +171,13 @@ def test_train_refuses(run, options, cause):
     assert (status, cause in errors, Path("out").exists()) == (2, True, False)
 
 
-def test_simulate_writes_what_train_reads(run):
+def test_simulate_writes_what_the_other_commands_read(run):
     assert (
         run("substation", "simulate", "--count", 1, "--defects", 1, "--size", 160, 120, "--out", "s")[0] == 0
     )
     (scene,) = results("s")["images"]
     assert scene["defect"]
+    assert list(substation.detect_files("s").labels) == [Path("s", scene["file"])]
     assert (
         len(substation.labels_for(scene["file"], "s/labels", (120, 160), substation.PARTS)) == scene["parts"]
     )

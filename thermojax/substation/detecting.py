@@ -20,7 +20,6 @@ from thermojax.imaging.workflows.batch import (
     Inputs,
     distinct_stems,
     each_file,
-    find_files,
     for_batch,
     listed,
     named,
@@ -31,7 +30,7 @@ from thermojax.report.plots import spread
 from thermojax.substation.box_views import Boxed
 from thermojax.substation.detection import Detector
 from thermojax.substation.detection_report import detection_page
-from thermojax.substation.pictures import read_image
+from thermojax.substation.pictures import find_images, read_image
 
 _SUFFIXES = {"dota": ".txt", "yolo": ".txt", "labelme": ".json"}
 _RESERVED = (Path("results.json"), Path(text_formats.CLASS_LIST))
@@ -68,7 +67,7 @@ def detect_files(
         raise InputError(f"threshold: must be a score above 0 and below 1, not {threshold}")
     if pictures < 0:
         raise InputError(f"pictures must not be negative, but is {pictures}")
-    files, chosen = find_files(given := listed(inputs), skip=out), for_batch(reading or Reading(), given)
+    files, chosen = find_images(given := listed(inputs), skip=out), for_batch(reading or Reading(), given)
     stems = dict(zip(files, distinct_stems([*files, *_RESERVED]), strict=False))
     earlier = {} if out is None else _earlier_labels(Path(out), stems)
     progress("Loading the detector", None)

@@ -1,14 +1,25 @@
 """What the detector looks at: a camera file's temperatures, or else a plain picture's colours."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from thermojax.errors import InputError
+from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.loading import load_picture
+from thermojax.imaging.workflows.batch import find_files
 from thermojax.imaging.workflows.options import Reading
+from thermojax.substation.scenes.folder import TRUTH_TABLE
 
 _ONLY_COLOURS = "To estimate temperatures from its colours"  # any other refusal is of a damaged file
+
+
+def find_images(given: Sequence[Path], skip: PathLike | None = None) -> list[Path]:
+    """As `find_files`, less the table that `simulate` leaves among its scenes."""
+    if not (files := [file for file in find_files(given, skip) if file.name != TRUTH_TABLE]):
+        raise InputError(f"{given[0]}: there is only the table {TRUTH_TABLE}, and no image")
+    return files
 
 
 def read_image(file: Path, reading: Reading) -> np.ndarray:

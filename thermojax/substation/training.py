@@ -12,7 +12,7 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.precision import average_precision
-from thermojax.imaging.workflows.batch import Failure, Inputs, find_files, for_batch, listed, named
+from thermojax.imaging.workflows.batch import Failure, Inputs, for_batch, listed, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS as SPLIT
@@ -23,6 +23,7 @@ from thermojax.substation.box_views import Boxed
 from thermojax.substation.detection import CONFIGURATIONS, Detector
 from thermojax.substation.grouping import groups_of, likely_names, matched_names
 from thermojax.substation.parts import PARTS
+from thermojax.substation.pictures import find_images
 from thermojax.substation.training_report import DRAWN, training_page
 from thermojax.substation.training_set import Example, read_examples, with_classes
 
@@ -59,7 +60,7 @@ def train_files(
     finds the same text are held out together. An interrupted call continues if it is repeated.
     """
     _check(configuration, weights, start, epochs)
-    files = find_files(given := listed(inputs), skip=out)
+    files = find_images(given := listed(inputs), skip=out)
     names = dict(zip(files, matched_names(files, group_by) if group_by else likely_names(files), strict=True))
     examples, failures = read_examples(files, labels, for_batch(reading or Reading(), given), progress)
     if len(examples) < len(SPLIT):

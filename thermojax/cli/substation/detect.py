@@ -48,5 +48,5 @@ def detect(
         terminal.warn(SIMULATED_ONLY)
     figures = detection_headlines(done.results)
     if counts := [f"{count:,} {name}" for name, count in done.results["counts"].items() if count]:
-        figures["Parts"] += f": {', '.join(counts)}"
+        figures["Parts"] += f" ({', '.join(counts)})"
     terminal.finish(TITLE, figures | {"Model trained on": done.results["trained_on"]}, out, done.failures)

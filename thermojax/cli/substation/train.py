@@ -57,7 +57,7 @@ def train(
         terminal.warn(note)
     figures = training_headlines(done.results)
     for name, scores in done.results["scores"]["classes"].items():
-        figures[f"  {name}"] = f"AP {scores['ap']:.3f}, recall {scores['recall']:.0%}"
+        figures[f"Test, {name}"] = f"AP {scores['ap']:.3f}, recall {scores['recall']:.0%}"
     figures["Trained on"] = done.results["trained_on"]
     figures["To use it"] = f"thermojax substation detect IMAGES --model {out / 'model.h5'}"
     terminal.finish(TITLE, figures, out, done.failures)
