@@ -109,7 +109,8 @@ def train(
     backbone: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="For class folders: resnet18 (default), resnet50, inception_v3, vgg16."
+            metavar="NAME",
+            help="For class folders: resnet18 (default), resnet50, inception_v3, vgg16, swin_t.",
         ),
     ] = None,
     weights: Weights = None,

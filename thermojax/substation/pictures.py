@@ -7,12 +7,11 @@ import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.formats.picture import OnlyColoursError
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.workflows.batch import find_files
 from thermojax.imaging.workflows.options import Reading
 from thermojax.substation.scenes.folder import TRUTH_TABLE
-
-_ONLY_COLOURS = "To estimate temperatures from its colours"  # any other refusal is of a damaged file
 
 
 def find_images(given: Sequence[Path], skip: PathLike | None = None) -> list[Path]:
@@ -26,9 +25,7 @@ def read_image(file: Path, reading: Reading) -> np.ndarray:
     """float32 °C, or uint8 RGB. A recording gives its first frame, unless `reading` chooses another."""
     try:
         _, frame = next(reading.frames(file)[1])
-    except InputError as error:
-        if _ONLY_COLOURS not in str(error):
-            raise
+    except OnlyColoursError:
         return load_picture(file, str(file))
     if not np.isfinite(frame.temperature).any():
         raise InputError(f"{file}: no pixel has a temperature")

@@ -14,6 +14,10 @@ from thermojax.imaging.thermogram import Thermogram
 _STATE_GRID_HEADER = re.compile(rb".{6}\d{14}", re.DOTALL)  # version, width, height, time
 
 
+class OnlyColoursError(InputError):
+    """The file is a whole picture, but holds no temperatures."""
+
+
 def recognise(path: Path, head: bytes) -> bool:
     return head.startswith((jpeg.MAGIC, b"\x89PNG", *tiff.MAGIC)) or (
         head[:2] == b"BM" and head[6:10] == bytes(4)
@@ -37,7 +41,7 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
             if unread
             else "is a picture with no radiometric data"
         )
-        raise InputError(
+        raise OnlyColoursError(
             f"{path}: {cause}. To estimate temperatures from its colours, give "
             "the °C at the ends of its scale bar: --range LO HI, or range=(lo, hi) in Python"
         )
