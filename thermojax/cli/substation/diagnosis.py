@@ -82,7 +82,7 @@ def learn_normal(
         from thermojax.substation.diagnosis.summaries import model_cautions, model_headlines
         from thermojax.substation.diagnosis.workflows import learn_files
 
-        options = _sources(parts, detector) | {"false_alarms": rate, "method": method}
+        options: dict[str, Any] = _sources(parts, detector) | {"false_alarms": rate, "method": method}
         done = learn_files(images, out, reading=reading, progress=progress, **options)
     for note in model_cautions(done.model):
         terminal.warn(note)
@@ -117,7 +117,7 @@ def diagnose(
     with terminal.progress() as progress:
         from thermojax.substation.diagnosis.workflows import diagnose_files
 
-        options = _sources(parts, detector) | {"model": model, "pictures": pictures}
+        options: dict[str, Any] = _sources(parts, detector) | {"model": model, "pictures": pictures}
         done = diagnose_files(images, out, reading=reading, progress=progress, **options)
     return _finish(done, out)
 

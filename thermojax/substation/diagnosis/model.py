@@ -76,7 +76,7 @@ class NormalModel:
 def check_rate(false_alarms: float) -> None:
     if not 1e-5 <= false_alarms <= 0.1:
         raise InputError(
-            f"false_alarms is a share of images from 0.00001 to 0.1, such as 0.002 for 0.2%, not {false_alarms:g}"
+            f"the false-alarm rate must be from 0.001% to 10%, such as 0.2% or 0.002, not {false_alarms:g}"
         )
 
 
@@ -133,8 +133,8 @@ def _held_out_scores(
     scores = np.full((len(images), len(tests)), np.nan)
     for fold in range(_FOLDS):
         progress("Scoring held-out images", fold / _FOLDS)
-        norms = fit_norms([images[n] for n in np.flatnonzero(folds != fold)], tests, nu)
-        for n in np.flatnonzero(folds == fold):
+        norms = fit_norms([images[n] for n in np.flatnonzero(folds != fold).tolist()], tests, nu)
+        for n in np.flatnonzero(folds == fold).tolist():
             for test, _, score, _ in norms.measure(images[n], tests):
                 unit = norms.svms[CHECKS[test].curves].boundary if paper else 1.0
                 scores[n, tests.index(test)] = np.fmax(scores[n, tests.index(test)], score / unit)

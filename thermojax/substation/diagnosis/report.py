@@ -30,8 +30,8 @@ def diagnosis_page(
     add_failures(page, [image["error"] for image in results["images"] if "error" in image])
     page.heading("Images, the worst first")
     page.paragraph(
-        "A score above 1 is a defect. An incomplete image has no defect in what could be seen, but has a part "
-        "that is cut, hidden or too small. In one that is not judged, nothing could be seen well enough."
+        "A score above 1 is a defect. An incomplete image has no defect in what could be seen, but has a "
+        "part that is cut, hidden or too small. In one that is not judged, nothing could be seen well enough."
     )
     short = shortener([image["file"] for image in images])
     rows = [(_badge(i), short(i["file"]), number(i["score"]), summaries.main_finding(i)) for i in images]

@@ -27,17 +27,18 @@ def model_cautions(model: NormalModel) -> list[str]:
         notes.append(
             f"{about['images']:,} normal images cannot show a false-alarm rate of "
             f"{100 * about['false_alarms']:g}%, which takes {needed:,}. The limits are extrapolated from the "
-            f"highest scores; by counting alone, the rate is at most {1 / (about['images'] + 1):.1%} on average."
+            f"highest scores; counting alone bounds the expected rate at {1 / (about['images'] + 1):.1%}."
         )
     if about["with_phases"] < LEAST_IMAGES:
         notes.append(
             f"Fewer than {LEAST_IMAGES} of the normal images have phases to compare, so this model compares "
             "none, and misses a phase that is warm all over."
         )
-    if odd := [Path(name).name for name, share in about["least_normal"].items() if share > _ODD]:
+    odd = [Path(name).name for name, share in about["least_normal"].items() if share > _ODD]
+    if odd and model.method != "paper":
         notes.append(
             f"Unlike the other normal images: {', '.join(odd)}. Check their boxes and that they are sound, "
-            "since a defect among them hides others of its kind."
+            "since defects among them hide others of their kind."
         )
     return notes
 
@@ -57,11 +58,11 @@ def headlines(results: Record) -> dict[str, str]:
 
 def in_words(finding: Record) -> str:
     """Such as "a warm band: +1.8 K from 30% to 45% of its length"."""
+    check = CHECKS[finding["test"]]
     if finding["all_over"]:
-        return f"{CHECKS[finding['test']].meaning} (part {finding['against']}): {finding['departure_k']:+.1f} K all over"
-    most = "at most " * (CHECKS[finding["test"]].measure == SVM)
+        return f"{check.meaning} (part {finding['against']}): {finding['departure_k']:+.1f} K all over"
     where = "{departure_k:+.1f} K from {start:.0%} to {end:.0%} of its length".format(**finding)
-    return f"{CHECKS[finding['test']].meaning}: {most}{where}"
+    return f"{check.meaning}{'; its clearest band is' if check.measure == SVM else ':'} {where}"
 
 
 def main_finding(image: Record) -> str:

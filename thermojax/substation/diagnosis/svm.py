@@ -49,7 +49,7 @@ def fit_svm(features: np.ndarray, nu: float) -> OneClass:
 
 
 def feature_of(curve: np.ndarray) -> np.ndarray:
-    """The paper's 256 values: what is known of a curve, less its mean. They rise, whichever end came first."""
+    """The paper's 256 values: a curve's known ones, less their mean. They rise, whichever end came first."""
     known = curve[np.isfinite(curve)]
     values = np.interp(PLACES, (np.arange(len(known)) + 0.5) / len(known), known)
     values -= values.mean()

@@ -31,6 +31,9 @@ class Diagnosis:
     def findings(self) -> list[Measured]:
         """The failed tests, the most telling first: an SVM says least about what is wrong."""
         failed = [one for one in self.measured if self.share(one) > 1]
+        # Beside a part that is warm all over but cooled at its ends, a sound one seems to have warm ends.
+        cooler = {one.parts[::-1] for one in failed if CHECKS[one.test].measure == MEAN}
+        failed = [one for one in failed if one.parts not in cooler]
         return sorted(failed, key=lambda one: (CHECKS[one.test].measure == SVM, -self.share(one)))
 
     @property

@@ -51,7 +51,7 @@ def _picture(axes: Axes, seen: Seen, diagnosis: Diagnosis) -> None:
     image = axes.imshow(temperature, "gray", vmin=own.min() - 4, vmax=own.max() + 0.5, extent=extent)
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.015, 0, 0.025, 1)), format="{x:.0f}°")
     bar.ax.tick_params(labelsize=7)
-    bar.ax.locator_params(integer=True, nbins=5)
+    bar.ax.locator_params("y", integer=True, nbins=5)
     axes.set(autoscale_on=False, anchor="N")
     axes.set_axis_off()
     for box, name in zip(seen.labels.boxes, seen.labels.names, strict=True):

@@ -1,0 +1,96 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.substation.diagnosis.rectangles import SHAPE, rectangles
+from thermojax.imaging.boxes.labels import write_labels
+from thermojax.substation.diagnosis import sources
+from thermojax.substation.diagnosis.workflows import learn_files
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The folders normal/, new/ and labels/, and normal.h5."""
+    top = tmp_path_factory.mktemp("site")
+    scenes = {f"normal/{seed}": rectangles(seed, phases=2) for seed in range(20)}
+    scenes |= {"new/good": rectangles(50), "new/warm": rectangles(51, "phase", kelvin=3)}
+    for name, (temperature, labels) in (scenes | {"new/empty": rectangles(52)}).items():
+        (top / name).parent.mkdir(exist_ok=True)
+        np.save(top / name, temperature)
+        write_labels(top / "labels" / f"{Path(name).name}.txt", labels, SHAPE)
+    (top / "labels/empty.txt").write_text("120 20 140 20 140 30 120 30 flange 0\n")
+    learn_files(top / "normal", top / "normal.h5", parts=top / "labels")
+    return top
+
+
+def images_in(out):
+    return {Path(i["file"]).stem: i for i in json.loads(Path(out, "results.json").read_text())["images"]}
+
+
+def test_learn_and_diagnose(run, site):
+    parts = "--parts", site / "labels"
+    status, said, notes = run(
+        "substation", "learn-normal", site / "normal", *parts, "--out", "m.h5", "--false-alarms", "0,5%"
+    )
+    assert (status, "0.5% asked" in said, "takes 200" in notes) == (0, True, True)
+    arguments = site / "new", "missing.npy", "--model", "m.h5", *parts, "--out", "out", "--pictures", 2
+    status, said, notes = run("substation", "diagnose", *arguments)
+    images = images_in("out")
+    assert (status, "error" in images.pop("missing")) == (2, True)
+    assert {name: (image["defect"], image["verdict"]) for name, image in images.items()} == {
+        "empty": (False, "not judged"),
+        "good": (False, "sound"),
+        "warm": (True, "defect"),
+    }
+    assert "empty.npy: not judged" in notes
+    assert "K all over" in said
+    assert Path("out/report.html").read_text("utf-8").count("data:image/png") == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "chosen"),
+    [("{image} --detector", True), ("--detector {image}", True), ("--detector own.h5 {image}", "own.h5")],
+)
+def test_the_detector_needs_no_file(run, site, monkeypatch, words, chosen):
+    asked = SimpleNamespace()
+
+    def finder(parts, detector):
+        asked.detector = detector
+        return sources.Finder(lambda *_: rectangles(51, "phase")[1], "a detector")
+
+    monkeypatch.setattr("thermojax.substation.diagnosis.workflows.part_finder", finder)
+    arguments = [word.format(image=site / "new/warm.npy") for word in words.split()]
+    status, _, notes = run(
+        "substation", "diagnose", *arguments, "--model", site / "normal.h5", "--pictures", 0
+    )
+    assert (status, asked.detector, "came from label files" in notes) == (0, chosen, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("learn-normal {s}/new --parts {s}/labels", "at least 20"),
+        ("learn-normal {s}/normal", "either --parts"),
+        ("learn-normal {s}/normal --parts {s}/labels --false-alarms 0.2", "such as 0.2% or 0.002"),
+        ("learn-normal {s}/normal --parts {s}/labels --out {s}/new/good.npy", "not replaced"),
+        ("diagnose {s}/new --parts {s}/labels", "give --model"),
+        ("diagnose --model {s}/normal.h5", "give the IMAGES"),
+        ("diagnose {s}/new --parts {s}/labels --model {s}/new/good.npy", "HDF5"),
+    ],
+)
+def test_bad_input_is_named(run, site, words, cause):
+    status, _, errors = run("substation", *(word.format(s=site) for word in words.split()))
+    assert (status, cause in errors, list(Path().iterdir())) == (2, True, [])
+
+
+def test_the_demonstration_finds_what_was_put_in(run, monkeypatch):
+    monkeypatch.setattr("thermojax.substation.diagnosis.report.diagnosis_page", lambda *_: NO_PAGE)
+    assert run("substation", "diagnose", "--out", "out")[0] == 0
+    images = json.loads(Path("out/results.json").read_text())["images"]
+    assert [image["defect"] for image in images] == ["normal" not in image["file"] for image in images]
+
+
+NO_PAGE = SimpleNamespace(write=lambda _: None)  # drawing takes seconds, and is tested above
