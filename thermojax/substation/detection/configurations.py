@@ -11,6 +11,7 @@ class Layout:
     side: int = 1024  # pixels of the square that images are brought to; a multiple of 64
     channels: int = 256  # of the pyramid
     hidden: int = 1024  # of the head's two layers
+    norms: bool = False  # batch norms in both of those, which lets them learn at a high rate
     anchor: float = 8.0  # an anchor's side, in strides of its level
     ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
     candidates: int = 2000  # the best anchors, before suppression
@@ -47,7 +48,9 @@ class Configuration:
     mining: float = 0.0  # a background anchor is drawn by its objectness to this power
 
 
-_LIGHT = Layout("small", 384, 64, 256, anchor=4.0, ratios=(0.3, 1.0, 3.3), candidates=1000, proposals=256)
+_LIGHT = Layout(
+    "small", 384, 64, 256, True, anchor=4.0, ratios=(0.3, 1.0, 3.3), candidates=1000, proposals=256
+)
 _SMALL = Configuration(
     _LIGHT,
     Augmentation((0.25, 0.25, 0.25), rotation=45, scale=1.6, shift=0.2, contrast=2, polarity=0.3, noise=0.02),

@@ -116,7 +116,7 @@ def _head_loss(
     surprise = optax.softmax_cross_entropy_with_integer_labels(logits, classes)
     on = filled & (classes > 0)
     own = jnp.take_along_axis(offsets, jnp.maximum(classes - 1, 0)[..., None, None], -2)[..., 0, :]
-    return _mean(surprise, filled) + _mean(_smooth_l1(own - wanted, 1 / 3), on) / 5
+    return 2 * _mean(surprise, filled) + _mean(_smooth_l1(own - wanted, 1 / 3), on) / 5
 
 
 def _smooth_l1(errors: jax.Array, knee: float) -> jax.Array:

@@ -12,7 +12,7 @@ from flax import nnx
 
 from thermojax import learning
 from thermojax.imaging.boxes.align import pyramid_roi_align
-from thermojax.learning.layers import Conv
+from thermojax.learning.layers import BatchNorm, Conv
 from thermojax.substation.detection.backbone import SmallBackbone
 from thermojax.substation.detection.configurations import Layout
 
@@ -36,10 +36,17 @@ def _dense(ins: int, outs: int, deviation: float, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(ins, outs, kernel_init=nnx.initializers.normal(deviation), rngs=rngs)
 
 
+def _norms(count: int, features: int, layout: Layout, rngs: nnx.Rngs) -> nnx.List:
+    """Batch norms if the layout has them, and otherwise layers that change nothing."""
+    return nnx.List([BatchNorm(features, rngs=rngs) if layout.norms else nnx.identity for _ in range(count)])
+
+
 class Pyramid(nnx.Module):
     """Lin et al. (2017). The fifth level is every other cell of the fourth."""
 
-    def __init__(self, inputs: Sequence[int], channels: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, inputs: Sequence[int], layout: Layout, rngs: nnx.Rngs) -> None:
+        channels = layout.channels
+        self.norms = _norms(len(inputs), channels, layout, rngs)
         self.lateral = nnx.List([_conv(ins, channels, 1, 0.4, rngs) for ins in inputs])
         self.smooth = nnx.List([_conv(channels, channels, 3, 0.7, rngs) for _ in inputs])
 
@@ -47,7 +54,7 @@ class Pyramid(nnx.Module):
         sums: list[jax.Array] = []
         for lateral, stage in zip(list(self.lateral)[::-1], stages[::-1], strict=True):
             sums.insert(0, lateral(stage) + (sums[0].repeat(2, 1).repeat(2, 2) if sums else 0))
-        maps = [smooth(level) for smooth, level in zip(self.smooth, sums, strict=True)]
+        maps = [norm(smooth(x)) for norm, smooth, x in zip(self.norms, self.smooth, sums, strict=True)]
         return [*maps, maps[-1][:, ::2, ::2]]
 
 
@@ -68,6 +75,7 @@ class Proposer(nnx.Module):
 class Head(nnx.Module):
     def __init__(self, layout: Layout, classes: int, rngs: nnx.Rngs) -> None:
         self.finest = BINS * layout.anchor  # a region under twice this size is read from the first level
+        self.norms = _norms(2, layout.hidden, layout, rngs)
         ins, hidden = BINS**2 * layout.channels, layout.hidden
         self.first = _dense(ins, hidden, 1 / math.sqrt(ins), rngs)
         self.second = _dense(hidden, hidden, 1 / math.sqrt(hidden), rngs)
@@ -75,14 +83,16 @@ class Head(nnx.Module):
         self.offsets = _dense(hidden, 5 * classes, 0.001, rngs)
 
     def __call__(self, maps: Sequence[jax.Array], regions: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """For regions [n, r, 5]: logits [n, r, 1 + classes], background first, and offsets [..., classes, 5]."""
+        """Of regions [n, r, 5]: logits [n, r, 1 + k], background first, and offsets [n, r, k, 5]."""
         sizes = jnp.sqrt(regions[..., 2] * regions[..., 3])
         levels = jnp.clip(jnp.log2(sizes / self.finest + 1e-6), 0, 3).astype(jnp.int32)
         read = partial(pyramid_roi_align, size=BINS)
         bins = jax.vmap(lambda own, *where: read(own, STRIDES[:4], *where))(
             maps[:4], regions * _CONTEXT, levels
         )
-        x = nnx.relu(self.second(nnx.relu(self.first(bins.reshape(*sizes.shape, -1)))))
+        x = bins.reshape(*sizes.shape, -1)
+        for layer, norm in zip((self.first, self.second), self.norms, strict=True):
+            x = nnx.relu(norm(layer(x)))
         return self.logits(x), self.offsets(x).reshape(*sizes.shape, -1, 5)
 
 
@@ -95,7 +105,7 @@ class OrientedRCNN(nnx.Module):
             if layout.backbone == "small"
             else headless(learning.build_backbone(layout.backbone, rngs))
         )
-        self.pyramid = Pyramid(self.backbone.channels, layout.channels, rngs)
+        self.pyramid = Pyramid(self.backbone.channels, layout, rngs)
         self.proposer = Proposer(layout, rngs)
         self.head = Head(layout, classes, rngs)
 

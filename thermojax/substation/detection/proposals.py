@@ -50,11 +50,20 @@ def as_regions(boxes: jax.Array) -> jax.Array:
     return canonical(boxes.at[..., 2:4].max(1.0))
 
 
+def _decoded(anchors: jax.Array, offsets: jax.Array) -> jax.Array:
+    """The midpoint offsets of an upright box are both 0.5 or both -0.5, and a network may answer in between.
+
+    That decodes to more area than the hull has, as no true offsets do. The hull itself is then the box.
+    """
+    boxes, upright = (decode_midpoint(anchors, own) for own in (offsets, offsets.at[:, 4:].set(0.5)))
+    return jnp.where((boxes[:, 2:4].prod(1) > upright[:, 2:4].prod(1))[:, None], upright, boxes)
+
+
 def propose(layout: Layout, objectness: jax.Array, offsets: jax.Array) -> jax.Array:
     """One image's regions [proposals, 5]. Where too few are distinct, repeats fill the rest."""
     anchors = jnp.asarray(anchors_of(layout))
     best = lax.top_k(objectness, min(layout.candidates, len(anchors)))[1]
-    boxes = as_regions(decode_midpoint(anchors[best], offsets[best]))
+    boxes = as_regions(_decoded(anchors[best], offsets[best]))
     around = hulls(boxes)
     beats = jnp.triu(upright_iou(around, around) > _SAME, 1)
     # Greedy suppression is the fixed point of this step. Three rounds come close, with no loop over boxes.

@@ -22,7 +22,7 @@ from thermojax.substation.detection.training import begun, record, train
 from thermojax.substation.parts import PARTS
 from thermojax.substation.scenes import simulate_scene
 
-SCENES, EPOCHS, BATCH = 8000, 14, 16
+SCENES, EPOCHS, BATCH = 12000, 9, 16
 FIRST_SEED = 2_000_000  # those below are left for measuring
 SIZES = (*[(256, 320)] * 6, (240, 320), (288, 384), (320, 256), (480, 640), (192, 256), (120, 160))
 # Scenes are plentiful, so they need less changing than a user's few images.

@@ -130,8 +130,8 @@ def _stepped(how: Configuration, steps: int) -> optax.Schedule:
 def _pretrained_norms(network: OrientedRCNN) -> Any:
     """A filter. Batches of two are too small to improve on ImageNet's statistics."""
     frozen = {
-        path
-        for path, module in nnx.iter_modules(network)
+        ("backbone", *path)
+        for path, module in nnx.iter_modules(network.backbone)
         if isinstance(module, learning.BatchNorm) and network.layout.backbone != "small"
     }
     return lambda path, _: path[:-1] in frozen
