@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from thermojax.errors import InputError
-from thermojax.imaging.boxes.geometry import canonical
+from thermojax.imaging.boxes.geometry import canonical, corners
 from thermojax.imaging.boxes.labels import Labels
 
 MAX_BOXES = 256  # in one image
@@ -65,8 +65,8 @@ def example(image: ArrayLike, labels: Labels, classes: Sequence[str], side: int,
             raise InputError(f"{name}: the class {part!r} of box {number} is none of {', '.join(classes)}")
         if not np.isfinite(box).all() or box[2:4].min() <= 0:
             raise InputError(f"{name}: box {number} has no area")
-        if not (0 <= box[0] <= columns and 0 <= box[1] <= rows):
-            raise InputError(f"{name}: the centre of box {number} is outside the {columns}×{rows} pixels")
+        if (corners(box).max(0) < 0).any() or (corners(box).min(0) > (columns, rows)).any():
+            raise InputError(f"{name}: box {number} is outside the {columns}×{rows} pixels")
     numbers = np.array([classes.index(part) for part in labels.names], np.int32)
     return Example(square.astype(np.float16), canonical(boxes * [scale, scale, scale, scale, 1]), numbers)
 
