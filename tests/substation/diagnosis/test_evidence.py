@@ -77,3 +77,8 @@ def test_a_part_boxed_twice_is_one_part():
 def test_bad_boxes_are_refused(box, name, cause):
     with pytest.raises(InputError, match=cause):
         gather(rectangles(0)[0], Labels(np.array([box]), (name,)))
+
+
+def test_a_box_that_runs_onto_a_cold_fitting_is_cut_short():
+    temperature, labels = painted((BOX, "bushing", lambda s: np.where(s < 0.09, 16, 20)))
+    assert np.nanmin(gather(temperature, labels).profiles[0].celsius) > 19.8

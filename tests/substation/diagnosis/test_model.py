@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.svm import OneClassSVM
 
-from tests.substation.diagnosis.rectangles import frame_of, rectangles
+from tests.substation.diagnosis.rectangles import X, frame_of, rectangles
 from thermojax.errors import InputError
 from thermojax.imaging.boxes.geometry import corners, from_corners
 from thermojax.imaging.boxes.labels import Labels
@@ -120,3 +120,17 @@ def test_a_defect_among_the_normal_images_is_named(normal):
     model = learn_normal([*normal[:30], gather(*rectangles(77, "band", kelvin=3))])
     assert "Unlike the other normal images: image 30" in model_cautions(model)[-1]
     assert model.diagnose(*rectangles(78, "band", kelvin=1.5)).defect
+
+
+def test_sun_widens_the_limit_between_phases_only_as_far_as_boxes_are_loose():
+    def sunlit(seed, error):
+        rng = np.random.default_rng(seed)
+        temperature, labels = rectangles(seed, phases=2, angle=np.pi / 2)
+        for box in labels.boxes:
+            temperature += frame_of(box)[1] * (X - box[0]) * 0.4 * (seed % 2)
+            box[0] += rng.normal(0, error)
+        return gather(temperature, labels)
+
+    exact, loose = (learn_normal([sunlit(seed, error) for seed in range(20)]) for error in (0, 1.5))
+    assert exact.norms.leeways["phases"] < 4 < loose.norms.leeways["phases"]
+    assert loose.limits["phase_mean"] < 1.5

@@ -10,6 +10,7 @@ from thermojax.substation.diagnosis.evidence import PHASES, PROFILES, SECTIONS, 
 from thermojax.substation.diagnosis.svm import OneClass, feature_of, fit_svm
 
 SVM, BAND, MEAN = "svm", "band", "mean"
+_LEEWAYS = np.linspace(0, 20, 41)  # pixels a kelvin
 
 
 class Check(NamedTuple):
@@ -40,10 +41,15 @@ class Measured(NamedTuple):
 
 
 class Norms(NamedTuple):
-    """By the kind of curve."""
+    """By the kind of curve.
+
+    On a part that is sunlit from one side, a box a pixel off reads another mean. So a difference of means is
+    divided by `hypot(1, leeway * sideways)`, with the leeway that the normal images' boxes were seen to need.
+    """
 
     svms: dict[str, OneClass]
     shapes: dict[str, Shapes]
+    leeways: dict[str, float]
 
     def measure(self, evidence: Evidence, tests: Iterable[str]) -> list[Measured]:
         found = []
@@ -55,7 +61,8 @@ class Norms(NamedTuple):
 
     def _of_curve(self, evidence: Evidence, curve: Curve, kind: str, tests: list[str]) -> list[Measured]:
         mean = float(np.nanmean(curve.values))
-        results = {MEAN: (curve.parts, mean, Band(0.0, mean, 0.0, 1.0))}
+        doubt = float(np.hypot(1, self.leeways.get(kind, 0) * evidence.sideways(curve)))
+        results = {MEAN: (curve.parts, mean / doubt, Band(0.0, mean, 0.0, 1.0))}
         if kind in self.shapes:
             sides = [curve, evidence.opposite(curve)] if kind == PHASES else [curve]
             band, parts = max((self.shapes[kind].band(side.values), side.parts) for side in sides)
@@ -65,9 +72,20 @@ class Norms(NamedTuple):
 
 
 def fit_norms(images: Sequence[Evidence], tests: Iterable[str], nu: float) -> Norms:
-    norms = Norms({}, {})
+    norms = Norms({}, {}, {})
     for kind in sorted({CHECKS[test].curves for test in tests if CHECKS[test].measure != MEAN}):
         curves = [curve.values for image in images for curve in image.curves[kind]]
         norms.svms[kind] = fit_svm(np.array([feature_of(curve) for curve in curves]), nu)
         norms.shapes[kind] = fit_shapes(curves, signed=kind == PHASES)
+    for kind in sorted({CHECKS[test].curves for test in tests if CHECKS[test].measure == MEAN}):
+        pairs = [(np.nanmean(c.values), image.sideways(c)) for image in images for c in image.curves[kind]]
+        norms.leeways[kind] = _likeliest_leeway(*np.reshape(pairs, (-1, 2)).T)
     return norms
+
+
+def _likeliest_leeway(means: np.ndarray, sideways: np.ndarray) -> float:
+    """For Laplace-distributed differences, which an odd pair sways less than Gaussian ones."""
+    if not means.any():
+        return 0.0
+    doubts = np.hypot(1, _LEEWAYS[:, None] * sideways)
+    return float(_LEEWAYS[(np.log(np.abs(means / doubts).mean(1)) + np.log(doubts).mean(1)).argmin()])

@@ -33,6 +33,10 @@ class Evidence:
     stacks: list[list[int]]
     curves: dict[str, list[Curve]]
 
+    def sideways(self, curve: Curve) -> float:
+        """The root mean square of its parts' gradients across their centrelines."""
+        return float(np.sqrt(np.mean([self.profiles[part].sideways ** 2 for part in curve.parts])))
+
     def opposite(self, curve: Curve) -> Curve:
         """The same difference, from the other part's side."""
         return _difference(self.profiles, *curve.parts[::-1])

@@ -47,6 +47,7 @@ class NormalModel:
             file.attrs["method"] = self.method
             file["about"] = json.dumps(self.about)
             file.create_group("limits").attrs.update(self.limits)
+            file.create_group("leeways").attrs.update(self.norms.leeways)
             for kind, svm in self.norms.svms.items():
                 file.create_group(kind).update(svm._asdict() | self.norms.shapes[kind]._asdict())
 
@@ -64,7 +65,7 @@ class NormalModel:
         with hdf5.open_checked(path, _KIND, _VERSION) as file:
             try:
                 limits = {test: float(limit) for test, limit in file["limits"].attrs.items()}
-                norms = Norms({}, {})
+                norms = Norms({}, {}, dict(file["leeways"].attrs))
                 for kind in {PROFILES} | {CHECKS[t].curves for t in limits if CHECKS[t].measure != MEAN}:
                     norms.svms[kind] = OneClass(*(file[kind][name][()] for name in OneClass._fields))
                     norms.shapes[kind] = Shapes(*(file[kind][name][()] for name in Shapes._fields))

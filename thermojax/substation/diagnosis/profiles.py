@@ -1,6 +1,6 @@
 """Temperatures along the centrelines of bushings and arc-extinguishing chambers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -18,6 +18,7 @@ MOST_PARTS = 500
 _LANES = np.linspace(-0.2, 0.2, 7)  # of the width; further out, sheds mix with the background
 _BLUR = 1.5  # pixels by which a neighbour's temperature spreads past its box
 _END = 0.03  # of the length, for boxes that are a little too long
+_END_ZONE, _FITTING = 0.12, 0.4  # a share of the length; and the drop in K there that ends the part
 _EDGE = 1.0  # pixels; a box this near the frame's edge may have been clipped to it
 _SHEDS = 0.12  # of the width: the smoothing that removes the ripple of the sheds
 _STUB = 1.6  # widths; twice as many if the frame's edge reaches the middle of a side
@@ -30,12 +31,14 @@ class Profile:
     """A part's °C at `PLACES`, from its upper end; NaN where the part itself is not seen.
 
     `box` has its length first and points from that end. `cut` says which ends the frame cuts.
+    `sideways` is how fast the temperature changes across the centreline, in K a pixel.
     """
 
     name: str
     box: np.ndarray
     celsius: np.ndarray
     cut: tuple[bool, bool] = (False, False)
+    sideways: float = 0.0
 
     @property
     def seen(self) -> float:
@@ -124,11 +127,25 @@ def _profile(temperature: np.ndarray, name: str, box: np.ndarray, others: np.nda
     # Each lane keeps its own level, or losing some would make a step on a part that is sunlit on one side.
     level = known_median(strip, least=1)
     if np.isfinite(level).any():
-        strip -= known_median((strip - level[:, None]).T, least=0)
+        offsets = known_median((strip - level[:, None]).T, least=0)
+        profile = replace(profile, sideways=float(abs(offsets @ lanes) / (lanes @ lanes)))
+        strip -= offsets
     spread = min(_SHEDS * width, _END * length) * count / length
-    centreline = _smoothed(known_median(strip, least=0.7), spread)
+    centreline = known_median(strip, least=0.7)
+    rough = _smoothed(centreline, spread)
+    for from_end in (np.s_[:], np.s_[::-1]):
+        centreline[from_end][: _overshoot(rough[from_end])] = np.nan
+    centreline = _smoothed(centreline, spread)
     profile.celsius[:] = np.interp((PLACES - 0.5) * length, along, centreline)
     return profile
+
+
+def _overshoot(centreline: np.ndarray) -> int:
+    """How many of the first values lie on a fitting that has no box: bare metal reads colder."""
+    zone = max(round(_END_ZONE * len(centreline)), 1)
+    body = np.fmin(*(known_median(values, least=0) for values in (centreline[zone : 2 * zone], centreline)))
+    cold = np.flatnonzero(centreline[:zone] < body - _FITTING)
+    return int(cold[-1]) + 2 if len(cold) else 0
 
 
 def _smoothed(values: np.ndarray, spread: float) -> np.ndarray:
