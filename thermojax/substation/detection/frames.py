@@ -41,7 +41,8 @@ def squared(image: ArrayLike, side: int, name: str = "image") -> tuple[np.ndarra
     rows, columns = (max(int(n * scale + 1e-6), 1) for n in values.shape)
     part = (0, 0, min(columns / scale, values.shape[1]), min(rows / scale, len(values)))
     square = np.zeros((side, side), np.float32)
-    square[:rows, :columns] = Image.fromarray(levels).resize((columns, rows), Image.Resampling.BILINEAR, part)
+    resized = Image.fromarray(levels).resize((columns, rows), Image.Resampling.BILINEAR, part)
+    square[:rows, :columns] = np.asarray(resized)
     return square, scale
 
 
