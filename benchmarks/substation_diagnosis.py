@@ -12,7 +12,7 @@ from thermojax.substation.diagnosis.model import learn_normal
 from thermojax.substation.diagnosis.verdicts import NOT_JUDGED
 from thermojax.substation.scenes import simulate_scene
 
-FIRST_SEED = 7_000_000  # apart from the detector's scenes, and from those the diagnosis was designed on
+FIRST_SEED = 900_000  # apart from the detector's scenes, and from those the diagnosis was designed on
 Source = Callable[[int, bool], tuple[np.ndarray, Labels, bool]]  # also whether a defect is in view
 
 
@@ -57,10 +57,13 @@ def compare(task: str, source: Source, lessons: tuple[int, ...], normals: int, d
             model, learning = timed(lambda some=images[:count]: learn_normal(some))  # type: ignore[misc]
             found, took = timed(lambda m=model, rest=images[first:]: [*map(m.judge, rest)])  # type: ignore[misc]
             alarms = np.array([one.defect for one in found])
+            scores = np.array([max(map(one.share, one.measured), default=0) for one in found])
             figures = {
                 "recall": alarms[faulty].mean(),
                 "recall_in_view": alarms[in_view[first:]].mean(),
                 "false_alarms": alarms[~faulty].mean(),
+                # The paper's threshold is not tuned, so each method also gets the best one in hindsight.
+                "recall_at_0.5%": np.mean(scores[faulty] > np.quantile(scores[~faulty], 0.995)),
                 "not_judged": np.mean([one.verdict == NOT_JUDGED for one in found]),
                 "learn_s": learning,
                 "image_ms": 1e3 * (seconds[method] + took / len(found)),

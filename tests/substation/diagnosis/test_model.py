@@ -112,7 +112,7 @@ def test_few_images_are_refused_or_owned_up_to(normal, model):
         learn_normal(normal[:19])
     assert "takes 500" in model_cautions(model)[0]
     few = learn_normal(normal[:20])
-    assert "compares none" in model_cautions(few)[1]
+    assert "compares none" in model_cautions(few)[2]
     assert "not compared" in few.diagnose(*rectangles(1, phases=2)).record()["notes"][0]
 
 

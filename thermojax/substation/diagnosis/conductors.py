@@ -29,14 +29,13 @@ def crossings(temperature: np.ndarray, box: np.ndarray, along: np.ndarray, lanes
     left, right, over = np.split(lines, [len(flank), 2 * len(flank)], axis=-1)
     # Where the frame hides one flank, the other decides.
     beyond = np.nan_to_num(np.fmin(*(np.sort(np.abs(side))[..., 1] for side in (left, right))))
-    strength = np.minimum(beyond, np.abs(np.nan_to_num(known_median(over))))
-    ridges = np.nan_to_num(ridges)
-    covered = np.zeros((len(longer), len(lanes)), bool)
-    noise = np.median(np.abs(ridges[:, : 2 * len(flank)]))
-    places = np.flatnonzero(strength.max(axis=1) > max(_CONTRAST, 4 * noise))
-    best = beyond[places].argmax(axis=1)
-    covered[reach + places[:, None] + shifts[best, 2 * len(flank) :], np.arange(len(lanes))] = True
+    flank_ridges, lane_ridges = np.split(np.nan_to_num(ridges), [2 * len(flank)], axis=1)
+    noise, ripple = np.median(np.abs(flank_ridges)), np.quantile(np.abs(lane_ridges[reach:][:count]), 0.7)
+    # Steelwork behind a part also shows on both sides, but leaves on the part only the ripple of its sheds.
+    beyond[~(np.abs(known_median(over)) > max(_CONTRAST, 1.4 * ripple))] = 0
+    places = np.flatnonzero(beyond.max(axis=1) > max(_CONTRAST, 4 * noise))
     # A conductor may not show against the background. If it is colder than the part, it is still no heating.
-    lane_ridges = ridges[:, 2 * len(flank) :]
-    covered |= lane_ridges < -max(_CONTRAST, 2 * np.quantile(np.abs(lane_ridges[reach : reach + count]), 0.7))
+    covered = lane_ridges < -max(_CONTRAST, 2 * ripple)
+    best = shifts[beyond[places].argmax(axis=1), 2 * len(flank) :]
+    covered[reach + places[:, None] + best, np.arange(len(lanes))] = True
     return binary_dilation(covered, np.ones((2 * _HALF_THICKNESS + 1, 1), bool))[reach : reach + count]

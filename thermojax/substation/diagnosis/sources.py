@@ -9,12 +9,13 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, find_files, for_batch, listed
+from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, for_batch, listed
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 from thermojax.substation.diagnosis.evidence import Evidence, gather
 from thermojax.substation.labelled import label_folder, labels_for
 from thermojax.substation.parts import DIAGNOSED, PARTS
+from thermojax.substation.pictures import find_images
 
 
 class Seen(NamedTuple):
@@ -74,4 +75,4 @@ def see_files(
         labels = finder.find(file, frame)
         return Seen(str(file), frame, labels, gather(frame, labels, method))
 
-    return each_file(see, find_files(given, skip), progress)
+    return each_file(see, find_images(given, skip), progress)

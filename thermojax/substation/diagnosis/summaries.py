@@ -9,6 +9,7 @@ from thermojax.substation.diagnosis.model import NormalModel
 from thermojax.substation.diagnosis.verdicts import DEFECT, VERDICTS, Record, urgency
 
 TITLE = "Voltage-induced heating"
+_FEW = 100
 _ODD = 0.999  # of a limit: the image raised that limit to its own score, or is beyond it
 
 
@@ -28,6 +29,10 @@ def model_cautions(model: NormalModel) -> list[str]:
             f"{about['images']:,} normal images cannot show a false-alarm rate of "
             f"{100 * about['false_alarms']:g}%, which takes {needed:,}. The limits are extrapolated from the "
             f"highest scores; counting alone bounds the expected rate at {1 / (about['images'] + 1):.1%}."
+        )
+    if about["images"] < _FEW:
+        notes.append(
+            f"With fewer than {_FEW} normal images the limits are wide, and faint defects are missed."
         )
     if about["with_phases"] < LEAST_IMAGES:
         notes.append(
