@@ -2,7 +2,7 @@
 
     python -m thermojax.substation.detection.recipe OUT.h5
 
-It wants a GPU. `--scenes`, `--epochs` and `--batch` make it small enough for a CPU.
+It wants a GPU. `--scenes`, `--epochs`, `--batch` and `--side` make it small enough for a CPU.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import multiprocessing
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from multiprocessing.pool import Pool
 
 import jax
@@ -35,9 +36,9 @@ HOW = replace(
 )
 
 
-def _example(number: int) -> Example:
+def _example(side: int, number: int) -> Example:
     scene = simulate_scene(FIRST_SEED + number, size=SIZES[number % len(SIZES)])
-    return example(scene.temperature, scene.labels, PARTS, HOW.layout.side, f"scene {number}")
+    return example(scene.temperature, scene.labels, PARTS, side, f"scene {number}")
 
 
 def _start_worker() -> None:
@@ -49,15 +50,15 @@ def workers(count: int | None = None) -> Pool:
     return multiprocessing.get_context("spawn").Pool(count, _start_worker)
 
 
-def examples(pool: Pool, count: int) -> Iterator[Example]:
+def examples(pool: Pool, count: int, side: int = HOW.layout.side) -> Iterator[Example]:
     """The pool starts on them at once."""
-    return pool.imap(_example, range(count), chunksize=4)
+    return pool.imap(partial(_example, side), range(count), chunksize=4)
 
 
 def trained(
     data: Example, epochs: int = EPOCHS, batch: int = BATCH, progress: Progress | None = None
 ) -> Detector:
-    how = replace(HOW, batch=batch)
+    how = replace(HOW, layout=replace(HOW.layout, side=data.square.shape[1]), batch=batch)
     network = begun(how, len(PARTS), data, seed=0)
     history = train(network, data, how, epochs, seed=0, progress=progress)
     about = {"trained_on": f"{len(data.square):,} simulated scenes and no real image"}
@@ -71,11 +72,12 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=SCENES)
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--batch", type=int, default=BATCH)
+    parser.add_argument("--side", type=int, default=HOW.layout.side, choices=range(64, 1025, 64))
     options = parser.parse_args()
     if min(options.scenes, options.epochs, options.batch) < 1:
         parser.error("--scenes, --epochs and --batch must be at least 1")
     with workers() as pool:
-        data = stacked(list(examples(pool, options.scenes)))
+        data = stacked(list(examples(pool, options.scenes, options.side)))
     trained(data, options.epochs, options.batch).save(options.out, half=True)
 
 
