@@ -67,6 +67,16 @@ def test_a_warm_phase_is_caught_where_the_papers_method_cannot_see_it(model):
     assert not model.diagnose(*sound).defect
 
 
+@pytest.mark.parametrize("warm", [None, 0, 1, 2])
+def test_splayed_phases_are_compared(model, warm):
+    boxes = np.array([[120 + 60 * side, 100, 100, 14, np.radians(90 + 25 * side)] for side in (-1, 0, 1)])
+    temperature = np.random.default_rng(0).normal(10, 0.05, X.shape)
+    for phase, box in enumerate(boxes):
+        temperature += frame_of(box)[1] * (4 + 1.5 * (phase == warm))
+    parts = model.diagnose(temperature, Labels(boxes, ("bushing",) * 3)).record()["parts"]
+    assert [part["defect"] for part in parts] == [phase == warm for phase in range(3)]
+
+
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.sampled_from([None, 0.0, np.pi / 2]), st.randoms(use_true_random=False))
 def test_the_way_boxes_are_written_changes_nothing(model, seed, angle, random):
@@ -112,8 +122,18 @@ def test_few_images_are_refused_or_owned_up_to(normal, model):
         learn_normal(normal[:19])
     assert "takes 500" in model_cautions(model)[0]
     few = learn_normal(normal[:20])
-    assert "compares none" in model_cautions(few)[2]
-    assert "not compared" in few.diagnose(*rectangles(1, phases=2)).record()["notes"][0]
+    assert "compares only their means" in model_cautions(few)[2]
+    paper = learn_normal([gather(*rectangles(seed, phases=1), "paper") for seed in range(20)])
+    assert "compares none" in model_cautions(paper)[-1]
+    assert "not compared" in paper.diagnose(*rectangles(1, phases=2)).record()["notes"][0]
+
+
+@pytest.mark.parametrize("phases", [1, None])
+def test_a_warm_phase_is_caught_though_few_normal_images_had_phases(phases, tmp_path):
+    learn_normal([gather(*rectangles(seed, phases=phases)) for seed in range(20)]).save(tmp_path / "few.h5")
+    few = NormalModel.load(tmp_path / "few.h5")
+    assert all(few.diagnose(*rectangles(seed, "phase", kelvin=1.5)).defect for seed in range(100, 105))
+    assert not any(few.diagnose(*rectangles(seed, phases=3)).defect for seed in range(100, 105))
 
 
 def test_a_defect_among_the_normal_images_is_named(normal):

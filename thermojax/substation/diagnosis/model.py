@@ -24,6 +24,8 @@ FALSE_ALARMS = 0.002
 _KIND, _VERSION = "thermojax substation normal model", 1
 _FOLDS = 5
 _NU = 0.05  # only shapes the SVMs' scores, since the limits are set apart
+# Where too few images show phases: K, just under the faintest defect; and pixels a kelvin, for loose boxes.
+_ASSUMED_LIMIT, _ASSUMED_LEEWAY = 0.9, 3.0
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,12 @@ def learn_normal(
         "held_out_alarms": int((worst > 1).sum()),
         "least_normal": {names[n]: float(worst[n]) for n in np.argsort(-worst)[:5]},
     }
-    return NormalModel(images[0].method, norms, dict(zip(tests, limits.tolist(), strict=True)), about)
+    by_test = dict(zip(tests, limits.tolist(), strict=True))
+    if not paper and "phase_mean" not in by_test:
+        norms.leeways[PHASES] = _ASSUMED_LEEWAY
+        seen = [one.score for image in images for one in norms.measure(image, ["phase_mean"])]
+        by_test["phase_mean"] = max(_ASSUMED_LIMIT, 1.5 * max(seen, default=0))
+    return NormalModel(images[0].method, norms, by_test, about)
 
 
 def _held_out_scores(

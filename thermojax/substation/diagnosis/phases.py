@@ -10,6 +10,7 @@ from thermojax.substation.diagnosis.profiles import PLACES, Profile
 from thermojax.substation.diagnosis.strips import axes_of, offsets_in
 
 _PARALLEL = np.cos(np.radians(15))
+_SPLAYED = np.cos(np.radians(40))  # the bushings on one tank lean away from each other
 _ALIKE = 1.4  # the most that perspective changes a part's size from one phase to another
 _GAP = 3.0  # widths between the ends of two sections
 
@@ -78,7 +79,7 @@ def _alike(one: Profile, other: Profile) -> bool:
     narrow, wide = sorted((one.box[3], other.box[3]))
     return bool(
         one.name == other.name
-        and abs(_cosine(one.box, other.box)) > _PARALLEL
+        and abs(_cosine(one.box, other.box)) > _SPLAYED
         and wide < _ALIKE * narrow + 1
         and (long.box[2] < _ALIKE * short.box[2] or any(short.cut))
     )

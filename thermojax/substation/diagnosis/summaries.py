@@ -35,9 +35,12 @@ def model_cautions(model: NormalModel) -> list[str]:
             f"With fewer than {_FEW} normal images the limits are wide, and faint defects are missed."
         )
     if about["with_phases"] < LEAST_IMAGES:
+        how = "none, and misses a phase that is warm all over"
+        if limit := model.limits.get("phase_mean"):
+            how = f"only their means, against an assumed {limit:.1f} K with no stated false-alarm rate"
         notes.append(
             f"Fewer than {LEAST_IMAGES} of the normal images have phases to compare, so this model compares "
-            "none, and misses a phase that is warm all over."
+            f"{how}."
         )
     odd = [Path(name).name for name, share in about["least_normal"].items() if share > _ODD]
     if odd and model.method != "paper":
