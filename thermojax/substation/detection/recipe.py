@@ -1,8 +1,8 @@
 """How the shipped weights are made, from simulated scenes alone.
 
-    python -m thermojax.substation.detection.recipe OUT.h5
+    python -m thermojax.substation.detection.recipe OUT.h5 --scenes 2000 --epochs 4 --batch 4 --side 256
 
-It wants a GPU. `--scenes`, `--epochs`, `--batch` and `--side` make it small enough for a CPU.
+That takes ten minutes on a CPU. Without options it trains much longer, and wants a GPU.
 """
 
 import argparse
