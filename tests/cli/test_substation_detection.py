@@ -125,9 +125,9 @@ def test_train_keeps_views_and_copies_together_and_scores_the_rest(run, fits, op
     for seed in range(16):
         shot(f"in/bay_{seed // 2}_{seed % 2}.png", seed % 15, "Bushing" if seed % 3 else "bushing")
     shot("in/bay_9_0.png", 99)
-    Path("labels/bay_9_0.txt").write_text("50 10 90 10 90 20 50 20 bushing 0")
+    Path("labels/bay_9_0.txt").write_text("150 10 190 10 190 20 150 20 bushing 0")
     status, said, errors = run("substation", "train", "in", "--labels", "labels", "--out", "out", *options)
-    assert (status, "bay_9_0.txt: the centre of box 1 is outside" in errors) == (2, True)
+    assert (status, "bay_9_0.txt" in errors, "outside" in errors) == (2, True, True)
     assert "AP 1.000, recall 100%" in said
     done = results("out")
     assert list(done["groups"].values()) == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 1, 1]

@@ -36,6 +36,15 @@ def label_file(image_path: PathLike, label_dir: PathLike) -> Path:
     return found[0]
 
 
+def claim(owners: dict[Path, Path], label: Path, image: Path) -> None:
+    """Note whose label file this is. Images of one name in two folders cannot both have it."""
+    if (owner := owners.setdefault(label, image)).parent != image.parent:
+        raise InputError(
+            f"{label}: could belong to {owner} or to {image}. "
+            "Put the labels in subfolders named like those of their images"
+        )
+
+
 def labels_for(
     image_path: PathLike, label_dir: PathLike, shape: tuple[int, int], classes: Sequence[str] | None = None
 ) -> Labels:

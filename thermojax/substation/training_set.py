@@ -16,7 +16,7 @@ from thermojax.imaging.workflows.batch import Failure, each_file
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 from thermojax.substation.detection.frames import example as checked_example
-from thermojax.substation.labelled import label_file, label_folder
+from thermojax.substation.labelled import claim, label_file, label_folder
 from thermojax.substation.pictures import read_image
 
 MOST_IMAGES = 8_000
@@ -50,11 +50,7 @@ def read_examples(
         if isinstance(one, Failure):
             failures.append(one)
             continue
-        if (owner := owners.setdefault(one.label_file, one.file)).parent != one.file.parent:
-            raise InputError(
-                f"{one.label_file}: could belong to {owner} or to {one.file}. "
-                "Put the labels in subfolders named like those of their images"
-            )
+        claim(owners, one.label_file, one.file)
         if (size := size + one.image.nbytes) > MOST_BYTES:
             raise InputError(f"{one.file}: the images up to here fill over {MOST_BYTES >> 30} GB; give fewer")
         examples.append(one)

@@ -56,14 +56,21 @@ def examples(pool: Pool, count: int, side: int = HOW.layout.side) -> Iterator[Ex
 
 
 def trained(
-    data: Example, epochs: int = EPOCHS, batch: int = BATCH, progress: Progress | None = None
+    data: Example,
+    epochs: int = EPOCHS,
+    batch: int = BATCH,
+    progress: Progress | None = None,
+    start: Detector | None = None,
 ) -> Detector:
-    how = replace(HOW, layout=replace(HOW.layout, side=data.square.shape[1]), batch=batch)
-    network = begun(how, len(PARTS), data, seed=0)
+    """From random weights, or at half the rate from those of `start`, which are changed."""
+    rate = HOW.learning_rate / (2 if start else 1)
+    how = replace(HOW, layout=replace(HOW.layout, side=data.square.shape[1]), batch=batch, learning_rate=rate)
+    network = start.network if start else begun(how, len(PARTS), data, seed=0)
     history = train(network, data, how, epochs, seed=0, progress=progress)
     about = {"trained_on": f"{len(data.square):,} simulated scenes and no real image"}
     losses = [round(float(value), 4) for value in history.training]
-    return Detector(network, PARTS, about | record(how, data, history, 0) | {"loss": losses})
+    earlier = {"start": start.about} if start else {}
+    return Detector(network, PARTS, about | record(how, data, history, 0) | {"loss": losses} | earlier)
 
 
 def main() -> None:
@@ -73,12 +80,15 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--batch", type=int, default=BATCH)
     parser.add_argument("--side", type=int, default=HOW.layout.side, choices=range(64, 1025, 64))
+    parser.add_argument("--start", help="a model file that this recipe made, to go on from")
     options = parser.parse_args()
     if min(options.scenes, options.epochs, options.batch) < 1:
         parser.error("--scenes, --epochs and --batch must be at least 1")
+    start = Detector.load(options.start) if options.start else None
+    side = start.network.layout.side if start else options.side
     with workers() as pool:
-        data = stacked(list(examples(pool, options.scenes, options.side)))
-    trained(data, options.epochs, options.batch).save(options.out, half=True)
+        data = stacked(list(examples(pool, options.scenes, side)))
+    trained(data, options.epochs, options.batch, start=start).save(options.out, half=True)
 
 
 if __name__ == "__main__":

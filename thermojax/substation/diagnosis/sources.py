@@ -13,7 +13,7 @@ from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, for_ba
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 from thermojax.substation.diagnosis.evidence import Evidence, gather
-from thermojax.substation.labelled import label_folder, labels_for
+from thermojax.substation.labelled import claim, label_file, label_folder, labels_for
 from thermojax.substation.parts import DIAGNOSED, PARTS
 from thermojax.substation.pictures import find_images
 
@@ -38,7 +38,13 @@ def part_finder(parts: PathLike | None, detector: PathLike | bool | None) -> Fin
         raise InputError("say where the parts come from: give either --parts LABEL_DIR or --detector [FILE]")
     if parts is not None:
         folder = label_folder(parts)
-        return Finder(lambda file, frame: labels_for(file, folder, frame.shape, PARTS), "label files")
+        owners: dict[Path, Path] = {}
+
+        def read(file: Path, frame: Thermogram) -> Labels:
+            claim(owners, label_file(file, folder), file)
+            return labels_for(file, folder, frame.shape, PARTS)
+
+        return Finder(read, "label files")
     from thermojax.substation.detection import Detector
 
     network, turn = Detector.load(None if isinstance(detector, bool) else detector), Lock()
