@@ -141,6 +141,8 @@ def _configuration(given: str | Configuration, start: Detector | None) -> Config
     if isinstance(given, str):
         if given not in CONFIGURATIONS:
             raise InputError(f"configuration: {given!r} is none of {', '.join(CONFIGURATIONS)}")
+        if start and given not in ("small", own := start.network.layout.backbone):
+            raise InputError(f"configuration: {given!r} is not that of the model to start from, {own!r}")
         given = CONFIGURATIONS.get(start.network.layout.backbone if start else given, CONFIGURATIONS[given])
     how = replace(given, layout=start.network.layout) if start else given
     if how.layout.side < 1 or how.layout.side % STRIDES[-1]:
