@@ -64,7 +64,15 @@ def test_it_stops_early_and_keeps_the_best_epoch():
     assert squares(model, other, None) == pytest.approx(history.validation.min(), rel=1e-5)
 
 
-def test_an_interrupted_training_ends_where_an_unbroken_one_does(tmp_path):
+@pytest.fixture
+def interruptible():
+    """A process that a shell started in the background ignores SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupted_training_ends_where_an_unbroken_one_does(tmp_path, interruptible):
     path, plan = tmp_path / "run.h5", Plan(4, 8, 0.05, warmup=0.2, clip=1)
 
     def run(data=(X, Y), loss=squares, **options):

@@ -1,8 +1,9 @@
 """How the shipped weights are made, from simulated scenes alone.
 
-    python -m thermojax.substation.detection.recipe OUT.h5 --scenes 2000 --epochs 4 --batch 4 --side 256
+    python -m thermojax.substation.detection.recipe first.h5 --scenes 2000 --epochs 4 --batch 4 --side 256
+    python -m thermojax.substation.detection.recipe OUT.h5 --scenes 8000 --epochs 1 --batch 4 --start first.h5
 
-That takes ten minutes on a CPU. Without options it trains much longer, and wants a GPU.
+That takes twenty minutes on a CPU. Without options it trains much longer, and wants a GPU.
 """
 
 import argparse
