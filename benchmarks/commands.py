@@ -27,11 +27,12 @@ FULL = QUICK | {
         "analyze",
         str(EXAMPLES / "taguchi_l9.csv"),
         "--response",
-        "S/N Ratio",
+        "F1-Score",
         "--goal",
         "larger",
     ],
     "rack classify, the demonstration": ["rack", "classify"],
+    "substation demo": ["substation", "demo"],
 }
 
 

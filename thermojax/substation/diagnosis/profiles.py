@@ -1,6 +1,7 @@
 """Temperatures along the centrelines of bushings and arc-extinguishing chambers."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -23,6 +24,7 @@ _EDGE = 1.0  # pixels; a box this near the frame's edge may have been clipped to
 _SHEDS = 0.12  # of the width: the smoothing that removes the ripple of the sheds
 _STUB = 1.6  # widths; twice as many if the frame's edge reaches the middle of a side
 _LEAST_LENGTH, _LEAST_WIDTH = 12, 2.5  # pixels
+SURE = 0.95  # a detector's score; boxes below it are often astray, and a few would blind every limit
 _LEAST_SEEN, _WHOLE = 0.3, 0.6  # shares of the length
 
 
@@ -39,6 +41,7 @@ class Profile:
     celsius: np.ndarray
     cut: tuple[bool, bool] = (False, False)
     sideways: float = 0.0
+    doubted: bool = False  # by the detector that found it
 
     @property
     def seen(self) -> float:
@@ -55,6 +58,8 @@ class Profile:
     @property
     def lack(self) -> str | None:
         """Why the part is incomplete, if it is."""
+        if self.doubted:
+            return "found with too little certainty"
         if any(self.cut):
             return "cut by the frame"
         if self.small:
@@ -88,7 +93,22 @@ def ordered_parts(labels: Labels, shape: tuple[int, ...]) -> tuple[np.ndarray, l
 
 def profiles_of(temperature: np.ndarray, labels: Labels) -> list[Profile]:
     """The profile of each bushing and chamber, from left to right, with all that covers it cut out."""
-    boxes, names = ordered_parts(labels, temperature.shape)
+    ordered_parts(labels, temperature.shape)  # so that an error numbers the boxes as they were given
+    scores = np.ones(len(labels.names)) if labels.scores is None else np.asarray(labels.scores)
+    doubted = (scores < SURE) & np.isin(labels.names, DIAGNOSED)
+
+    def chosen(which: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        some = Labels(np.reshape(labels.boxes, (-1, 5))[which], tuple(compress(labels.names, which)))
+        return ordered_parts(some, temperature.shape)
+
+    profiles = _sure_profiles(temperature, *chosen(~doubted))
+    for box, name in zip(*chosen(doubted), strict=True):
+        if not any(inside(other.box, box[None, :2]).any() for other in profiles):
+            profiles.append(Profile(name, box, np.full(SAMPLES, np.nan), doubted=True))
+    return sorted(profiles, key=lambda profile: tuple(profile.box))
+
+
+def _sure_profiles(temperature: np.ndarray, boxes: np.ndarray, names: list[str]) -> list[Profile]:
     diagnosed = [index for index, name in enumerate(names) if name in DIAGNOSED]
     kept = np.ones(len(boxes), bool)
     for index in sorted(diagnosed, key=lambda index: boxes[index, 2]):
