@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks.measure import Row
 from thermojax import doe, learning
 from thermojax.devices import on_host
+from thermojax.learning.workers import workers
 from thermojax.pcb.boards.simulation import simulate_board
 from thermojax.pcb.segmentation import Segmenter, recipe
 from thermojax.pcb.segmentation.training import Settings
@@ -68,8 +69,8 @@ def study(pool: Pool, data: Path, epochs: int, factors: dict[str, list[Any]], jo
 def run(quick: bool) -> list[Row]:
     boards, epochs = (2, 1) if quick else (BOARDS, EPOCHS)
     factors: dict[str, list[Any]] = {"width": [2, 4], "depth": [1, 2]} if quick else FACTORS
-    with trainers(min(9, os.cpu_count() or 1)) as (pool, data), recipe.workers() as workers:
-        np.save(data, recipe.stacked(recipe.examples(workers, range(boards)), boards))
+    with trainers(min(9, os.cpu_count() or 1)) as (pool, data), workers() as simulators:
+        np.save(data, recipe.stacked(recipe.examples(simulators, range(boards)), boards))
         table = study(pool, data, epochs, factors)
         analysis = doe.analyze(table, "f1", "larger")
         winner = Settings(**analysis.best_levels)

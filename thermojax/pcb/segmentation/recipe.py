@@ -6,8 +6,6 @@ It wants a GPU with 8 GB of memory. `--boards`, `--epochs` and `--batch` make it
 """
 
 import argparse
-import multiprocessing
-import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -19,6 +17,7 @@ from flax import nnx
 from scipy import ndimage
 
 from thermojax import learning
+from thermojax.learning.workers import workers
 from thermojax.pcb.boards.simulation import SIZES, simulate_board
 from thermojax.pcb.segmentation.examples import example
 from thermojax.pcb.segmentation.frames import SIDE
@@ -76,15 +75,6 @@ def _example(number: int) -> np.ndarray:
         return example(*tiny_spots(seed))
     frame = small_even_board(seed) if turn == 23 else even_frame(seed)
     return example(frame, np.zeros(frame.shape, bool))
-
-
-def _start_worker() -> None:
-    jax.config.update("jax_platforms", "cpu")
-
-
-def workers() -> Pool:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
-    return multiprocessing.get_context("spawn").Pool(initializer=_start_worker)
 
 
 def examples(pool: Pool, numbers: range) -> Iterator[np.ndarray]:

@@ -7,15 +7,12 @@ That takes twenty minutes on a CPU. Without options it trains much longer, and w
 """
 
 import argparse
-import multiprocessing
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import Pool
 
-import jax
-
+from thermojax.learning.workers import workers
 from thermojax.progress import Progress
 from thermojax.substation.detection.configurations import CONFIGURATIONS, Augmentation
 from thermojax.substation.detection.frames import Example, example, stacked
@@ -40,15 +37,6 @@ HOW = replace(
 def _example(side: int, number: int) -> Example:
     scene = simulate_scene(FIRST_SEED + number, size=SIZES[number % len(SIZES)])
     return example(scene.temperature, scene.labels, PARTS, side, f"scene {number}")
-
-
-def _start_worker() -> None:
-    jax.config.update("jax_platforms", "cpu")
-
-
-def workers(count: int | None = None) -> Pool:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
-    return multiprocessing.get_context("spawn").Pool(count, _start_worker)
 
 
 def examples(pool: Pool, count: int, side: int = HOW.layout.side) -> Iterator[Example]:
