@@ -5,6 +5,7 @@ from pathlib import Path
 
 from thermojax.cases.case import Case
 from thermojax.conduction.slab import Contact
+from thermojax.constants import HOUR
 from thermojax.report.page import Page, as_text
 from thermojax.report.plots import time_axis
 
@@ -21,7 +22,7 @@ def span(seconds: float) -> str:
 
 def moment(case: Case, seconds: float) -> str:
     """A time in the run, on the site's clock if the case has one."""
-    if case.start is None or case.slab.duration < 3600:
+    if case.start is None or case.slab.duration < HOUR:
         return span(seconds)
     return f"{case.start + timedelta(seconds=seconds):%Y-%m-%d %H:%M}"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from thermojax.cases.series import METRES, SECONDS, without_notes
 from thermojax.conduction.fitting.forward import Measured
-from thermojax.conduction.pytree import ABSOLUTE_ZERO
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.cells import is_missing, is_number, is_value

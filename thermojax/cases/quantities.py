@@ -13,9 +13,10 @@ from thermojax.conduction.faces import Robin
 from thermojax.conduction.fitting.parameter import Parameter
 from thermojax.conduction.forcing import average
 from thermojax.conduction.materials import STILL_AIR, AirGap
-from thermojax.conduction.pytree import ABSOLUTE_ZERO, Number
+from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Contact, Layer, Slab
 from thermojax.conduction.weather.face import WeatherFace
+from thermojax.constants import ABSOLUTE_ZERO
 
 SENSOR_DEPTH = "sensor_depth"
 

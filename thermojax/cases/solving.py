@@ -15,9 +15,9 @@ from thermojax.cases.case import Case, as_case
 from thermojax.cases.methods import choose_solver
 from thermojax.cases.solution_file import StoredSolution, write_solution
 from thermojax.conduction.exact import Exact
-from thermojax.conduction.pytree import ABSOLUTE_ZERO
 from thermojax.conduction.solution import Solution, Solver
 from thermojax.conduction.solve import solve
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.pytree import ABSOLUTE_ZERO, Node, Number, Rule, between, celsius, finite, positive
+from thermojax.conduction.pytree import Node, Number, Rule, between, celsius, finite, positive
+from thermojax.constants import ABSOLUTE_ZERO
 
 STEFAN_BOLTZMANN = 5.670374419e-8  # W/m²K⁴
 

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, Self, TypeAlias, dataclass_transform
 import jax
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 
 # A float, a NumPy array or a traced JAX array. Their union is of no use to a type checker.
 Number: TypeAlias = Any
-
-ABSOLUTE_ZERO = -273.15
 
 
 def static(**options: Any) -> Any:

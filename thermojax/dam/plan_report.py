@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from thermojax.dam.planning import HOUR, Plan, Window
+from thermojax.constants import HOUR
+from thermojax.dam.planning import Plan, Window
 from thermojax.report.page import Page
 from thermojax.report.plots import COLOURS, Axis, curves, spread
 

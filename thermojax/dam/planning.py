@@ -13,8 +13,9 @@ from thermojax.cases.build import load_weather, naming
 from thermojax.cases.case import Case
 from thermojax.cases.schema import WeatherTable
 from thermojax.conduction.materials import AirGap
+from thermojax.constants import DAY, HOUR
 from thermojax.dam.visibility import LEAST_PIXELS, Sensor, depth_limit, void_contrasts
-from thermojax.dam.walls import DAY, sound_wall
+from thermojax.dam.walls import sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
@@ -23,7 +24,6 @@ from thermojax.progress import Progress, silent
 if TYPE_CHECKING:
     from thermojax.conduction.weather import Weather
 
-HOUR = 3600.0
 WIDTHS = (0.1, 0.2, 0.4, 0.8, 1.6)  # m
 DRYING = DAY
 LONGEST_PLAN = 366 * DAY

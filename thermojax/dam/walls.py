@@ -17,12 +17,12 @@ from thermojax.cases.schema import WeatherTable
 from thermojax.conduction.forcing import Signal, Sinusoid
 from thermojax.conduction.materials import MATERIALS, AirGap
 from thermojax.conduction.slab import Contact, Layer, Slab
+from thermojax.constants import DAY
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 
 When: TypeAlias = str | datetime | time | float
 
-DAY = 86400.0
 SOUND_WALL = Path(__file__).with_name("sound_wall.toml")
 AMPLITUDES = {"A": 60.0, "B": 40.0}  # K, of the paper's two scenarios
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Calibration, Settings
+from thermojax.constants import ABSOLUTE_ZERO
+from thermojax.imaging.thermogram import Calibration, Settings
 
 # For files that give temperatures but no constants: Planck's law at 10 µm, and the atmosphere that
 # FLIR's long-wave cameras assume. The scale r1 / r2 cancels.

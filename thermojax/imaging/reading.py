@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.formats import Options
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.thermogram import Thermogram
 
 # FLIR is first because some of DJI's cameras write its format. Bare pictures and text are what is left.
 _FORMATS = ("flir", "state_grid", "infiray", "dji", "tiff", "npy", "picture", "matrix")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.radiometry import transmission
 from thermojax.imaging.thermogram import Calibration, Settings
@@ -12,10 +13,10 @@ from thermojax.imaging.thermogram import Calibration, Settings
 _POSSIBLE = Settings(
     emissivity=(0.001, 1, ""),
     distance=(0, 100_000, " m"),
-    reflected=(-273.15, 10_000, " °C"),
-    air=(-273.15, 1000, " °C"),
+    reflected=(ABSOLUTE_ZERO, 10_000, " °C"),
+    air=(ABSOLUTE_ZERO, 1000, " °C"),
     humidity=(0, 1, ""),
-    window_temperature=(-273.15, 10_000, " °C"),
+    window_temperature=(ABSOLUTE_ZERO, 10_000, " °C"),
     window_transmission=(0.001, 1, ""),
 )
 _LIKELY = {

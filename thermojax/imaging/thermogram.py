@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 
-ABSOLUTE_ZERO = -273.15
 MAX_PIXELS = 64_000_000  # twenty times the largest sensors, which leaves room for stitched mosaics
 
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from thermojax.constants import DAY
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows import plates
 from thermojax.rack.doubts import UNKNOWN
@@ -78,7 +79,7 @@ def device_timeline(power: Series | None, times: np.ndarray, peaks: np.ndarray, 
 
 
 def _along(times: np.ndarray, clock: str | None) -> np.ndarray:
-    return times / 86400 if clock else times  # matplotlib counts days since 1970
+    return times / DAY if clock else times  # matplotlib counts days since 1970
 
 
 def _canvas(clock: str | None, label: str, height: float) -> tuple[Figure, Axes]:

@@ -8,12 +8,13 @@ from typing import TypeAlias
 import numpy as np
 
 from thermojax import imaging
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import Table, read_table
 from thermojax.imaging.formats import flir
 from thermojax.imaging.pictures.palettes import Scale, check_range, from_level
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.pairing import path_endings, typed_path
 
 Limits: TypeAlias = tuple[float, float]

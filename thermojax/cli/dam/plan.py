@@ -7,6 +7,7 @@ import typer
 
 from thermojax.cli import terminal
 from thermojax.cli.options import RESULTS, Out
+from thermojax.constants import HOUR
 from thermojax.errors import InputError
 
 
@@ -48,7 +49,7 @@ def plan(
         pixel_size = pixel_size_at(height, fov, columns)
     with terminal.progress() as progress:
         from thermojax.dam.plan_report import headlines
-        from thermojax.dam.planning import HOUR, WIDTHS, Sensor, plan_survey
+        from thermojax.dam.planning import WIDTHS, Sensor, plan_survey
 
         sensor = Sensor(netd, clutter, Sensor.pixel_size if pixel_size is None else pixel_size)
         done = plan_survey(

@@ -11,8 +11,8 @@ from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
 from thermojax.conduction.pytree import Number, is_traced
 from thermojax.conduction.slab import Settled, Slab
+from thermojax.constants import DAY
 
-DAY = 86400.0
 BLOCK = 8  # every count of steps is a multiple of this
 
 _STEPS_PER_CYCLE = 128

@@ -11,8 +11,9 @@ from thermojax.conduction.weather import longwave, sun
 from thermojax.conduction.weather.convection import WATMUFF, Convection
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.conduction.weather.horizon import as_horizon
-from thermojax.conduction.weather.record import DAY, HOUR, Weather
+from thermojax.conduction.weather.record import Weather
 from thermojax.conduction.weather.sampling import sample
+from thermojax.constants import DAY, HOUR
 from thermojax.errors import InputError
 
 LONGEST_RUN = 100 * 366 * DAY

@@ -10,7 +10,8 @@ import pandas as pd
 from pvlib import iotools
 
 from thermojax.conduction.weather.quantities import QUANTITIES, REQUIRED, standardise
-from thermojax.conduction.weather.record import HOUR, in_typical_year
+from thermojax.conduction.weather.record import in_typical_year
+from thermojax.constants import HOUR
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.stamps import as_timezone

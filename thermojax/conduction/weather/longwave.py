@@ -3,7 +3,8 @@
 import numpy as np
 
 from thermojax.conduction.materials import STEFAN_BOLTZMANN
-from thermojax.conduction.pytree import ABSOLUTE_ZERO, Number
+from thermojax.conduction.pytree import Number
+from thermojax.constants import ABSOLUTE_ZERO
 
 
 def black_body(temperature: Number) -> Number:

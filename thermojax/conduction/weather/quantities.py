@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO, HOUR
 from thermojax.errors import InputError
 
 
@@ -23,12 +24,14 @@ def _spelt(spellings: str, scale: float = 1.0, offset: float = 0.0) -> dict[str,
     return dict.fromkeys(spellings.split(), (scale, offset))
 
 
-_CELSIUS = _spelt("c celsius") | _spelt("k kelvin", 1, -273.15) | _spelt("f fahrenheit", 5 / 9, -160 / 9)
+_CELSIUS = (
+    _spelt("c celsius") | _spelt("k kelvin", 1, ABSOLUTE_ZERO) | _spelt("f fahrenheit", 5 / 9, -160 / 9)
+)
 _SPEED = (
     _spelt("ms ms1 mps")
     | _spelt("kmh kmh1 kmhr kph", 1 / 3.6)
     | _spelt("mph", 0.44704)
-    | _spelt("kn kt kts knots", 1852 / 3600)
+    | _spelt("kn kt kts knots", 1852 / HOUR)
 )
 _IRRADIANCE = _spelt("wm2 wm") | _spelt("kwm2 kwm", 1000)
 _FRACTION = _spelt("01 fraction") | _spelt("% percent", 0.01)

@@ -10,8 +10,9 @@ from pvlib import atmosphere
 
 from thermojax.conduction.weather import formats
 from thermojax.conduction.weather.quantities import REQUIRED, SUNSHINE
-from thermojax.conduction.weather.record import DAY, HOUR, Weather, in_typical_year, usual_step
+from thermojax.conduction.weather.record import Weather, in_typical_year, usual_step
 from thermojax.conduction.weather.timing import fit_sun_offset, in_other_hemisphere, sun_height
+from thermojax.constants import DAY, HOUR
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.stamps import Zone, as_timezone

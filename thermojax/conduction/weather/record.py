@@ -9,8 +9,6 @@ import pandas as pd
 
 from thermojax.errors import InputError
 
-HOUR = 3600.0
-DAY = 24 * HOUR
 # The rows of a typical year are dated in this one, which is not a leap year.
 TYPICAL_YEAR = 2001
 

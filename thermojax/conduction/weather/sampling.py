@@ -8,9 +8,10 @@ from scipy.interpolate import PchipInterpolator
 
 from thermojax.conduction.weather import longwave
 from thermojax.conduction.weather.quantities import REQUIRED
-from thermojax.conduction.weather.record import DAY, HOUR, Weather, seconds, usual_step
+from thermojax.conduction.weather.record import Weather, seconds, usual_step
 from thermojax.conduction.weather.sun import Sun, locate_sun, split_global
 from thermojax.conduction.weather.timing import DIM
+from thermojax.constants import DAY, HOUR
 from thermojax.errors import InputError
 
 MAX_KNOTS = 2_000_000

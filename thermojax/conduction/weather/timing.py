@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pvlib import solarposition
 
-from thermojax.conduction.weather.record import HOUR, seconds
+from thermojax.conduction.weather.record import seconds
+from thermojax.constants import HOUR
 
 # Enough rows to settle the question, so that a long file costs no more than a short one.
 SAMPLE_ROWS = 1500

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.thresholds import otsu
 
 SOUND_BELOW, GLOBAL_ABOVE = 0.01, 0.99  # shares of anomalous pixels

@@ -9,6 +9,7 @@ import numpy as np
 
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case
+from thermojax.constants import HOUR
 from thermojax.dam.depth_map.search import SIGNIFICANT, Field, Outline, contrast_field, outlines
 from thermojax.dam.depth_map.series import Series, gather, timed_frames
 from thermojax.dam.depth_map.signatures import RADII, Signatures, tabulate
@@ -133,7 +134,7 @@ def _map(case: Case, series: Series, signatures: Signatures, pixel_size: float) 
     reach = _reach(contrast, signatures)
     if reach < _LEAST_REACH:
         raise InputError(
-            f"the series is too short or noisy to tell depth: in its {np.ptp(series.times) / 3600:.2g} h, "
+            f"the series is too short or noisy to tell depth: in its {np.ptp(series.times) / HOUR:.2g} h, "
             "a void under 5 cm of cover looks like a stain. Film for longer, while the wall warms or cools"
         )
     maps = np.full((2, *series.known.shape), np.nan, np.float32)

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from thermojax.constants import HOUR
 from thermojax.dam.depth_map.mapping import DepthMap
 from thermojax.report.page import Number, Page
 from thermojax.report.plots import canvas, colour_bar, curves, time_axis
@@ -12,7 +13,7 @@ _PLOTTED = 6
 
 def headlines(result: DepthMap) -> dict[str, str]:
     figures = {
-        "Frames": f"{result.frames} over {np.ptp(result.times) / 3600:.3g} h",
+        "Frames": f"{result.frames} over {np.ptp(result.times) / HOUR:.3g} h",
         "Voids": str(len(result.regions)),
     }
     if result.regions:

@@ -13,8 +13,8 @@ from scipy import ndimage
 
 from thermojax.cases.case import Case
 from thermojax.conduction.slab import Slab
+from thermojax.constants import DAY, HOUR
 from thermojax.dam.depth_map.times import Moment, Times, in_run, reading_of, unwrapped
-from thermojax.dam.walls import DAY
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.thermogram import Thermogram
@@ -122,8 +122,8 @@ def gather(case: Case, frames: Iterable[tuple[Thermogram, Moment]], pixel_size: 
     slab, seconds = in_run(case, moments)
     if len(sums) < LEAST_TIMES or np.ptp(seconds) < LEAST_SPAN:
         raise InputError(
-            f"the series is too short to tell depth: {len(moments)} frames over {np.ptp(seconds) / 3600:.2g} "
-            f"h. It needs {LEAST_TIMES} times ten minutes apart, over at least {LEAST_SPAN / 3600:g} h"
+            f"the series is too short to tell depth: {len(moments)} frames over {np.ptp(seconds) / HOUR:.2g} "
+            f"h. It needs {LEAST_TIMES} times ten minutes apart, over at least {LEAST_SPAN / HOUR:g} h"
         )
     order = sorted(sums, key=lambda slot: seconds[members[slot]].mean())
     stack = np.empty((len(order), *cells.shape), np.float32)

@@ -14,9 +14,9 @@ from thermojax.conduction.slab import Contact, Layer, Slab
 from thermojax.conduction.solve import solve
 from thermojax.conduction.volume import Void, solve_volume
 from thermojax.conduction.weather.face import WeatherFace
+from thermojax.constants import DAY
 from thermojax.dam.scenes.outlines import Outline
 from thermojax.dam.scenes.recipe import Span, between
-from thermojax.dam.walls import DAY
 
 CELLS = 96  # along each side of the square around a void, whatever its size, so that one compilation serves
 _SAMPLES = 6  # along each side of a cell, to find the share of it that the void covers

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.formats import jpeg
 from thermojax.imaging.formats.flir_pixels import byte_order
 from thermojax.imaging.radiometry import counts_to_celsius
 from thermojax.imaging.settings import check, doubts, off_curve
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Calibration, Position, Settings
+from thermojax.imaging.thermogram import Calibration, Position, Settings
 
 
 class Camera(NamedTuple):

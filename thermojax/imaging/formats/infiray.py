@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.formats import Options, jpeg
 from thermojax.imaging.formats.units import known
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Settings, Thermogram, check_size
+from thermojax.imaging.thermogram import Settings, Thermogram, check_size
 
 IRG_MAGIC = (b"\xca\xac", b"\xba\xab", b"\x04\xa0")
 SIGNATURE = b"IJPEG\0"

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.formats import Options
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO
 
 UNITS = {"c": "°C", "celsius": "°C", "f": "°F", "fahrenheit": "°F", "k": "K", "kelvin": "K"}
 # °C. Most of a frame is never outside these, and is seldom wholly above what a cold sky reads in kelvin.

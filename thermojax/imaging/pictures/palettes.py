@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.radiometry import LONG_WAVE
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO
 
 Range = Sequence[float]
 Scale = Literal["radiance", "linear"]

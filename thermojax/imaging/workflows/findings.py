@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.hot_spots import WARMEST_SKY, HotSpot, hot_spots
 from thermojax.imaging.measuring import difference, out_of_range
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
-from thermojax.imaging.thermogram import ABSOLUTE_ZERO, Thermogram
+from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.options import Reading
 
 NORMAL, COOL = "normal", "cool level"

@@ -1,0 +1,5 @@
+"""Constants that several packages need."""
+
+ABSOLUTE_ZERO = -273.15  # °C
+HOUR = 3600.0  # s
+DAY = 24 * HOUR
