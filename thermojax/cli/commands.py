@@ -6,8 +6,10 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from thermojax import hosts
 from thermojax.cli import dam, doe, image, pcb, rack, reconstruction, substation
 from thermojax.cli.fit import FitCommand, fit
+from thermojax.cli.joining import Commands, Coordinator, Distributed, Host, Hosts, join_hosts
 from thermojax.cli.solve import solve
 from thermojax.cli.startup import prepare_process
 from thermojax.cli.sweep import sweep
@@ -15,6 +17,7 @@ from thermojax.cli.terminal import complain
 from thermojax.errors import ComputationError, InputError
 
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -43,26 +46,46 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _thermojax(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    count: Hosts = None,
+    index: Host = None,
 ) -> None:
     """Heat conduction and infrared inspection."""
     prepare_process()
+    join_hosts(context, distributed, coordinator, count, index)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0 on success, 2 for bad input and 1 for a failed computation."""
     try:
-        app(arguments, prog_name="thermojax")
+        with hosts.together():
+            _run(arguments)
     except InputError as error:
         _fail(str(error), 2)
     except (ComputationError, OSError) as error:
         _fail(str(error), 1)
     except MemoryError:
         _fail("there is not enough memory for this job", 1)
+    except BaseException as error:
+        hosts.exit_soon(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+        raise
+    sys.exit(0)
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    try:
+        app(arguments, prog_name="thermojax")
+    except SystemExit as ending:
+        if ending.code:
+            raise
 
 
 def _fail(message: str, status: int) -> NoReturn:
     complain(message)
+    hosts.exit_soon(status)
     sys.exit(status)

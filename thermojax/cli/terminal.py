@@ -1,4 +1,7 @@
-"""What commands show: progress and errors on standard error, summaries on standard output."""
+"""What commands show: progress and errors on standard error, summaries on standard output.
+
+Of several hosts, the first shows all this and the others only their errors.
+"""
 
 import sys
 from collections import defaultdict
@@ -9,6 +12,8 @@ from time import monotonic
 from typing import Any
 
 from thermojax.errors import InputError
+from thermojax.hosts import is_first_host
+from thermojax.progress import silent
 
 _MOST_WARNINGS = 5
 _LOG_INTERVAL = 10.0  # s
@@ -17,6 +22,9 @@ _LOG_INTERVAL = 10.0  # s
 @contextmanager
 def progress() -> Iterator[Callable[[str, float | None], None]]:
     """A function that shows what is being done and its finished share: as a bar, or in a log as lines."""
+    if not is_first_host():
+        yield silent
+        return
     if not sys.stderr.isatty():
         yield _log_lines()
         return
@@ -64,11 +72,13 @@ def finish(title: str, figures: Mapping[str, str], out: Path, failures: Sequence
 
 
 def say(text: str) -> None:
-    print(_printable(text, sys.stdout.encoding))
+    if is_first_host():
+        print(_printable(text, sys.stdout.encoding))
 
 
 def warn(message: str) -> None:
-    print(_printable(f"Note: {message}", sys.stderr.encoding), file=sys.stderr)
+    if is_first_host():
+        print(_printable(f"Note: {message}", sys.stderr.encoding), file=sys.stderr)
 
 
 def warn_of_files(warnings: Iterable[tuple[str, str]]) -> None:
