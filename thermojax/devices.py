@@ -1,26 +1,56 @@
 """Which device suits a job, and how to compile for it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 import jax
 
+from thermojax.errors import ComputationError
+
+
+def platform() -> str:
+    """Where work goes unless it is placed elsewhere: "cpu", "gpu" or "tpu"."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return getattr(chosen, "platform", chosen) or jax.default_backend()
+
 
 def on_accelerator() -> bool:
-    """Whether work goes to a GPU or TPU unless it is placed elsewhere."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return (getattr(chosen, "platform", chosen) or jax.default_backend()) != "cpu"
+    return platform() != "cpu"
+
+
+def is_float64() -> bool:
+    return jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
 
 def on_host() -> AbstractContextManager[Any]:
     """For a long chain of small steps, each of which takes an accelerator longer to start than to do."""
-    if not on_accelerator():
+    host = _host() if on_accelerator() else None
+    return nullcontext() if host is None else jax.default_device(host)
+
+
+def on_capable_device() -> AbstractContextManager[Any]:
+    """Keeps float64 off a TPU, which only emulates it, and has no complex numbers that wide."""
+    if not (is_float64() and platform() == "tpu"):
         return nullcontext()
+    if _host() is None:
+        raise ComputationError("this needs float64, which a TPU lacks: add cpu to JAX_PLATFORMS")
+    return on_host()
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Compute in float64 whatever JAX is set to, on a device that has it."""
+    with jax.enable_x64(True), on_capable_device():
+        yield
+
+
+def _host() -> Any:
     try:
-        return jax.default_device(jax.local_devices(backend="cpu")[0])
+        return jax.local_devices(backend="cpu")[0]
     except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
-        return nullcontext()
+        return None
 
 
 @cache

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-import jax
 import numpy as np
 
 from thermojax.cases.methods import choose_solver
@@ -18,6 +17,7 @@ from thermojax.conduction.fitting.forward import Model
 from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, within
+from thermojax.devices import float64
 from thermojax.errors import InputError
 from thermojax.progress import Progress, silent
 
@@ -54,7 +54,7 @@ def fit_slab(
     Each h, k and ρc that is not fitted has a standard deviation of 10%, or none with `known_constants`.
     `uncertain` states others, such as {"h": "20%", "back.temperature": 2}.
     """
-    with jax.enable_x64(True):
+    with float64():
         measured = usable(measured, slab)
         if (end := float(measured.times[-1])) > slab.duration:
             slab = slab.replace(duration=end)

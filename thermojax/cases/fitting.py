@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from thermojax.cases import names
@@ -22,6 +21,7 @@ from thermojax.conduction.fitting import Measured
 from thermojax.conduction.forcing import Sampled, evaluate, terms
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver
+from thermojax.devices import float64
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.progress import Progress, silent
 
@@ -77,7 +77,7 @@ def fit_case(
 
     With `out`, that folder gets all of fitted.toml, results.json and report.html, or none.
     """
-    with jax.enable_x64(True), ExitStack() as stack:
+    with float64(), ExitStack() as stack:
         case = as_case(case)
         if not isinstance(measured, Measured):
             zone = getattr(case.table.front, "timezone", None)

@@ -6,7 +6,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from thermojax.cases import grid
@@ -18,6 +17,7 @@ from thermojax.conduction.exact import Exact
 from thermojax.conduction.solution import Solution, Solver
 from thermojax.conduction.solve import solve
 from thermojax.constants import ABSOLUTE_ZERO
+from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
@@ -88,7 +88,7 @@ def solve_case(
     `seed` and `tolerance` are those of `MSPINN`. With `out`, that folder gets all of solution.h5,
     surface.csv, results.json and report.html, or none.
     """
-    with jax.enable_x64(True):
+    with float64():
         case = as_case(case)
         solver = choose_solver(method, case.slab, seed, progress, tolerance)
         if out is None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from thermojax.cases.build import naming
@@ -13,6 +12,7 @@ from thermojax.cases.members import Columns
 from thermojax.cases.methods import choose_solver
 from thermojax.cases.sweep import Sweep, blank_sweep, check_members, fill, fixed_solver, named_columns
 from thermojax.conduction.solution import Solver, Status
+from thermojax.devices import float64
 from thermojax.errors import ComputationError
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
@@ -37,7 +37,7 @@ def sweep_case(
     With `out`, that folder gets all of sweep.h5, sweep.csv, curves.csv, results.json and report.html,
     or none. Members that fail are marked in `status`; if all do, `ComputationError` is raised.
     """
-    with jax.enable_x64(True):
+    with float64():
         case = as_case(case)
         solver = choose_solver(method, case.slab)
         if out is None:

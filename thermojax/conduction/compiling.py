@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from thermojax.conduction.pytree import is_traced
-from thermojax.devices import quick_compilation
+from thermojax.devices import on_capable_device, quick_compilation
 
 
 def is_staging() -> bool:
@@ -35,6 +35,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return jitted(is_traced(arguments) or is_staging())(*arguments)
+        with on_capable_device():
+            return jitted(is_traced(arguments) or is_staging())(*arguments)
 
     return call

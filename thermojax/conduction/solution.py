@@ -10,6 +10,7 @@ import numpy as np
 
 from thermojax.conduction.pytree import Node, Number, Rule, as_float, enforce, is_traced, static
 from thermojax.conduction.slab import SLACK, Slab
+from thermojax.devices import on_capable_device
 from thermojax.errors import InputError
 
 
@@ -69,7 +70,8 @@ class Solution(Node):
             within("t", times, self.slab.duration, "s"),
         )
         enforce([in_slab, in_run])
-        values = quantity(depths, times)
+        with on_capable_device():
+            values = quantity(depths, times)
         if is_traced(self.status, in_slab.holds, in_run.holds) or int(self.status) != Status.OK:
             values = jnp.where(self.ok & in_slab.holds & in_run.holds[:, None], values, jnp.nan)
         return values if np.ndim(x) and np.ndim(t) else values.reshape(np.shape(t) + np.shape(x))

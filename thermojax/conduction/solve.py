@@ -8,6 +8,7 @@ from thermojax.conduction.forcing import Sampled
 from thermojax.conduction.pytree import Number, check, enforce, is_traced, walk
 from thermojax.conduction.slab import Profile, Slab
 from thermojax.conduction.solution import Solution, Solver, Status, as_axis, within
+from thermojax.devices import on_capable_device
 from thermojax.errors import InputError
 
 
@@ -48,7 +49,8 @@ def solve(
     if depths is not None:
         depths = as_axis(depths, "depths")
         valid = valid & enforce([within("depths", depths, slab.thickness, "m")])
-    solution = (best_solver(slab) if solver is None else solver).solve(slab, times, depths)
+    with on_capable_device():
+        solution = (best_solver(slab) if solver is None else solver).solve(slab, times, depths)
     if is_traced(valid):
         return solution.replace(status=jnp.where(valid, solution.status, int(Status.INVALID_INPUT)))
     return solution

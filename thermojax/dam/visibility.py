@@ -13,7 +13,7 @@ from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.volume import solve_disc
 from thermojax.dam.pixel_size import check_pixel_size
-from thermojax.devices import on_host
+from thermojax.devices import float64, on_host
 from thermojax.errors import ComputationError, InputError
 
 OPEN_GAP = 0.05  # m; past about 2 cm, a cavity's thickness hardly shows on the surface
@@ -71,7 +71,7 @@ def disc_contrasts(
     times: np.ndarray,
 ) -> Discs:
     """A round void of each radius at each depth, in float64."""
-    with jax.enable_x64(True), on_host():
+    with float64(), on_host():
         rows = [_over_depths(slab, float(radius), depths, thickness, material, times) for radius in radii]
     r, contrast, sound = (np.array(part) for part in zip(*rows, strict=True))
     if not np.isfinite(contrast).all():

@@ -12,6 +12,7 @@ import numpy as np
 from thermojax.conduction.pytree import enforce, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solve import solve
+from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.pinn.core.parts import Progress
@@ -131,7 +132,7 @@ def compare(
     budgets = seconds if isinstance(seconds, Mapping) else dict.fromkeys(slabs, seconds)
     enforce(positive(f"seconds for {name!r}", budgets.get(name, math.nan)) for name in slabs)
 
-    with jax.enable_x64():
+    with float64():
         classical = not all(isinstance(variant, MSPINN) for variant in variants.values())
         judges = {problem: Judge.of(slab, 48, 1e-5) for problem, slab in slabs.items() if classical}
     trials = []
@@ -163,7 +164,7 @@ def _solve(solver: Any, slab: Slab, judge: Judge) -> tuple[Any, ...]:
     """A classical solver, timed and scored on the points that judge a PINN."""
     depths, began = past_contacts(judge.depths).ravel(), time.perf_counter()
     try:
-        with jax.enable_x64():
+        with float64():
             values = np.asarray(solve(slab, solver, times=judge.times, depths=depths).temperature())
     except ComputationError as error:
         return np.array([(time.perf_counter() - began, math.nan)]), 0, 0, str(error)

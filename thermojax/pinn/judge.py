@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from thermojax.conduction.exact import Exact
@@ -13,13 +12,14 @@ from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution
 from thermojax.conduction.solve import solve
+from thermojax.devices import float64
 
 EVEN = 41  # evenly spaced depths in each layer
 
 
 def reference_solution(slab: Slab, times: Number, depths: Number, tolerance: float = 1e-4) -> Solution:
     """The exact solution where there is one, else finite volumes within `tolerance` kelvin."""
-    with jax.enable_x64():
+    with float64():
         solver = Exact() if Exact.applies(slab) else FiniteVolume(tolerance=min(tolerance, 1e-3))
         return solve(slab, solver, times=times, depths=depths)
 
@@ -68,7 +68,7 @@ class Judge:
         edges = np.array(slab.edges)
         depths = edges[:-1, None] + np.diff(edges)[:, None] * shares
         times = np.linspace(0, slab.duration, count + 1)
-        with jax.enable_x64():
+        with float64():
             solution = reference_solution(slab, times, past_contacts(depths).ravel(), tolerance)
             truth = np.asarray(solution.temperature()).T.reshape(*depths.shape, -1)
         even = truth[:, :EVEN]

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.pytree import Number
+from thermojax.devices import is_float64
 
 ANGLE = 0.87  # between the asymptotes and the imaginary axis
 SCALE = 4.0  # the hyperbola's size times the latest time; rounding errors grow as exp(SCALE / 4)
@@ -25,7 +26,7 @@ class Contour:
 
     def quadrature(self, latest: Number) -> tuple[jax.Array, jax.Array]:
         """Nodes s and weights w such that f(t) = Re Σ w exp(s t) F(s)."""
-        double = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        double = is_float64()
         # The hyperbola crosses the imaginary axis midway between two nodes, so none is near a pole iω.
         step = math.acosh(1 / math.sin(ANGLE)) / (5 if double else 4)
         decay = 21 if double else 15

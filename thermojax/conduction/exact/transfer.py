@@ -14,6 +14,7 @@ from thermojax.conduction.exact.contour import reciprocal
 from thermojax.conduction.faces import LinearCondition
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Profile, Slab
+from thermojax.devices import is_float64
 
 
 class Load(NamedTuple):
@@ -77,7 +78,7 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
             new_c -= 2 * (1 + m) * (a * theta - side * b * q) * load.profile
             theta, q = _diffuse(profile, medium, root, near)
             new_c += (new_a * theta - side * new_b * q) * load.profile
-        if unroll and jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+        if unroll and is_float64():
             return _Relation(new_a, new_b, new_c)  # so few layers cannot overflow
         scale = jax.lax.stop_gradient(1 / (_size(new_a) + _size(new_b)))
         return _Relation(new_a * scale, new_b * scale, new_c * scale)

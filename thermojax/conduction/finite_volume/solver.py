@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from numbers import Integral, Real
 from types import ModuleType
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -19,7 +18,7 @@ from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.pytree import Number, check, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status, as_axis
-from thermojax.devices import on_host
+from thermojax.devices import is_float64, on_host
 from thermojax.errors import ComputationError, InputError
 
 
@@ -126,7 +125,7 @@ class FiniteVolume:
         advice = "raise the tolerance, or pass the times= and depths= that matter"
         if self.cells or self.steps:
             advice = "raise the tolerance, or the fixed cells and steps"
-        elif not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+        elif not is_float64():
             advice += ", or turn on float64"
         return (
             f"finite volumes reached {checks.error_estimate:.2g} K with {cells} cells and {steps} steps, "

@@ -26,11 +26,10 @@ def iou(a: jax.Array, b: jax.Array) -> jax.Array:
 
 @jax.custom_jvp
 def _iou(a: jax.Array, b: jax.Array) -> jax.Array:
-    # In float32 the error would be 1e-7 times a box's length over its width.
+    # In float32, which is all that a TPU has, the error is 1e-7 times a box's length over its width.
     with jax.enable_x64(True):
-        if len(a) * len(b) < FEW_PAIRS:
-            return _all_pairs(a, b)
-        return jax.lax.platform_dependent(a, b, cpu=_near_pairs, default=_all_pairs)
+        on_cpu = {} if len(a) * len(b) < FEW_PAIRS else {"cpu": _near_pairs}
+        return jax.lax.platform_dependent(a, b, tpu=_as_given, default=_all_pairs, **on_cpu)
 
 
 @_iou.defjvp
@@ -45,6 +44,11 @@ def _frames(boxes: jax.Array) -> Frame:
 
 def _all_pairs(a: jax.Array, b: jax.Array) -> jax.Array:
     return frames_iou(_frames(a[:, None]), _frames(b)).astype(a.dtype)
+
+
+def _as_given(a: jax.Array, b: jax.Array) -> jax.Array:
+    with jax.enable_x64(a.dtype == jnp.float64):
+        return paired_iou(a[:, None], b)
 
 
 def _near_pairs(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ import numpy as np
 from flax import nnx
 
 from thermojax.conduction.pytree import Node, Number, static
+from thermojax.devices import float64
 from thermojax.errors import InputError
 from thermojax.pinn.core.domain import Box, derivative, pick, stack
 
@@ -130,7 +131,7 @@ class Model(Node):
         flat = points.reshape(len(points), -1, len(coordinates))
         count = flat.shape[1]
         flat = np.pad(flat, [(0, 0), (0, -count % BLOCK), (0, 0)], "edge")
-        with jax.enable_x64(), jax.core.eval_context():
+        with float64(), jax.core.eval_context():
             blocks = [
                 _evaluate(self, flat[:, start : start + BLOCK], slope) for start in range(0, count, BLOCK)
             ]

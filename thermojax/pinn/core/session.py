@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from thermojax.conduction.pytree import Number
+from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.pinn.core import checkpoint
 from thermojax.pinn.core.collocation import collocate
@@ -63,7 +64,7 @@ def training_scope() -> Iterator[None]:
 
     The factorisations are too small to gain from more, and on a busy machine they lose fifty-fold.
     """
-    with jax.enable_x64(), jax.core.eval_context(), _thread_pools().limit(limits=1, user_api="blas"):
+    with float64(), jax.core.eval_context(), _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from thermojax.conduction.pytree import Number, enforce, is_traced
 from thermojax.conduction.slab import Settled, Slab
 from thermojax.conduction.solution import as_axis, within
+from thermojax.devices import float64
 from thermojax.pinn.core.domain import namespace, pick, stack
 from thermojax.pinn.core.model import Model
 from thermojax.pinn.slab.posing import given_start
@@ -57,7 +58,7 @@ class NetworkField:
             points = depths[:, :, None], t[windows == window]
             found = self.models[window].evaluate(*points)
             if flux:
-                with jax.enable_x64(), jax.core.eval_context():
+                with float64(), jax.core.eval_context():
                     k = [
                         solid.conductivity(row) + 0 * row
                         for solid, row in zip(self.slab.solids, found, strict=True)
@@ -68,7 +69,7 @@ class NetworkField:
 
     def _traced(self, x: Number, t: Number, flux: bool) -> jax.Array:
         dtype, layers = jnp.result_type(float), self.slab.locate(x)
-        with jax.enable_x64():
+        with jax.enable_x64():  # the caller's trace has chosen the device
             models = jax.tree.map(jnp.asarray, stack(self.models))
             x, t = jnp.asarray(x, float), jnp.asarray(t, float)
 
