@@ -5,11 +5,12 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from thermojax.errors import InputError
+from thermojax.files import staging
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -18,47 +19,28 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """A temporary path with the same name, which replaces `path` if the block succeeds."""
     path = Path(path)
-    with atomic_folder(path.parent) as staging:
-        yield staging / path.name
+    with atomic_folder(path.parent) as folder:
+        yield folder / path.name
 
 
 @contextmanager
 def atomic_folder(out: PathLike) -> Iterator[Path]:
     """A staging folder whose files move into `out` once all are written. Other files there stay."""
-    out = Path(out)
-    created: list[Path] = []
-    try:
-        try:
-            if out.exists() and not out.is_dir():
-                raise InputError(f"{out}: cannot write there: it is a file, not a folder")
-            created = [folder for folder in (out, *out.parents) if not folder.exists()]
-            out.mkdir(parents=True, exist_ok=True)
+    with staging.writable(out := Path(out)):
+        _tidy_once(out.absolute())
+        with staging.naming(out):
             # Inside `out`, so that each move is a rename within one file system.
-            staging = tempfile.TemporaryDirectory(prefix=".partial-", dir=out)
-        except OSError as error:
-            raise InputError(f"{out}: cannot write there: {error.strerror}") from error
-        with staging as folder:
-            yield Path(folder)
-            _move_files(Path(folder), out)
-    except BaseException:
-        for empty in created:
-            with suppress(OSError):
-                empty.rmdir()
-        raise
+            folder = Path(tempfile.mkdtemp(prefix=staging.PREFIX, dir=out))
+        try:
+            with staging.hold(folder / staging.LOCK, staging.SCRATCH) as lock:
+                yield folder
+                staging.publish(folder, lock)
+        finally:
+            staging.remove(folder)
 
 
-def _move_files(staging: Path, out: Path) -> None:
-    moves = {file: out / file.relative_to(staging) for file in sorted(staging.rglob("*")) if file.is_file()}
-    try:
-        # Whatever can be foreseen to fail does so before the first file is replaced.
-        for target in moves.values():
-            if target.is_dir():
-                raise InputError(f"{target}: cannot write there: it is a folder")
-            target.parent.mkdir(parents=True, exist_ok=True)
-        for file, target in moves.items():
-            file.replace(target)
-    except OSError as error:
-        raise InputError(f"{target}: cannot write there: {error.strerror}") from error
+# Listing a large folder for each file that is written into it would take quadratic time.
+_tidy_once = lru_cache(64)(staging.tidy)
 
 
 def write_json(path: PathLike, data: Any) -> None:

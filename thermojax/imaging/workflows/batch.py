@@ -3,9 +3,8 @@
 import glob
 import os
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.journal import Done, Journal
 from thermojax.imaging.formats.units import IntegerScale
 from thermojax.imaging.workflows.ledger import own_outputs
 from thermojax.imaging.workflows.options import Reading
@@ -23,7 +23,6 @@ Inputs: TypeAlias = PathLike | Iterable[PathLike]
 
 # These choose the files of a folder. Each is then read by its content.
 SUFFIXES = (".jpg", ".jpeg", ".fff", ".seq", ".csq", ".irg", ".tif", ".tiff", ".npy", ".csv", ".png", ".bmp")
-_MOST_THREADS = 4  # each holds a frame's working arrays, and more would mostly wait for the interpreter
 
 
 class Failure(NamedTuple):
@@ -139,25 +138,29 @@ def each_file(
     A few files are worked on at once, in threads, so memory does not grow with their number.
     """
 
-    def attempt(file: Path) -> T | Failure:
+    def attempt(file: Path) -> Done:
+        return Done(None, work(file))
+
+    outcomes = each_kept(Journal(), attempt, files, progress, doing)
+    return (done if isinstance(done, Failure) else done.extra for done in outcomes)
+
+
+def each_kept(
+    job: Journal,
+    work: Callable[[Path], Done],
+    files: Sequence[Path],
+    progress: Progress | None,
+    doing: str,
+    devices: int = 1,
+) -> Iterator[Done | Failure]:
+    """`each_file` for a job that resumes, and that hosts share. A bad file is tried again."""
+
+    def attempt(file: Path) -> Done:
         try:
             return work(file)
         except InputError as error:
-            return Failure(file, str(error) if file.name in str(error) else f"{file}: {error}")
+            return Done(None, Failure(file, str(error) if file.name in str(error) else f"{file}: {error}"))
 
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    if len(files) == 1:  # in this thread, where an interrupt stops a long sequence at once
-        yield attempt(files[0])
-        return
-    pool = ThreadPoolExecutor(threads)
-    ahead: deque[Future[T | Failure]] = deque(pool.submit(attempt, file) for file in files[: 2 * threads])
-    try:
-        for index, file in enumerate(files):
-            if progress:
-                progress(f"{doing} {file.name}", index / len(files))
-            result = ahead.popleft().result()
-            if (following := index + 2 * threads) < len(files):
-                ahead.append(pool.submit(attempt, files[following]))
-            yield result
-    finally:
-        pool.shutdown(cancel_futures=True)
+    shown = progress if len(files) > 1 else None
+    for done in job.each(attempt, files, shown, lambda file: f"{doing} {file.name}", devices):
+        yield done.extra if isinstance(done.extra, Failure) else done
