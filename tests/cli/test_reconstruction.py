@@ -11,6 +11,7 @@ from tests.reconstruction.pair_files import picture, scene, write_pair, write_ra
 from thermojax import imaging, reconstruction
 from thermojax.errors import InputError
 from thermojax.learning.training import History
+from thermojax.reconstruction.restorer.examples import read_pair
 
 
 def results(out):
@@ -64,6 +65,11 @@ def test_a_bar_that_is_not_found_can_be_given(run):
     assert "Error: a.png: no scale bar" in errors
     assert run(*command, "--bar", 0, 20, 1, 100)[0] == 0
     assert np.median(np.abs(tifffile.imread("o/a.temperature.tiff") - celsius)) < 0.5
+
+    np.save("a.npy", celsius)
+    checked = reconstruction.read_pair("a.png", "a.npy", reading=imaging.Reading(bar=(0, 20, 1, 100)))
+    assert checked.has_bar and checked.pair.limits == pytest.approx((20, 60), abs=0.5)
+    assert np.nanmedian(np.abs(read_pair(checked.pair)[0].thermogram.temperature - celsius)) < 0.5
 
 
 def test_a_models_folder_is_read_and_a_damaged_number_in_it_is_named(tmp_path):

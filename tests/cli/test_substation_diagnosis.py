@@ -77,7 +77,7 @@ def test_the_detector_needs_no_file(run, site, monkeypatch, words, chosen):
         ("learn-normal {s}/normal --parts {s}/labels --false-alarms 0.2", "such as 0.2% or 0.002"),
         ("learn-normal {s}/normal --parts {s}/labels --out {s}/new/good.npy", "not replaced"),
         ("diagnose {s}/new --parts {s}/labels", "give --model"),
-        ("diagnose --model {s}/normal.h5", "give the IMAGES"),
+        ("diagnose --model {s}/normal.h5", "give the FILES"),
         ("diagnose {s}/new --parts {s}/labels --model {s}/new/good.npy", "HDF5"),
     ],
 )

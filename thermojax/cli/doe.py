@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import RESULTS, NumPySeed, Out
 from thermojax.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Plan and analyse Taguchi experiments.")
@@ -35,7 +35,7 @@ def design(
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Rows for each run.")] = 1,
     response: Response = "response",
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Sets the random order of the rows.")] = 0,
+    seed: NumPySeed = 0,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for runs.csv, or the path of a .csv file.")
     ] = RESULTS / "doe",
@@ -54,11 +54,11 @@ def design(
     plan = doe.design(levels, array=array, repeats=repeats, seed=seed)
     sheet = out if out.suffix.lower() == ".csv" else out / "runs.csv"
     plan.write_sheet(sheet, response)
+    if sum(len(given) - 1 for given in levels.values()) == len(plan.trials) - 1:
+        terminal.warn("This design leaves nothing to estimate the error from; --repeats 2 would.")
     terminal.summarise(
         plan.array, {"Runs": str(len(plan.codes)), "Repeats": str(repeats), "Sheet": str(sheet)}
     )
-    if sum(len(given) - 1 for given in levels.values()) == len(plan.trials) - 1:
-        terminal.warn("this design leaves nothing to estimate the error from; --repeats 2 would.")
 
 
 @app.command()
@@ -117,6 +117,6 @@ def analyze(
         lines[f"Factor {name}"] = f"best {best}; {effect.percent:.1f}% of the variation, {test}"
     if analysis.left_out:
         lines["Not factors"] = ", ".join(analysis.left_out)
-    terminal.summarise(title(analysis), lines | outlook(analysis, confirmation), out)
     for note in analysis.notes:
         terminal.warn(note)
+    terminal.summarise(title(analysis), lines | outlook(analysis, confirmation), out)

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, CaseFile, Out
+from thermojax.cli.options import RESULTS, CaseFile, Out, Seed
 from thermojax.cli.solve import Method
 
 _LISTS = ("--unknown", "--uncertain", "--column")
@@ -60,7 +60,7 @@ def fit(
         Method, typer.Option(case_sensitive=False, help="As for solve; pinn trains an inverse PINN.")
     ] = Method.auto,
     out: Out = RESULTS / "fit",
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="As for solve.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Recover numbers of a case from measured temperatures, with 95% intervals.
 
@@ -85,5 +85,6 @@ def fit(
         )
     from thermojax.cases.fit_report import headlines
 
-    warnings = {f"Warning {n}": finding.message for n, finding in enumerate(fitted.fit.findings, 1)}
-    terminal.summarise(fitted.case.title, headlines(fitted) | warnings, out)
+    for finding in fitted.fit.findings:
+        terminal.warn(finding.message)
+    terminal.summarise(fitted.case.title, headlines(fitted), out)

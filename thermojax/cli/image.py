@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import RESULTS, Files, Out, Pictures
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
 
@@ -18,7 +18,6 @@ app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Read, convert and report on camera files."
 )
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILES...", help="Camera files, or folders of them.")]
 Palette = Annotated[str, typer.Option(metavar="NAME", help="iron, rainbow or grey.")]
 
 
@@ -103,7 +102,7 @@ def report(
     title: Annotated[str, typer.Option(metavar="TEXT", help="The report's title.")] = "Thermal inspection",
     notes: Annotated[str, typer.Option(metavar="TEXT", help="Site, load, weather and the like.")] = "",
     palette: Palette = "iron",
-    pictures: Annotated[int, typer.Option(min=0, metavar="N", help="Show the N worst images.")] = 100,
+    pictures: Pictures = 100,
 ) -> None:
     """Find hot spots, and rank them by severity.
 
@@ -111,7 +110,7 @@ def report(
     """
     with terminal.progress() as progress:
         from thermojax import imaging
-        from thermojax.imaging.workflows.batch import for_batch, named
+        from thermojax.imaging.workflows.batch import for_batch
         from thermojax.imaging.workflows.findings import parse_reference
         from thermojax.imaging.workflows.inspection_report import headlines
 
@@ -129,6 +128,4 @@ def report(
     bases = " and ".join(done.criteria.tables())
     provisional = " and each frame's cool level (provisional: give --ambient or --reference)"
     advice = provisional if bases == "surroundings" else ""
-    terminal.summarise(title, headlines(done) | {"Graded against": bases + advice}, out)
-    if done.failures:
-        raise InputError(named(done.failures))
+    terminal.finish(title, headlines(done) | {"Graded against": bases + advice}, out, done.failures)

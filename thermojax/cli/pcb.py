@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.image import Files
-from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.options import RESULTS, Epochs, Files, Model, Out, Pictures, Rate, Seed, Size, Start
 from thermojax.cli.reading import with_reading
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ def inspect(
     reading: "Reading",
     out: Out = RESULTS / "pcb-inspect",
     reference: Annotated[
-        Path | None, typer.Option(metavar="GOOD", help="A frame of a known-good board under the same load.")
+        Path | None, typer.Option(metavar="FILE", help="A frame of a known-good board under the same load.")
     ] = None,
     tolerance: Annotated[
         float, typer.Option(metavar="K", help="The least difference from the good board that counts.")
@@ -31,13 +30,9 @@ def inspect(
     sequence: Annotated[
         bool, typer.Option("--sequence", help="The files are the frames of one sequence.")
     ] = False,
-    rate: Annotated[
-        float | None, typer.Option(metavar="HZ", help="Frames a second, for a sequence that has no times.")
-    ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="DIR|FILE", help="What train wrote. By default, the shipped model.")
-    ] = None,
-    pictures: Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst images.")] = 12,
+    rate: Rate = None,
+    model: Model = None,
+    pictures: Pictures = 12,
 ) -> None:
     """Find and classify hot spots, and track them through a sequence.
 
@@ -59,29 +54,22 @@ def inspect(
 @app.command()
 @with_reading
 def train(
-    folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Thermograms, each with its STEM.mask.png.")
-    ],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Thermograms, each with its STEM.mask.png.")],
     reading: "Reading",
     out: Out = RESULTS / "pcb-train",
     masks: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The masks, if they are elsewhere.")
     ] = None,
     classes: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="file, class, group. By default, FOLDER/classes.csv.")
+        Path | None, typer.Option(metavar="CSV", help="file, class, group. By default, DIR/classes.csv.")
     ] = None,
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR|FILE", help="The model to fine-tune. By default, the shipped one."),
-    ] = None,
+    model: Start = None,
     from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")] = False,
     width: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="From scratch: the first filters.")
     ] = None,
     depth: Annotated[int | None, typer.Option(min=1, metavar="N", help="From scratch: the poolings.")] = None,
-    epochs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The most epochs. [default: 40]")
-    ] = None,
+    epochs: Epochs = None,
     seed: Seed = 0,
 ) -> None:
     """Train on your own frames and masks, and score on some that are held out.
@@ -98,7 +86,7 @@ def train(
         done = train_folder(folder, out, reading=reading, progress=progress, **options)
     for note in done.results["notes"]:
         terminal.warn(note)
-    figures = training_headlines(done.results) | {"To use it": f"thermojax pcb inspect --model {out}"}
+    figures = training_headlines(done.results) | {"To use it": f"thermojax pcb inspect FILES --model {out}"}
     terminal.finish(f"Trained on {folder}", figures, out, done.failures)
 
 
@@ -108,12 +96,9 @@ def simulate(
     seed: Seed = 0,
     out: Out = RESULTS / "pcb-simulate",
     kind: Annotated[str | None, typer.Option("--class", metavar="NAME", help="Only this class.")] = None,
-    size: Annotated[
-        tuple[int, int] | None,
-        typer.Option(metavar="W H", help="The frames' pixels. By default, several sizes."),
-    ] = None,
+    size: Size = None,
 ) -> None:
-    """Simulate boards of the four classes.
+    """Simulate boards of the four classes, by default in several sizes.
 
     Writes a TIFF in °C and a mask for each, classes.csv, results.json and report.html.
     """

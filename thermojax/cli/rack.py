@@ -1,12 +1,14 @@
 """`thermojax rack`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.bundles import bundle
+from thermojax.cli.options import RESULTS, Epochs, Model, Out, Rate, Seed, Start, Weights, option
 from thermojax.cli.reading import with_reading
 
 if TYPE_CHECKING:
@@ -16,45 +18,33 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="The state of devices in a rack.")
 
-
-LayoutFile = Annotated[
-    Path | None, typer.Option(metavar="TOML", help="The layout. By default, DIR/layout.toml.")
-]
-Tables = Annotated[
-    list[Path] | None, typer.Option(metavar="FILE|DIR", help="The telemetry, if elsewhere. May be repeated.")
-]
-TimeColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The telemetry's column of times.")]
-DeviceColumn = Annotated[str | None, typer.Option(metavar="NAME", help="Its column of device names.")]
-PowerColumn = Annotated[str | None, typer.Option(metavar="NAME", help="Its column of power.")]
-PowerUnit = Annotated[str | None, typer.Option(metavar="W|kW", help="The unit, if the header has none.")]
-Timezone = Annotated[
-    str | None, typer.Option(metavar="ZONE", help="Of times that state none: Europe/Rome or -06:00.")
-]
-DayFirst = Annotated[
-    bool | None, typer.Option("--day-first/--month-first", help="How to read dates such as 01/02/2025.")
-]
-Rate = Annotated[
-    float | None, typer.Option(metavar="HZ", help="Frames a second, for a sequence that has no times.")
-]
-Model = Annotated[
-    Path | None, typer.Option(metavar="DIR|FILE", help="What train wrote. By default, the shipped model.")
-]
-Weights = Annotated[
-    Path | None, typer.Option(metavar="FOLDER", help="A backbone's weights, in place of a download.")
-]
+_SOURCES = {
+    "layout": Annotated[Path | None, option("TOML", "The layout. By default, DIR/layout.toml.")],
+    "telemetry": Annotated[list[Path] | None, option("DIR|FILE", "The telemetry, if elsewhere; repeatable.")],
+    "time_column": Annotated[str | None, option("NAME", "The telemetry's column of times.")],
+    "device_column": Annotated[str | None, option("NAME", "Its column of device names.")],
+    "power_column": Annotated[str | None, option("NAME", "Its column of power.")],
+    "power_unit": Annotated[str | None, option("W|kW", "The unit, if the header has none.")],
+    "timezone": Annotated[str | None, option("ZONE", "Of times that state none: Europe/Rome or -06:00.")],
+    "day_first": Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read dates such as 01/02/2025.")
+    ],
+    "rate": Rate,
+}
 
 
-def _sources(given: dict[str, Any]) -> "Sources":
+def _sources(
+    layout: Path | None, telemetry: list[Path] | None, rate: float | None, **columns: Any
+) -> "Sources":
     from thermojax.rack.folder import Sources
     from thermojax.rack.telemetry import Columns
 
-    named = {name: given[f"{name}_column"] for name in ("time", "device", "power")}
-    columns = Columns(
-        **named, unit=given["power_unit"], timezone=given["timezone"], day_first=given["day_first"]
-    )
-    return Sources(
-        columns=columns, **{name: given[name] for name in ("layout", "telemetry", "reading", "rate")}
-    )
+    columns["unit"] = columns.pop("power_unit")
+    named = {name.removesuffix("_column"): value for name, value in columns.items()}
+    return Sources(layout=layout, telemetry=telemetry, rate=rate, columns=Columns(**named))
+
+
+_with_sources = bundle("sources", _SOURCES, _sources)
 
 
 def _finish(done: "Outcome", out: Path, **more: str) -> None:
@@ -65,30 +55,23 @@ def _finish(done: "Outcome", out: Path, **more: str) -> None:
 
 @app.command()
 @with_reading
+@_with_sources
 def classify(
+    sources: "Sources",
     reading: "Reading",
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="DIR", help="Frames, telemetry or both. Without it, a demonstration."),
+        typer.Argument(metavar="[DIR]", help="Frames, telemetry or both. Without it, a demonstration."),
     ] = None,
     out: Out = RESULTS / "rack-classify",
     model: Model = None,
     weights: Weights = None,
-    layout: LayoutFile = None,
-    telemetry: Tables = None,
-    time_column: TimeColumn = None,
-    device_column: DeviceColumn = None,
-    power_column: PowerColumn = None,
-    power_unit: PowerUnit = None,
-    timezone: Timezone = None,
-    day_first: DayFirst = None,
-    rate: Rate = None,
 ) -> None:
     """Find each device Normal, Warning or Critical, and name its fault.
 
     Writes predictions.csv, results.json and report.html.
     """
-    sources = _sources(locals())
+    sources = replace(sources, reading=reading)
     with terminal.progress() as progress:
         from thermojax.rack.classifying import classify_folder
 
@@ -98,14 +81,16 @@ def classify(
 
 @app.command()
 @with_reading
+@_with_sources
 def train(
     folder: Annotated[
         Path,
         typer.Argument(metavar="DIR", help="A rack with labels.csv, or a folder of images for each class."),
     ],
+    sources: "Sources",
     reading: "Reading",
     out: Out = RESULTS / "rack-train",
-    model: Model = None,
+    model: Start = None,
     backbone: Annotated[
         str | None,
         typer.Option(
@@ -117,23 +102,14 @@ def train(
     fine_tune: Annotated[
         bool, typer.Option("--fine-tune", help="Train the whole backbone, not only its head.")
     ] = False,
-    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most epochs.")] = None,
+    epochs: Epochs = None,
     seed: Seed = 0,
-    layout: LayoutFile = None,
-    telemetry: Tables = None,
-    time_column: TimeColumn = None,
-    device_column: DeviceColumn = None,
-    power_column: PowerColumn = None,
-    power_unit: PowerUnit = None,
-    timezone: Timezone = None,
-    day_first: DayFirst = None,
-    rate: Rate = None,
 ) -> None:
     """Fine-tune on your own rack, or train on class folders, and score on a part that is held out.
 
     Writes model.h5, results.json and report.html. After an interrupt, the same command continues.
     """
-    sources = _sources(locals())
+    sources = replace(sources, reading=reading)
     with terminal.progress() as progress:
         from thermojax.rack.training import train_folder
 

@@ -1,62 +1,43 @@
 """`thermojax reconstruction`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.options import RESULTS, Epochs, Model, Out, Pictures, Seed
+from thermojax.cli.reading import with_picture_reading
 from thermojax.errors import InputError
+
+if TYPE_CHECKING:
+    from thermojax.imaging.workflows.options import Reading
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Temperatures from pictures, with their uncertainty."
 )
 
-Range = Annotated[
-    tuple[float, float] | None,
-    typer.Option("--range", metavar="LO HI", help="The °C at the ends of the pictures' scale."),
-]
 Table = Annotated[
     Path | None, typer.Option("--limits", metavar="CSV", help="Each picture's own range: file, low, high.")
 ]
-Palette = Annotated[
-    str | None,
-    typer.Option(
-        "--palette", "--bar-palette", metavar="NAME", help="For pictures with no bar: iron, rainbow or grey."
-    ),
-]
-Scale = Annotated[float | None, typer.Option(metavar="S", help="Matrices of integers: degrees a count.")]
-Offset = Annotated[float | None, typer.Option(metavar="T0", help="The temperature of count 0.")]
-Unit = Annotated[str | None, typer.Option(metavar="C|F|K", help="The unit of matrices that state none.")]
-Pictures = Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst or hottest pictures.")]
 
 
 @app.command()
+@with_picture_reading
 def predict(
-    files: Annotated[list[Path], typer.Argument(metavar="PICTURES...", help="Pictures, or folders of them.")],
-    range: Range = None,
+    files: Annotated[list[Path], typer.Argument(metavar="FILES...", help="Pictures, or folders of them.")],
+    reading: "Reading",
     table: Table = None,
     out: Out = RESULTS / "reconstruction-predict",
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A model.h5 from train. By default, the shipped model."),
-    ] = None,
+    model: Model = None,
     truth: Annotated[
-        Path | None, typer.Option(metavar="FILE|DIR", help="True temperatures, by stem, to score against.")
+        Path | None, typer.Option(metavar="DIR|FILE", help="True temperatures, by stem, to score against.")
     ] = None,
-    bar: Annotated[
-        tuple[int, int, int, int] | None,
-        typer.Option(metavar="L T R B", help="The bar's left, top, right and bottom pixels, if not found."),
-    ] = None,
-    palette: Palette = None,
     passes: Annotated[
         int | None, typer.Option(min=2, metavar="N", help="Passes of MC dropout. By default, the model's.")
     ] = None,
     seed: Seed = 0,
-    scale: Scale = None,
-    offset: Offset = None,
-    unit: Unit = None,
     pictures: Pictures = 6,
 ) -> None:
     """Estimate temperatures from the colours of pictures.
@@ -64,49 +45,45 @@ def predict(
     Writes STEM.temperature.tiff (°C) and STEM.std.tiff (K) for each, results.json and report.html.
     """
     with terminal.progress() as progress:
-        from thermojax.imaging.workflows.options import Reading
         from thermojax.reconstruction.predicting import predict_files
         from thermojax.reconstruction.reports import prediction_headlines
 
-        options: dict[str, Any] = {"range": range, "table": table, "model": model, "truth": truth}
-        options |= {"bar": bar, "palette": palette, "passes": passes, "seed": seed, "pictures": pictures}
-        reading = Reading(scale=scale, offset=offset, unit=unit)
-        done = predict_files(files, out, reading=reading, progress=progress, **options)
+        options: dict[str, Any] = {"range": reading.range, "bar": reading.bar, "palette": reading.bar_palette}
+        options |= {"table": table, "model": model, "truth": truth, "passes": passes, "seed": seed}
+        reading = replace(reading, range=None, bar=None, bar_palette=None)
+        done = predict_files(files, out, reading=reading, pictures=pictures, progress=progress, **options)
     _warn_of_pictures(done.results["images"])
     terminal.finish("Temperatures from pictures", prediction_headlines(done.results), out, done.failures)
 
 
 @app.command()
+@with_picture_reading
 def train(
     folder: Annotated[
         Path,
-        typer.Argument(
-            metavar="FOLDER", help="Radiometric JPEGs, or pictures with matrices of the same stem."
-        ),
+        typer.Argument(metavar="DIR", help="Radiometric JPEGs, or pictures with matrices of the same stem."),
     ],
+    reading: "Reading",
     out: Out = RESULTS / "reconstruction-train",
     model: Annotated[
         str,
-        typer.Option(metavar="default|paper|FILE", help="The model to fine-tune, or the paper's to train."),
+        typer.Option(
+            metavar="default|paper|DIR|FILE", help="The model to fine-tune, or the paper's to train."
+        ),
     ] = "default",
-    range: Range = None,
     table: Table = None,
-    epochs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The most epochs. By default, the model's.")
-    ] = None,
+    epochs: Epochs = None,
     seed: Seed = 0,
     physics_weight: Annotated[
-        float | None, typer.Option(metavar="λ", help="Paper: the weight of the Laplacian term. [default: 1]")
+        float | None,
+        typer.Option(metavar="WEIGHT", help="Paper: the weight of the Laplacian term. By default, 1."),
     ] = None,
     learn_alpha: Annotated[bool, typer.Option("--learn-alpha", help="Paper: learn the diffusivity.")] = False,
     source_head: Annotated[bool, typer.Option("--source-head", help="Paper: predict a source map.")] = False,
     with_limits: Annotated[bool, typer.Option("--with-limits", help="Paper: give it the limits.")] = False,
     size: Annotated[
-        int | None, typer.Option(metavar="N", help="Paper: resize to N pixels square. [default: 256]")
+        int | None, typer.Option(metavar="N", help="Paper: resize to N pixels square. By default, 256.")
     ] = None,
-    scale: Scale = None,
-    offset: Offset = None,
-    unit: Unit = None,
     pictures: Pictures = 3,
 ) -> None:
     """Train a model on your own pairs, and score it on some that are held out.
@@ -122,7 +99,6 @@ def train(
     if is_file and not Path(model).exists():
         raise InputError(f"--model must be default, paper or a model's file, and there is no file {model}")
     with terminal.progress() as progress:
-        from thermojax.imaging.workflows.options import Reading
         from thermojax.reconstruction.paper_settings import PaperSettings
         from thermojax.reconstruction.reports import training_headlines
         from thermojax.reconstruction.training import train_folder
@@ -132,7 +108,7 @@ def train(
             out,
             paper=PaperSettings(**chosen) if is_paper else None,
             start=model if is_file else None,
-            reading=Reading(range=range, scale=scale, offset=offset, unit=unit),
+            reading=reading,
             table=table,
             epochs=epochs,
             seed=seed,
@@ -141,7 +117,9 @@ def train(
         )
     for note in done.results["notes"]:
         terminal.warn(note)
-    figures = training_headlines(done.results) | {"Model": str(out / "model.h5")}
+    figures = training_headlines(done.results) | {
+        "To use it": f"thermojax reconstruction predict FILES --model {out}"
+    }
     terminal.finish(f"Trained on {folder}", figures, out, done.failures)
 
 

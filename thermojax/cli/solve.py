@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, CaseFile, Out
+from thermojax.cli.options import RESULTS, CaseFile, Out, Seed
 
 Method = StrEnum("Method", "auto exact fv pinn")
 
@@ -17,9 +17,7 @@ def solve(
         Method, typer.Option(case_sensitive=False, help="auto is exact where that applies, and else fv.")
     ] = Method.auto,
     out: Out = RESULTS / "solve",
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the PINN's weights.")
-    ] = 0,
+    seed: Seed = 0,
     tolerance: Annotated[
         float | None,
         typer.Option(metavar="REL", help="Train the PINN to this relative L2 error, or fail with status 1."),

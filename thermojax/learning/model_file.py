@@ -18,6 +18,7 @@ from thermojax.files.atomic import PathLike
 from thermojax.learning.building import M, outline, weights_of
 
 VERSION = 1
+MODEL = "model.h5"  # in the folder that a training writes
 MAX_BYTES = 2**32  # of weights; VGG16 has an eighth of this
 
 
@@ -78,7 +79,13 @@ def save_model(
             group[name] = values.astype(np.float16) if small else values
 
 
+def model_path(path: PathLike) -> Path:
+    """A training's folder stands for the model in it."""
+    return Path(path, MODEL) if Path(path).is_dir() else Path(path)
+
+
 def read_model(path: PathLike, kind: str) -> ModelFile:
+    path = model_path(path)
     with hdf5.open_checked(path, kind, VERSION) as file:
         try:
             configuration, about = (dict(json.loads(file[name][()])) for name in ("configuration", "about"))
@@ -90,7 +97,7 @@ def read_model(path: PathLike, kind: str) -> ModelFile:
     for name, values in weights.items():
         if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
             raise InputError(f"{path}: the weight {name!r} holds something other than finite numbers")
-    return ModelFile(Path(path), configuration, normalisation, about, weights)
+    return ModelFile(path, configuration, normalisation, about, weights)
 
 
 def _arrays(path: PathLike, group: h5py.Group) -> dict[str, np.ndarray]:

@@ -19,6 +19,7 @@ class Pair:
     temperature: np.ndarray  # °C, float32 [row, column]; NaN where it is not known
     limits: tuple[float, float]  # °C at the two ends of the picture's scale
     group: str  # pairs of one group stay on one side of a split
+    bar: tuple[int, int, int, int] | None = None  # left, top, right, bottom, if it is not found unaided
 
 
 @dataclass(frozen=True)

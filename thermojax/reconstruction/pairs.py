@@ -71,7 +71,8 @@ def read_pairs(
     """Each radiometric JPEG of a folder, and each picture with a matrix of the same stem.
 
     Limits come from `table` or a limits.csv, else from the camera's record, else from `reading.range`, and
-    else are estimated from the pair. `reading` also says how to read matrices. `skip` is a folder to ignore.
+    else are estimated from the pair. `reading` also says how to read matrices, and gives the `bar` or
+    `bar_palette` of pictures whose bar is not found. `skip` is a folder to ignore.
     """
     reading = for_batch(reading or Reading(), [Path(folder)])
     if reading.range is not None:
@@ -139,7 +140,7 @@ def read_pair(
             f"{path}: has no radiometric data that can be read, and no matrix of the same stem, "
             f"such as {path.stem}.csv"
         )
-    frame = next(replace(reading, range=None).frames(matrix or path)[1])[1]
+    frame = next(replace(reading, range=None, bar=None, bar_palette=None).frames(matrix or path)[1])[1]
     limits = limits or recorded_limits(path, own) or reading.range
     what = f"the temperatures of {matrix}" if matrix else "its own radiometric data"
     values = np.where(frame.valid, frame.temperature, np.float32(np.nan))
@@ -147,7 +148,13 @@ def read_pair(
         values = cropped(values, frame_of(rgb).shape)
     if np.isnan(values).all():
         raise InputError(f"{path}: {what} has no known value")
-    levels, palette = _levels(rgb, values)
+    # A picture of ours names its palette in its margin.
+    bar, palette = (reading.bar, reading.bar_palette) if frame_of(rgb) is rgb else (None, None)
+    levels: Thermogram | None
+    if bar or palette:
+        levels = imaging.invert(rgb, (0, 1), str(path), bar=bar, palette=palette, scale="linear")
+    else:
+        levels, palette = _levels(rgb, values)
     temperature, move = _registered(
         path, frame_of(rgb), values, levels, what, limits, may_zoom=matrix is None
     )
@@ -175,7 +182,7 @@ def read_pair(
         notes.append(f"Read with these limits, its colours are typically {offset:.1f} K from the truth.")
     if palette:
         rgb = add_margin(frame_of(rgb), palette, limits)  # a pair carries its palette in its picture
-    pair = Pair(str(path), rgb, padded(temperature, rgb.shape), limits, str(path.parent))
+    pair = Pair(str(path), rgb, padded(temperature, rgb.shape), limits, str(path.parent), bar)
     return CheckedPair(pair, tuple(notes), levels is not None, move, estimated)
 
 

@@ -15,11 +15,10 @@ _BORDER = 0.02  # of each side, left out of the background
 
 
 def inverted(
-    picture: np.ndarray,
-    limits: tuple[float, float],
+    picture: np.ndarray, limits: tuple[float, float], bar: Sequence[int] | None = None
 ) -> np.ndarray:
     """°C by scale-bar inversion with the overlays inpainted."""
-    return imaging.inpaint(imaging.invert(picture, limits)).temperature
+    return imaging.inpaint(imaging.invert(picture, limits, bar=bar)).temperature
 
 
 def region_statistics(field: Field) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from thermojax.reconstruction.views import View
 
 _NO_BAR = (
     "no scale bar was found that explains its colours, and they are of none of our palettes. The default "
-    "model needs one or the other; --model paper does not"
+    "model needs one or the other, so give --bar; --model paper does not"
 )
 
 
@@ -134,11 +134,11 @@ def _tested(
     for index, pair in enumerate(pairs):
         if progress:
             progress(f"Testing on {Path(pair.name).name}", index / len(pairs))
-        view = View.of(pair.picture, model.predict(pair.picture, pair.limits), pair.temperature)
+        view = View.of(pair.picture, model.predict(pair.picture, pair.limits, bar=pair.bar), pair.temperature)
         image = describe(pair.name, pair.limits, view) | {"shipped": None, "inversion": None}
         with suppress(InputError):  # neither can read a picture without a bar
-            image["inversion"] = errors(pair.temperature, inverted(pair.picture, pair.limits))
-            before = shipped.predict(pair.picture, pair.limits)
+            image["inversion"] = errors(pair.temperature, inverted(pair.picture, pair.limits, bar=pair.bar))
+            before = shipped.predict(pair.picture, pair.limits, bar=pair.bar)
             image["shipped"] = errors(pair.temperature, before.temperature, before.std)
         gallery.offer(image, view)
         images.append(image)

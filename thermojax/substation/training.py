@@ -117,7 +117,7 @@ def _check(configuration: str | None, weights: object, start: object, epochs: in
     if configuration is not None and configuration not in CONFIGURATIONS:
         raise InputError(f"configuration: {configuration!r} is none of {', '.join(CONFIGURATIONS)}")
     if configuration and start is not None:
-        raise InputError("give --start or --configuration, not both: a trained model has its own")
+        raise InputError("give --model or --configuration, not both: a trained model has its own")
     if weights is not None and configuration in (None, "small"):
         raise InputError(
             "--weights are a backbone's, so they need --configuration resnet18, resnet50 or swin_t"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import PIXEL_HELP, RESULTS, Out, Wall
 from thermojax.cli.reading import with_reading
 
 if TYPE_CHECKING:
@@ -16,14 +16,11 @@ if TYPE_CHECKING:
 @with_reading
 def depth(
     frames: Annotated[
-        list[Path], typer.Argument(metavar="FRAMES...", help="Aligned frames: files, a folder or a stack.")
+        list[Path], typer.Argument(metavar="FILES...", help="Aligned frames: files, a folder or a stack.")
     ],
     reading: "Reading",
-    pixel_size: Annotated[float, typer.Option(metavar="M", help="A pixel's side on the wall.")],
-    case: Annotated[
-        Path | None,
-        typer.Option(metavar="WALL", help="A case file of the sound wall. Without one, the built-in dam."),
-    ] = None,
+    pixel_size: Annotated[float, typer.Option(metavar="M", help=PIXEL_HELP)],
+    case: Wall = None,
     times: Annotated[
         str | None,
         typer.Option(

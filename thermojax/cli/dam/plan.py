@@ -6,32 +6,33 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import PIXEL_HELP, RESULTS, WALL_HELP, Out
 from thermojax.constants import HOUR
 from thermojax.errors import InputError
 
 
 def plan(
-    case: Annotated[
-        Path | None,
-        typer.Argument(metavar="WALL", help="A case file of the sound wall. Without one, the built-in dam."),
-    ] = None,
+    case: Annotated[Path | None, typer.Argument(metavar="[WALL]", help=WALL_HELP)] = None,
     out: Out = RESULTS / "dam-plan",
     netd: Annotated[float, typer.Option(metavar="K", help="The camera's noise.")] = 0.05,
     clutter: Annotated[float, typer.Option(metavar="K", help="The spread of sound wall's texture.")] = 0.25,
     pixel_size: Annotated[
-        float | None, typer.Option(metavar="M", help="A pixel's side on the wall. By default, 0.01.")
+        float | None, typer.Option(metavar="M", help=f"{PIXEL_HELP} By default, 0.01.")
     ] = None,
     height: Annotated[
-        float | None, typer.Option(metavar="M", help="The distance from the wall, in place of --pixel-size.")
+        float | None,
+        typer.Option(metavar="M", help="The camera's distance from the wall, m, in place of --pixel-size."),
     ] = None,
     fov: Annotated[
-        float, typer.Option(metavar="DEG", help="The horizontal field of view, for --height.")
+        float,
+        typer.Option(
+            "--field-of-view", "--fov", metavar="DEG", help="The horizontal field of view, for --height."
+        ),
     ] = 45,
     columns: Annotated[int, typer.Option(min=1, metavar="N", help="Pixels across, for --height.")] = 640,
     width: Annotated[
         list[float] | None,
-        typer.Option(metavar="M", help="A void's width; repeat it. By default, 0.1 to 1.6."),
+        typer.Option(metavar="M", help="A void's width; repeatable. By default, 0.1 to 1.6."),
     ] = None,
     drying: Annotated[float, typer.Option(metavar="HOURS", help="How long the wall is wet after rain.")] = 24,
 ) -> None:

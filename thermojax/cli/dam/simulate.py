@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import PIXEL_HELP, RESULTS, NumPySeed, Out, Size, Wall, option
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
 
@@ -20,42 +20,40 @@ Range = tuple[float, float] | None
 Names = list[str] | None
 
 
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
 @with_reading
 def simulate(
     *,
-    case: Annotated[Path | None, _option("WALL.toml", "The sound wall; by default the built-in one.")] = None,
-    count: Annotated[int, _option("N", "How many frames to write.")] = 12,
-    seed: Annotated[int, _option("S", "Scene i depends only on this and i.")] = 0,
+    case: Wall = None,
+    count: Annotated[int, option("N", "How many frames.", min=1)] = 12,
+    seed: NumPySeed = 0,
     out: Out = RESULTS / "dam-simulate",
-    scenario: Annotated[Names, _option("A|B", "The built-in wall's scenario; B by default.")] = None,
-    kind: Annotated[Names, _option("NAME", "local, global or sound; by default 7 : 1 : 2.")] = None,
-    time: Annotated[Names, _option("HH:MM", "When frames are taken; by default by day and night.")] = None,
-    outline: Annotated[Names, _option("NAME", "ellipse, polygon, blob or disc.")] = None,
-    fill: Annotated[Names, _option("NAME", "air_gap, water or still_air; by default 5 : 1 : 0.")] = None,
-    voids: Annotated[tuple[int, int] | None, _option("LO HI", "Voids in a local scene; 1 to 3.")] = None,
-    depth: Annotated[Range, _option("LO HI", "The depth of a void's front, m; 0.03 to 0.2.")] = None,
-    width: Annotated[Range, _option("LO HI", "Its narrowest width, m; 0.3 to 2.")] = None,
-    gap: Annotated[Range, _option("LO HI", "Its thickness, m; 0.01 to 0.2.")] = None,
+    scenario: Annotated[Names, option("A|B", "The built-in wall's scenario; B by default.")] = None,
+    kind: Annotated[Names, option("NAME", "local, global or sound; by default 7 : 1 : 2.")] = None,
+    time: Annotated[Names, option("HH:MM", "When frames are taken; by default by day and night.")] = None,
+    outline: Annotated[Names, option("NAME", "ellipse, polygon, blob or disc.")] = None,
+    fill: Annotated[Names, option("NAME", "air_gap, water or still_air; by default 5 : 1 : 0.")] = None,
+    voids: Annotated[tuple[int, int] | None, option("LO HI", "Voids in a local scene; 1 to 3.")] = None,
+    depth: Annotated[Range, option("LO HI", "The depth of a void's front, m; 0.03 to 0.2.")] = None,
+    width: Annotated[Range, option("LO HI", "Its narrowest width, m; 0.3 to 2.")] = None,
+    gap: Annotated[Range, option("LO HI", "Its thickness, m; 0.01 to 0.2.")] = None,
     large: Annotated[
         float | None,
-        _option("SHARE", "Local scenes with a void over most of the frame; 0.1, or 0 with --width."),
+        option("SHARE", "Local scenes with a void over most of the frame; 0.1, or 0 with --width."),
     ] = None,
-    height: Annotated[Range, _option("LO HI", "The camera's distance from the face, m; 3 to 20.")] = None,
-    field_of_view: Annotated[float | None, _option("DEG", "Across the frame; 45.")] = None,
-    pixel_size: Annotated[float | None, _option("M", "One pixel size, in place of --height.")] = None,
-    size: Annotated[tuple[int, int] | None, _option("W H", "The frame in pixels; 640 by 512.")] = None,
+    height: Annotated[Range, option("LO HI", "The camera's distance from the wall, m; 3 to 20.")] = None,
+    field_of_view: Annotated[
+        float | None, option("DEG", "The horizontal field of view; 45.", "--field-of-view", "--fov")
+    ] = None,
+    pixel_size: Annotated[float | None, option("M", f"{PIXEL_HELP} In place of --height.")] = None,
+    size: Size = None,
     clutter: Annotated[
         Clutter, typer.Option(case_sensitive=False, help="weathered adds stains and uneven sun to field.")
     ] = Clutter.field,
-    mismatch: Annotated[float, _option("SHARE", "How far the wall's constants are off the case's.")] = 0.0,
-    onto: Annotated[Path | None, _option("FILE", "A real frame of sound wall to add voids to.")] = None,
+    mismatch: Annotated[float, option("SHARE", "How far the wall's constants are off the case's.")] = 0.0,
+    onto: Annotated[Path | None, option("FILE", "A real frame of sound wall to add voids to.")] = None,
     reading: "Reading",
 ) -> None:
-    """Simulate labelled frames of a dam's face.
+    """Simulate labelled frames of a dam's face, by default of 640 by 512 pixels.
 
     Writes images/, masks/, labels.csv, voids.csv, the wall's case file, results.json and report.html. Repeat
     an option that takes a name or a time to mix several. The options after --onto say how to read its file.

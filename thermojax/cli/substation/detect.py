@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import RESULTS, Model, Out, Pictures
 from thermojax.cli.reading import with_reading
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Images = Annotated[
     list[Path],
-    typer.Argument(metavar="IMAGES...", help="Camera files or plain pictures, or folders of them."),
+    typer.Argument(metavar="FILES...", help="Camera files or plain pictures, or folders of them."),
 ]
 
 
@@ -23,16 +23,10 @@ def detect(
     images: Images,
     reading: "Reading",
     out: Out = RESULTS / "substation-detect",
-    model: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="What train wrote. By default the shipped model, which knows only simulations.",
-        ),
-    ] = None,
+    model: Model = None,
     threshold: Annotated[float, typer.Option(metavar="SCORE", help="The least score of a part.")] = 0.5,
     format: Annotated[str, typer.Option(metavar="dota|yolo|labelme", help="The label files' kind.")] = "dota",
-    pictures: Annotated[int, typer.Option(min=0, metavar="N", help="Draw N of the images.")] = 12,
+    pictures: Pictures = 12,
 ) -> None:
     """Find equipment parts as oriented boxes.
 

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out
+from thermojax.cli.options import LABELS_HELP, RESULTS, FilesOrDemonstration, Out, Pictures, option
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
 
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 _SHIPPED = "shipped"
 _MOST_NAMED = 10
 
-Parts = Annotated[
-    Path | None, typer.Option(metavar="LABEL_DIR", help="STEM.txt (DOTA, YOLO-OBB) or STEM.json (labelme).")
-]
+Parts = Annotated[Path | None, option("DIR", LABELS_HELP, "--parts", "--labels")]
 DetectorFile = Annotated[
     str | None,
     typer.Option(
@@ -54,12 +52,12 @@ def _sources(parts: Path | None, detector: str | None) -> dict[str, Any]:
 @with_reading
 def learn_normal(
     images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGES...", help="Camera files of sound equipment, or folders.")
+        list[Path], typer.Argument(metavar="FILES...", help="Camera files of sound equipment, or folders.")
     ],
     reading: "Reading",
     parts: Parts = None,
     detector: DetectorFile = None,
-    out: Annotated[Path, typer.Option(metavar="MODEL.h5", help="The model's file.")] = (
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The model's file.")] = (
         RESULTS / "substation-normal.h5"
     ),
     false_alarms: Annotated[
@@ -94,15 +92,12 @@ def learn_normal(
 @with_reading
 def diagnose(
     reading: "Reading",
-    images: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[IMAGES]...", help="Camera files, or folders. Without any, a demonstration."),
-    ] = None,
-    model: Annotated[Path | None, typer.Option(metavar="MODEL.h5", help="What learn-normal wrote.")] = None,
+    images: FilesOrDemonstration = None,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="What learn-normal wrote.")] = None,
     parts: Parts = None,
     detector: DetectorFile = None,
     out: Out = RESULTS / "substation-diagnose",
-    pictures: Annotated[int, typer.Option(min=0, metavar="N", help="Draw the N worst images.")] = 12,
+    pictures: Pictures = 12,
 ) -> None:
     """Find voltage-induced heating of bushings and arc chambers.
 
@@ -111,9 +106,9 @@ def diagnose(
     if not (images or model or parts or detector):
         return demo(out)
     if not images:
-        raise InputError("give the IMAGES to diagnose")
+        raise InputError("give the FILES to diagnose")
     if model is None:
-        raise InputError("give --model MODEL.h5, which `thermojax substation learn-normal` writes")
+        raise InputError("give --model FILE, which `thermojax substation learn-normal` writes")
     with terminal.progress() as progress:
         from thermojax.substation.diagnosis.workflows import diagnose_files
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.options import RESULTS, Out, Seed, Size
 
 
 def simulate(
@@ -13,7 +13,7 @@ def simulate(
     defects: Annotated[float, typer.Option(metavar="SHARE", help="The share with a defect, 0 to 1.")] = 0.0,
     seed: Seed = 0,
     out: Out = RESULTS / "substation-simulate",
-    size: Annotated[tuple[int, int] | None, typer.Option(metavar="W H", help="The frames' pixels.")] = None,
+    size: Size = None,
 ) -> None:
     """Simulate labelled scenes of substation equipment.
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
-from thermojax.cli.options import RESULTS, Out, Seed
+from thermojax.cli.options import LABELS_HELP, RESULTS, START_HELP, Epochs, Out, Seed, Weights, option
 from thermojax.cli.reading import with_reading
 from thermojax.cli.substation.detect import Images
 
@@ -17,29 +17,22 @@ if TYPE_CHECKING:
 @with_reading
 def train(
     images: Images,
-    labels: Annotated[
-        Path, typer.Option(metavar="LABEL_DIR", help="STEM.txt (DOTA, YOLO-OBB) or STEM.json (labelme).")
-    ],
+    labels: Annotated[Path, option("DIR", LABELS_HELP)],
     reading: "Reading",
     out: Out = RESULTS / "substation-train",
-    start: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The model to fine-tune. By default, the shipped one.")
-    ] = None,
+    start: Annotated[Path | None, option("DIR|FILE", START_HELP, "--model", "--start")] = None,
     configuration: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Train a new model instead: small, resnet18, resnet50 or swin_t."),
     ] = None,
-    weights: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="That backbone's ImageNet weights, if not downloaded."),
-    ] = None,
+    weights: Weights = None,
     group_by: Annotated[
         str | None,
         typer.Option(
             metavar="REGEX", help=r"The part of a file's name that tells its view, such as 'bay\d+'."
         ),
     ] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the images.")] = None,
+    epochs: Epochs = None,
     seed: Seed = 0,
 ) -> None:
     """Train the part detector on your own labels, and score it on views that are held out.
@@ -59,5 +52,5 @@ def train(
     for name, scores in done.results["scores"]["classes"].items():
         figures[f"Test, {name}"] = f"AP {scores['ap']:.3f}, recall {scores['recall']:.0%}"
     figures["Trained on"] = done.results["trained_on"]
-    figures["To use it"] = f"thermojax substation detect IMAGES --model {out / 'model.h5'}"
+    figures["To use it"] = f"thermojax substation detect FILES --model {out}"
     terminal.finish(TITLE, figures, out, done.failures)

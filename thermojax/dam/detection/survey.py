@@ -22,7 +22,6 @@ from thermojax.imaging.workflows.options import Reading
 
 VERDICTS = ("global", "local", "inconclusive", "sound")  # the most urgent first
 _MASK = ".mask.png"
-_PICTURES = 40
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ def detect_files(
     reference: PathLike | None = None,
     camera_error: float = CAMERA_ERROR,
     reading: Reading | None = None,
+    pictures: int = 40,
     progress: batch.Progress | None = None,
 ) -> Survey:
     """Judge every frame of files and folders, and write masks, results.json and report.html into `out`.
@@ -133,7 +133,7 @@ def detect_files(
         if not survey.ranked():
             raise InputError(batch.named(survey.failures))
         if folder is not None:
-            _write(survey, reading, folder)
+            _write(survey, reading, folder, pictures)
     return survey
 
 
@@ -170,12 +170,12 @@ def _spare_labels(stems: dict[Path, str], out: Path) -> None:
             )
 
 
-def _write(survey: Survey, reading: Reading, folder: Path) -> None:
+def _write(survey: Survey, reading: Reading, folder: Path, pictures: int) -> None:
     from thermojax.dam.detection.report import survey_page
 
     def pictured(image: dict[str, Any]) -> tuple[Thermogram, np.ndarray]:
         with Image.open(folder / image["mask"]) as mask:
             return _frame(image["file"], reading, image["frame"]), np.asarray(mask) > 0
 
-    survey_page(survey, map(pictured, survey.ranked()[:_PICTURES])).write(folder / "report.html")
+    survey_page(survey, map(pictured, survey.ranked()[:pictures])).write(folder / "report.html")
     write_json(folder / "results.json", survey.results())

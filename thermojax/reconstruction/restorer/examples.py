@@ -23,7 +23,7 @@ def read_pair(pair: Pair) -> tuple[Reading, np.ndarray]:
             f"and the temperatures {pair.temperature.shape}"
         )
     try:
-        reading = read_colours(pair.picture, pair.limits, pair.name)
+        reading = read_colours(pair.picture, pair.limits, pair.name, bar=pair.bar)
     except InputError as refusal:
         reading = _without_bar(pair, refusal)
     rows, columns = reading.thermogram.shape

@@ -35,7 +35,7 @@ class Finder(NamedTuple):
 def part_finder(parts: PathLike | None, detector: PathLike | bool | None) -> Finder:
     """From a folder of labels, or from a detector's file; `True` is the shipped detector."""
     if (parts is None) == (not detector):
-        raise InputError("say where the parts come from: give either --parts LABEL_DIR or --detector [FILE]")
+        raise InputError("say where the parts come from: give either --parts DIR or --detector [FILE]")
     if parts is not None:
         folder = label_folder(parts)
         owners: dict[Path, Path] = {}
