@@ -25,7 +25,10 @@ PAPER_CASE = Path(__file__).with_name("dam.toml")
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`source` names the file. `depths` and `times` are those of `[output]`, or None where it is silent."""
+    """A checked case: its slab, and the depths and times to store.
+
+    `source` names the file. `depths` and `times` are those of `[output]`, or None where it is silent.
+    """
 
     source: str
     table: CaseTable = field(repr=False)

@@ -16,7 +16,10 @@ UNITS = {"x": "m", "t": "s", "temperature": "degC"}
 
 @dataclass(frozen=True, eq=False)
 class StoredSolution:
-    """`temperature[t, x]` in °C at depths `x` in m and times `t` in s. `start` is the clock at t = 0."""
+    """What solution.h5 holds.
+
+    `temperature[t, x]` in °C at depths `x` in m and times `t` in s. `start` is the clock at t = 0.
+    """
 
     x: np.ndarray
     t: np.ndarray

@@ -112,7 +112,9 @@ class AirGap(Node):
 
 
 CONCRETE = Material(2.5, 2400, 900)
+"""Typical dense concrete."""
 STILL_AIR = Material(0.026, 1.2, 1005)
+"""Air that only conducts; `AirGap` is a real cavity."""
 
 # The first two are the dam paper's; the others are typical design values.
 MATERIALS: MappingProxyType[str, Material | AirGap] = MappingProxyType(
@@ -134,3 +136,4 @@ MATERIALS: MappingProxyType[str, Material | AirGap] = MappingProxyType(
         "copper": Material(380, 8900, 380),
     }
 )
+"""Typical materials, by the names that case files use."""

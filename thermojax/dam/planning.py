@@ -44,9 +44,10 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`deepest[t, width]` in m, and `contrast[t, width]` in K of a void under 5 cm, both on a dry wall.
+    """The ranked windows for a survey, and how deep each hour sees.
 
-    `clock` holds each of `times` on the site's clock. `windows` avoid what is `wet`, and the best is first.
+    `deepest[t, width]` in m, and `contrast[t, width]` in K of a void under 5 cm, both on a dry wall. `clock`
+    holds each of `times` on the site's clock. `windows` avoid what is `wet`, and the best is first.
     """
 
     case: Case

@@ -111,5 +111,8 @@ def depth_limit(depths: np.ndarray, contrast: np.ndarray, threshold_k: ArrayLike
 
 
 def deepest_visible(slab: Slab, times: ArrayLike, widths: ArrayLike, threshold_k: ArrayLike) -> np.ndarray:
-    """`depth_limit[t, width]` in m for open cavities of these diameters in a sound wall."""
+    """How deep a void of each width shows at each time.
+
+    `depth_limit[t, width]` in m for open cavities of these diameters in a sound wall.
+    """
     return depth_limit(*void_contrasts(slab, times, widths), threshold_k)

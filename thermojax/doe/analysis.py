@@ -40,7 +40,10 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """`left_out` says why each other column is no factor. `notes` are for the reader of the figures."""
+    """An experiment's response tables, ANOVA and best levels.
+
+    `left_out` says why each other column is no factor. `notes` are for the reader of the figures.
+    """
 
     response: str
     goal: str

@@ -22,7 +22,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Anova:
-    """The residual includes the `pooled` factors."""
+    """Each factor's effect, and the residual. The residual includes the `pooled` factors."""
 
     effects: dict[str, Effect]
     residual_ss: float

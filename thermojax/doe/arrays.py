@@ -33,6 +33,7 @@ ARRAYS = (
     "L64(4^21)",
     "L81(3^40)",
 )
+"""The names of the orthogonal arrays."""
 _MISNAMED = {"L27(3^13)": "L27(2^1 3^12)", "L36(2^11 3^12)": "L36(3^23)"}  # in pyDOE3
 
 

@@ -12,7 +12,10 @@ from thermojax.errors import InputError
 
 
 class Confirmation(NamedTuple):
-    """If main effects add, the `mean` of the `observed` responses should lie from `low` to `high`."""
+    """Confirmation runs beside their prediction.
+
+    If main effects add, the `mean` of the `observed` responses should lie from `low` to `high`.
+    """
 
     levels: dict[str, Any]
     observed: tuple[float, ...]

@@ -25,7 +25,10 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`codes[run, factor]` indexes each factor's levels. `trials` are in the order to carry them out."""
+    """Factors laid out on an array, and the trials to run.
+
+    `codes[run, factor]` indexes each factor's levels. `trials` are in the order to carry them out.
+    """
 
     factors: dict[str, tuple[Any, ...]]
     array: str

@@ -26,12 +26,14 @@ NETA_SIMILAR = (
     Band(3, 2, "probable deficiency", "Repair when time allows", inclusive=False),
     Band(15, 4, "major discrepancy", "Repair at once", inclusive=False),
 )
+"""NETA's bands for a rise over a like component under like load."""
 NETA_AMBIENT = (
     Band(1, 1, "possible deficiency", "Investigate"),
     Band(10, 2, "probable deficiency", "Repair when time allows", inclusive=False),
     Band(20, 3, "deficiency", "Monitor until it is repaired", inclusive=False),
     Band(40, 4, "major discrepancy", "Repair at once", inclusive=False),
 )
+"""NETA's bands for a rise over the air."""
 
 
 def grade(rise: SupportsFloat, bands: Iterable[Band]) -> Band | None:

@@ -54,10 +54,11 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Thermogram:
-    """`temperature` is float32 °C, as an array [row, column] from the top left.
+    """One frame of temperatures, with what its file says about it.
 
-    `valid` is false where a pixel is not a measurement: out of the camera's range, where its value is
-    kept, or unknown, where it is NaN. By default it marks the finite pixels.
+    `temperature` is float32 °C, as an array [row, column] from the top left. `valid` is false where a pixel
+    is not a measurement: out of the camera's range, where its value is kept, or unknown, where it is NaN. By
+    default it marks the finite pixels.
 
     `settings` are those that `temperature` was computed with. `counts` and `calibration` are there if the
     file holds the sensor's signal. `notes` are things that the user should be told about this frame.

@@ -24,6 +24,8 @@ MAX_BYTES = 2**32  # of weights; VGG16 has an eighth of this
 
 @dataclass(frozen=True)
 class ModelFile:
+    """What a model file holds; `restore` builds its network."""
+
     path: Path
     configuration: dict[str, Any]  # what is needed to build the network
     normalisation: dict[str, np.ndarray]
@@ -64,7 +66,10 @@ def save_model(
     about: Mapping[str, Any] | None = None,
     half: bool = False,
 ) -> None:
-    """`configuration` and `about` hold what JSON can. `half` stores the kernels in 16 bits."""
+    """Write a model's weights to HDF5.
+
+    `configuration` and `about` hold what JSON can. `half` stores the kernels in 16 bits.
+    """
     with hdf5.create(path, kind, VERSION) as file:
         file["configuration"], file["about"] = json.dumps(dict(configuration)), json.dumps(dict(about or {}))
         file.create_group("normalisation").update(
@@ -85,6 +90,7 @@ def model_path(path: PathLike) -> Path:
 
 
 def read_model(path: PathLike, kind: str) -> ModelFile:
+    """Read what `save_model` wrote, and refuse a model of another `kind`."""
     path = model_path(path)
     with hdf5.open_checked(path, kind, VERSION) as file:
         try:

@@ -11,6 +11,8 @@ from thermojax.errors import InputError
 
 @dataclass(frozen=True)
 class Plan:
+    """The length, batches and optimiser of a training."""
+
     epochs: int = 100
     batch_size: int = 8
     learning_rate: float | optax.Schedule = 1e-3  # a number decays to zero along a cosine

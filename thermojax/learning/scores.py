@@ -17,7 +17,7 @@ def _flat(truth: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarra
 
 
 def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """Over the values whose truth is known, which is where it is not NaN."""
+    """Errors over the values whose truth is known, which is where it is not NaN."""
     truth, predicted = _flat(truth, predicted)
     known = np.isfinite(truth)
     if not known.any():
@@ -31,7 +31,7 @@ def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float
 
 
 def segmentation_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """Of masks, over all their pixels together. Two empty masks agree perfectly."""
+    """The scores of masks, over all their pixels together. Two empty masks agree perfectly."""
     truth, predicted = (mask.astype(bool) for mask in _flat(truth, predicted))
     # The four kinds of pixel, weighted by their counts, score as the millions of pixels would.
     counts = np.bincount(2 * truth.view(np.uint8) + predicted, minlength=4)
@@ -48,7 +48,10 @@ def segmentation_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, flo
 
 
 def classification_scores(truth: ArrayLike, predicted: ArrayLike, classes: Sequence[str]) -> dict[str, Any]:
-    """Of indices into `classes`. Means are over the classes that occur; `confusion` is [true, predicted]."""
+    """The scores of indices into `classes`.
+
+    Means are over the classes that occur; `confusion` is [true, predicted].
+    """
     pair, labels = _flat(truth, predicted), np.arange(len(classes))
     names = "precision", "recall", "f1"
     means = metrics.precision_recall_fscore_support(*pair, average="macro", zero_division=0)

@@ -19,7 +19,10 @@ ACCELERATOR_CHUNK_BYTES = 2**28
 
 
 class Spread(NamedTuple):
-    """Each has the structure of the model's output. The variance is divided by the number of passes."""
+    """The mean and standard deviation over dropout's passes.
+
+    Each has the structure of the model's output. The variance is divided by the number of passes.
+    """
 
     mean: Any
     std: Any

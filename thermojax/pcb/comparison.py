@@ -35,8 +35,9 @@ class Departure(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """`hotspots` has an entry for each hot spot, and `parts` the other places that depart, the most first.
+    """How a frame differs from a good board's.
 
+    `hotspots` has an entry for each hot spot, and `parts` the other places that depart, the most first.
     `expected` is the good frame, laid over the inspected one and raised by `ambient_offset_k`. If the frames
     do not match, there is only the `registration`.
     """

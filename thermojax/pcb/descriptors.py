@@ -26,6 +26,7 @@ DESCRIPTORS = (
     "isotherms",
     "isotherm_eccentricity",
 )
+"""The names of a hot spot's ten descriptors, in order."""
 LEVELS = (0.3, 0.5, 0.65, 0.8)  # of the isotherms, as shares of the rise
 _SPAN = 20  # samples along the spot's longer side
 _MARGIN = 0.75  # of that side, on every side of the spot

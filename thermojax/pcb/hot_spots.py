@@ -12,6 +12,8 @@ from thermojax.pcb.measuring import measure_spots
 
 @dataclass(frozen=True)
 class HotSpot:
+    """One region of a mask, measured and classified."""
+
     row: int  # of the peak
     column: int
     peak_c: float

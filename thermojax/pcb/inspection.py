@@ -23,7 +23,10 @@ _AHEAD = 2  # frames whose network runs while an earlier frame's hot spots are m
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """`mask` has the frame's shape, `hotspots` come hottest first, and `kind` is the whole frame's class."""
+    """The hot spots of one frame.
+
+    `mask` has the frame's shape, `hotspots` come hottest first, and `kind` is the whole frame's class.
+    """
 
     thermogram: Thermogram
     mask: np.ndarray = field(repr=False)

@@ -6,3 +6,4 @@ LOCALIZED, DIFFUSED, ASYMMETRIC, UNIFORM = CLASSES = (
     "asymmetric_propagation",
     "uniform_heating",
 )
+"""The classes of a frame, in the order of their probabilities."""

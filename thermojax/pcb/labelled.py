@@ -46,9 +46,10 @@ def read_labelled(
     skip: PathLike | None = None,
     progress: Progress = silent,
 ) -> tuple[list[Labelled], list[Failure]]:
-    """Each frame's mask is STEM.mask.png, or STEM.png in a folder called masks or in `masks`.
+    """Read a folder of frames with masks.
 
-    `classes` is by default the folder's classes.csv. Frames that cannot be used are the failures.
+    Each frame's mask is STEM.mask.png, or STEM.png in a folder called masks or in `masks`. `classes` is by
+    default the folder's classes.csv. Frames that cannot be used are the failures.
     """
     frames, mask_files = _files(Path(folder), masks, classes, skip)
     table = classes or next((f for f in Path(folder).iterdir() if f.name.casefold() == CLASS_TABLE), None)

@@ -13,6 +13,8 @@ SEGMENTER, CLASSIFIER = "model.h5", "classifier.h5"
 
 
 class Models(NamedTuple):
+    """The two networks that an inspection uses."""
+
     segmenter: Segmenter
     classifier: Classifier
 

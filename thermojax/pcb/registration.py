@@ -45,7 +45,10 @@ class Registration(NamedTuple):
 
 
 def register(temperature: np.ndarray, good: np.ndarray) -> Registration:
-    """Searches turns up to 15° and scales from 0.7 to 1.4, with 40% or more of the frame in common."""
+    """Lay a good board's frame over another.
+
+    Searches turns up to 15° and scales from 0.7 to 1.4, with 40% or more of the frame in common.
+    """
     side = min(_SIDE, max(temperature.shape))
     fixed, moving = (_shrunk(frame, side) for frame in (temperature, good))
     if _is_plain(moving):

@@ -62,7 +62,10 @@ def _slope(points: np.ndarray) -> float | None:
 
 
 class Tracker:
-    """Parts do not move on a board, so a spot that fades keeps its place, and its number if it returns."""
+    """Follows hot spots through a sequence.
+
+    Parts do not move on a board, so a spot that fades keeps its place, and its number if it returns.
+    """
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []

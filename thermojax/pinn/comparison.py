@@ -50,7 +50,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Comparison:
-    """It prints as a table. Append to `trials` to show other tools beside the variants."""
+    """Every variant's trial on every problem.
+
+    It prints as a table. Append to `trials` to show other tools beside the variants.
+    """
 
     trials: list[Trial]
 

@@ -35,7 +35,10 @@ PASSES = 8
 
 @dataclass(frozen=True)
 class Inversion:
-    """`relative_error` is that of `field` against a classical solution at the fitted `values`."""
+    """The values that an inverse PINN found, and its field.
+
+    `relative_error` is that of `field` against a classical solution at the fitted `values`.
+    """
 
     values: dict[str, float]
     field: NetworkField

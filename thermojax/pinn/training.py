@@ -19,7 +19,10 @@ from thermojax.pinn.samplers import Chebyshev
 
 @dataclass(frozen=True)
 class Trained:
-    """`model.evaluate` gives each subdomain's field. `history` has one entry for each round."""
+    """What `train` gives.
+
+    `model.evaluate` gives each subdomain's field. `history` has one entry for each round.
+    """
 
     model: Model
     unknowns: dict[str, float]

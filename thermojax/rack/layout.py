@@ -26,6 +26,8 @@ def _check(box: Box, name: str) -> None:
 
 @dataclass(frozen=True)
 class Device:
+    """One device, and where it is in the frame."""
+
     name: str
     kind: str  # a key of the layout's regions
     box: Box  # in pixels, from the frame's top left corner
@@ -39,7 +41,10 @@ class Device:
 
 @dataclass(frozen=True)
 class Layout:
-    """`regions[kind][name]` is a box in shares of the device's own, for each name in `REGIONS`."""
+    """A rack's devices, and the regions of each kind.
+
+    `regions[kind][name]` is a box in shares of the device's own, for each name in `REGIONS`.
+    """
 
     devices: tuple[Device, ...]
     regions: Mapping[str, Mapping[str, Box]] = field(default_factory=lambda: USUAL_REGIONS)
@@ -89,3 +94,4 @@ def _default() -> Layout:
 
 
 DEFAULT = _default()
+"""The layout of the simulated rack's nine devices."""

@@ -36,7 +36,10 @@ class _File(pydantic.BaseModel, extra="forbid"):
 
 @dataclass(frozen=True)
 class Rack:
-    """`size` is the frames' width and height, and `outlets` the devices' other names in the telemetry."""
+    """What a layout file holds.
+
+    `size` is the frames' width and height, and `outlets` the devices' other names in the telemetry.
+    """
 
     layout: Layout
     size: tuple[int, int] | None = None
@@ -44,6 +47,7 @@ class Rack:
 
 
 def read_layout(path: PathLike) -> Rack:
+    """Read and check a layout.toml."""
     text = read_text(path)
     try:
         return _rack(_File.model_validate(tomllib.loads(text)))
@@ -84,6 +88,8 @@ def _rack(file: _File) -> Rack:
 
 
 def write_layout(path: PathLike, rack: Rack, title: str = "A rack") -> None:
+    """Write a layout.toml, under the comment `title`."""
+
     def table(heading: str, **values: Any) -> str:
         known = {key: value for key, value in values.items() if value is not None}
         return "\n".join([heading, *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in known.items())])

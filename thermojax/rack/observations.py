@@ -28,6 +28,8 @@ class Frame(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """One device at one moment."""
+
     crops: np.ndarray | None  # °C, [region, *CROP]
     reference: float | None  # °C of the frame's cool parts, which stand for the room's air
     power: np.ndarray | None  # W, [SAMPLES], ending at the frame's time; NaN where nothing was read
@@ -44,7 +46,7 @@ class Observation:
 def observe(
     frame: Frame | None, time: float, layout: Layout, power: Mapping[str, Series] | None = None
 ) -> list[Observation]:
-    """One for each of the layout's devices. `power` is by device name, on the clock of `time`.
+    """An observation for each of the layout's devices. `power` is by device name, on the clock of `time`.
 
     Readings after `time` are never used. A device with a region that is mostly NaN has no picture.
     """

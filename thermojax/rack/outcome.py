@@ -23,7 +23,10 @@ def checkpoint_in(out: PathLike, *job: Any) -> Path:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`results` is what results.json holds, and `predictions` has the columns of predictions.csv."""
+    """What a rack command found.
+
+    `results` is what results.json holds, and `predictions` has the columns of predictions.csv.
+    """
 
     title: str
     headlines: Mapping[str, str]

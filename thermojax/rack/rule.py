@@ -20,6 +20,8 @@ _STARTS, _SWEEPS = (100, 99, 95, 85), 6  # percentiles of the lower states at wh
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """Thresholds on temperature and power, as a baseline."""
+
     thresholds: np.ndarray  # [Warning and Critical, reading]; infinite for a reading that is not used
 
     def predict(self, observations: Sequence[Observation]) -> np.ndarray:

@@ -62,7 +62,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Telemetry:
-    """The times are UTC if `zoned`, and otherwise the logger's own."""
+    """Each device's power over time. The times are UTC if `zoned`, and otherwise the logger's own."""
 
     devices: dict[str, Series]
     zoned: bool

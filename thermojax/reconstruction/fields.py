@@ -33,6 +33,8 @@ class Field:
 
 
 class Model(Protocol):
+    """What the default model and the paper's both do."""
+
     def predict(
         self,
         picture: Picture,

@@ -36,7 +36,10 @@ _CALIBRATION_PAIRS = 32  # each costs all the passes, and more would hardly move
 
 @dataclass(frozen=True, eq=False)
 class PaperModel:
-    """The network answers (T - mean) / deviation. With limits, T is the place between them, from 0 to 1."""
+    """The paper's trained encoder-decoder.
+
+    The network answers (T - mean) / deviation. With limits, T is the place between them, from 0 to 1.
+    """
 
     network: FieldCNN
     settings: PaperSettings

@@ -8,10 +8,11 @@ from thermojax.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class PaperSettings:
-    """The defaults are the best row of the paper's Table 1.
+    """The size and physics terms of the paper's model.
 
-    Pictures are resized to `size` pixels square, and the first layer has `width` channels. As published, the
-    network sees only colours. `with_limits` makes it answer a place between the scale's limits instead of °C.
+    The defaults are the best row of the paper's Table 1. Pictures are resized to `size` pixels square, and
+    the first layer has `width` channels. As published, the network sees only colours. `with_limits` makes it
+    answer a place between the scale's limits instead of °C.
     """
 
     physics_weight: float = 1.0

@@ -25,6 +25,8 @@ class Estimate:
 
 
 class Finding(NamedTuple):
+    """A warning about a fit, and the numbers that it concerns."""
+
     kind: Literal["misfit", "unseen", "inseparable", "ambiguous", "bound", "strained"]
     names: tuple[str, ...]
     message: str

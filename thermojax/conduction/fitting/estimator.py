@@ -20,9 +20,10 @@ _FALSE_ALARM = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    """`correlation` is among the `unknowns`, in their order. `residuals[t, sensor]` is data less fit, in K.
+    """The fitted unknowns and constants, with the residuals and warnings.
 
-    The `constants` keep their stated values unless the data contradict those, and are then `adjusted`.
+    `correlation` is among the `unknowns`, in their order. `residuals[t, sensor]` is data less fit, in K. The
+    `constants` keep their stated values unless the data contradict those, and are then `adjusted`.
     """
 
     unknowns: dict[str, Estimate]

@@ -23,7 +23,7 @@ Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """`temperature[t, sensor]` in °C at `times` in s and `depths` in m. NaN is a gap.
+    """Readings to fit. `temperature[t, sensor]` in °C at `times` in s and `depths` in m. NaN is a gap.
 
     One sensor's temperatures may be a flat list. The rows are put in order of time.
     """

@@ -17,7 +17,10 @@ from thermojax.conduction.volume.void import Void
 
 
 class DiscSolution(Outcome):
-    """`surface` and `contrast` are [t, n], at distances `r[n]` in m from the axis. `r[0]` is 0."""
+    """The front face over a round void.
+
+    `surface` and `contrast` are [t, n], at distances `r[n]` in m from the axis. `r[0]` is 0.
+    """
 
     r: Number
 

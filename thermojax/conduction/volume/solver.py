@@ -21,7 +21,10 @@ _RETRIES = 3
 
 
 class VolumeSolution(Outcome):
-    """`surface` and `contrast` are [t, row, column], and `sound` is [t]."""
+    """The front face of a wall with voids.
+
+    `surface` and `contrast` are [t, row, column], and `sound` is [t].
+    """
 
 
 def solve_volume(

@@ -28,6 +28,8 @@ class Convection(Node):
 
 # Watmuff, Charters and Proctor (1977), "Solar and wind induced external coefficients for solar collectors".
 WATMUFF = Convection(2.8, 3.0)
+"""Convection of 2.8 + 3 v W/m²K, the default."""
 
 # ISO 6946, external surfaces. Its wind is that next to the face, which is less than a station's at 10 m.
 ISO_6946 = Convection(4.0, 4.0)
+"""Convection of 4 + 4 v W/m²K."""

@@ -15,11 +15,12 @@ TYPICAL_YEAR = 2001
 
 @dataclass(frozen=True, eq=False)
 class Weather:
-    """`data` has one row for each of its increasing, aware stamps, with NaN for what is missing.
+    """A site's weather, under standard names.
 
-    Its columns are `temp_air`, `wind_speed` and `ghi`, and whichever the file gives of `temp_dew`, `dni`,
-    `dhi`, `ghi_infrared`, `cloud_cover` and `rain`, in °C, m/s, W/m², a fraction and mm a row. A row's
-    sunshine is centred `sun_offset` seconds after its stamp. A `typical` year serves every year.
+    `data` has one row for each of its increasing, aware stamps, with NaN for what is missing. Its columns are
+    `temp_air`, `wind_speed` and `ghi`, and whichever the file gives of `temp_dew`, `dni`, `dhi`,
+    `ghi_infrared`, `cloud_cover` and `rain`, in °C, m/s, W/m², a fraction and mm a row. A row's sunshine is
+    centred `sun_offset` seconds after its stamp. A `typical` year serves every year.
 
     `timezone` is the site's clock, if that is known. If only the stamps' offsets told of summer time,
     `clock_changes` lists each clock reading from which another offset holds.

@@ -43,7 +43,7 @@ class Prior:
 
 
 class Segmentation(NamedTuple):
-    """`mask[row, column]` is true over hollowing."""
+    """What Algorithm 1 makes of one frame. `mask[row, column]` is true over hollowing."""
 
     mask: np.ndarray
     verdict: Verdict
@@ -66,7 +66,10 @@ def from_grey(picture: ArrayLike, low: float, high: float) -> Thermogram:
 
 
 def segment(thermogram: Thermogram, prior: Prior) -> Segmentation:
-    """Steps 4-9. Pixels that are not valid count nowhere, and are never marked."""
+    """Steps 4-9: the verdict on a frame, and the mask of its hollowing.
+
+    Pixels that are not valid count nowhere, and are never marked.
+    """
     values = measurements(thermogram)
     nothing = np.zeros(thermogram.shape, bool)
     if not (prior.is_usable and values.size):

@@ -48,9 +48,10 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class DepthMap:
-    """`depth[row, column]` and its standard deviation in m, NaN where no void is seen.
+    """The depth of voids at each pixel, and each void's summary.
 
-    `regions` come largest first. An open cavity `reach_width` wide would have shown down to `reach`.
+    `depth[row, column]` and its standard deviation in m, NaN where no void is seen. `regions` come largest
+    first. An open cavity `reach_width` wide would have shown down to `reach`.
     """
 
     case: Case

@@ -45,12 +45,12 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Detection:
-    """`mask[row, column]` is true over voids, and `regions` come largest first.
+    """The verdict on one frame, with its voids.
 
-    `sound_to_depth_m` is how deep an open cavity 0.5 m wide would have shown, and `global_to_depth_m` one
-    under the whole frame with all error against it; None means not at all. `excess_k` is the background less
-    the sound wall's predicted temperature, or less the reference's, and `tolerance_k` is how much of that
-    error explains.
+    `mask[row, column]` is true over voids, and `regions` come largest first. `sound_to_depth_m` is how deep
+    an open cavity 0.5 m wide would have shown, and `global_to_depth_m` one under the whole frame with all
+    error against it; None means not at all. `excess_k` is the background less the sound wall's predicted
+    temperature, or less the reference's, and `tolerance_k` is how much of that error explains.
     """
 
     verdict: Verdict

@@ -20,18 +20,21 @@ KINDS = ("local", "global", "sound")
 FILLS = ("air_gap", "water", "still_air")
 
 CLEAN = Camera(blur=0.7, noise=0.05)
+"""A camera with blur and noise alone."""
 FIELD = CLEAN.replace(bias=2.0, gradient=1.0, texture=0.25)
+"""`CLEAN` with a bias, a gradient and the wall's texture."""
 WEATHERED = FIELD.replace(stains=1.0, uneven_sun=1.0)
+"""`FIELD` with stains and uneven sun."""
 CLUTTERS = {"clean": CLEAN, "field": FIELD, "weathered": WEATHERED}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Lengths are in m, and `shape` is the frame's rows and columns.
+    """The ranges that a scene's voids are drawn from, and its camera.
 
-    A local scene has up to `voids` voids, as many as there is room for. Each has its own `outline`, `fill`,
-    `width` (its narrowest), `depth` (of its front) and `gap` (its thickness). With `cover`, it has one void
-    instead, over that share of the frame.
+    Lengths are in m, and `shape` is the frame's rows and columns. A local scene has up to `voids` voids, as
+    many as there is room for. Each has its own `outline`, `fill`, `width` (its narrowest), `depth` (of its
+    front) and `gap` (its thickness). With `cover`, it has one void instead, over that share of the frame.
 
     `mismatch` is the share by which the true wall's conductivity, heat capacity, h and absorptance each
     differ from the case's, up or down at random.

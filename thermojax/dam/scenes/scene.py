@@ -15,10 +15,11 @@ from thermojax.imaging.thermogram import Thermogram
 
 @dataclass(frozen=True, eq=False)
 class TrueVoid:
-    """Lengths are in m. `mask` marks the pixels whose centres lie over it, and `area` is theirs, in m².
+    """One void of a simulated scene.
 
-    `width` is its narrowest. `contrast` is the largest over it in the scene's first frame, in K, negative if
-    it is cool.
+    Lengths are in m. `mask` marks the pixels whose centres lie over it, and `area` is theirs, in m². `width`
+    is its narrowest. `contrast` is the largest over it in the scene's first frame, in K, negative if it is
+    cool.
     """
 
     outline: str
@@ -33,8 +34,9 @@ class TrueVoid:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`slab` is the true sound wall, and `sound` its surface in °C at each of `seconds` into its run.
+    """A solved piece of wall, with the truth about its voids.
 
+    `slab` is the true sound wall, and `sound` its surface in °C at each of `seconds` into its run.
     `background` is the surface far from any local void. `onto` is the real frame that stands for it, if any.
     """
 

@@ -28,7 +28,10 @@ def encode_midpoint(anchors: jax.Array, boxes: jax.Array) -> jax.Array:
 
 
 def decode_midpoint(anchors: jax.Array, deltas: jax.Array) -> jax.Array:
-    """The offsets describe a parallelogram. Stretching its shorter diagonal to the longer makes it a box."""
+    """The boxes for `encode_midpoint`'s offsets.
+
+    The offsets describe a parallelogram. Stretching its shorter diagonal to the longer makes it a box.
+    """
     (ax, ay, aw, ah), (dx, dy, dw, dh, top, right) = _sized(anchors), columns(deltas)
     width, height = _grown(aw, dw), _grown(ah, dh)
     px, py = jnp.clip(top, -0.5, 0.5) * width, -height / 2

@@ -13,9 +13,10 @@ from thermojax.imaging.boxes.labels import Labels
 def average_precision(
     truths: Sequence[Labels], found: Sequence[Labels], threshold: float = 0.5
 ) -> dict[str, Any]:
-    """`{"map": ..., "classes": {name: {"ap", "recall", "count"}}}` over images, for the classes in `truths`.
+    """Each class's AP, and their mean.
 
-    A detection is right if its IoU with the true box of its class that it overlaps most is at least
+    `{"map": ..., "classes": {name: {"ap", "recall", "count"}}}` over images, for the classes in `truths`. A
+    detection is right if its IoU with the true box of its class that it overlaps most is at least
     `threshold`, and no better detection took that box. Difficult boxes and their detections do not count.
     With no true box at all, `map` is NaN.
     """

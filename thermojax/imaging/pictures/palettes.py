@@ -20,6 +20,7 @@ ANCHORS = {
     "grey": "000000 ffffff",
 }
 PALETTES = tuple(ANCHORS)
+"""The names of the palettes."""
 INVALID = (255, 0, 255)  # far from every palette
 
 

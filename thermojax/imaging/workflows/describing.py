@@ -23,7 +23,10 @@ _SETTINGS = {
 
 
 def describe_file(path: PathLike, reading: Reading | None = None) -> dict[str, Any]:
-    """`thermojax image info --json`. A sequence is described by its first frame, or by `reading.frame`."""
+    """What `thermojax image info --json` prints.
+
+    A sequence is described by its first frame, or by `reading.frame`.
+    """
     reading = reading or Reading()
     count, frames = replace(reading, frame=reading.frame or 0).frames(path)
     number, thermogram = next(frames)

@@ -45,7 +45,10 @@ class Dense(nnx.Module):
 
 
 class Backbone(nnx.Module):
-    """Takes RGB pictures [n, h, w, 3] in [0, 1], of any size, and normalises them as it was trained."""
+    """An ImageNet network.
+
+    Takes RGB pictures [n, h, w, 3] in [0, 1], of any size, and normalises them as it was trained.
+    """
 
     channels: tuple[int, ...]  # of each of `stages`
     fc: Dense

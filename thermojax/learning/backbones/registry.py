@@ -30,6 +30,7 @@ BACKBONES = {
     "vgg16": Entry("vgg16.tv_in1k", VGG16),
     "swin_t": Entry("swin_tiny_patch4_window7_224.ms_in1k", partial(Swin, (2, 2, 6, 2), 96)),
 }
+"""The ImageNet networks, by name."""
 
 
 def short_name(name: str) -> str:
@@ -41,12 +42,15 @@ def short_name(name: str) -> str:
 
 
 def build_backbone(name: str, rngs: nnx.Rngs) -> Backbone:
-    """With random weights."""
+    """A backbone with random weights."""
     return BACKBONES[short_name(name)].build(rngs)
 
 
 def load_backbone(name: str, weights: PathLike | None = None) -> Backbone:
-    """With ImageNet's weights, in evaluation mode. `weights` is a file or folder; by default the hub."""
+    """A backbone with ImageNet's weights, in evaluation mode.
+
+    `weights` is a file or folder; by default the hub.
+    """
     short = short_name(name)
     published, build = BACKBONES[short]
     path, model = locate(short, published, weights), outline(build)

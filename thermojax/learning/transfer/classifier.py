@@ -24,6 +24,8 @@ SIZES = range(32, 1025)
 
 @dataclass(frozen=True, eq=False)
 class ImageClassifier:
+    """A backbone with a calibrated head, as `fit_images` gives it."""
+
     classes: tuple[str, ...]
     backbone: str
     size: int  # the side to which pictures are resized

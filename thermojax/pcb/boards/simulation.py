@@ -14,6 +14,7 @@ from thermojax.pcb.boards.truth import Spot, find_truth
 from thermojax.pcb.kinds import CLASSES, UNIFORM
 
 SIZES = ((120, 160), (192, 256), (240, 320), (256, 256), (288, 384), (480, 640))
+"""The frame sizes that are drawn from, as (rows, columns)."""
 SIDES = (48, 2048)
 TEXTBOOK_SHARE = 0.2
 _SIZE_SHARES = (0.3, 0.15, 0.2, 0.1, 0.1, 0.15)
@@ -21,6 +22,8 @@ _SIZE_SHARES = (0.3, 0.15, 0.2, 0.1, 0.1, 0.15)
 
 @dataclass(frozen=True)
 class Board:
+    """A simulated frame of a board, with its true mask and hot spots."""
+
     temperature: np.ndarray  # float32 °C, as the camera sees it
     mask: np.ndarray  # bool
     kind: str  # that of the hottest spot
@@ -31,6 +34,8 @@ class Board:
 
 @dataclass(frozen=True)
 class Heating:
+    """The frames of a simulated board as it warms."""
+
     times: np.ndarray  # s since the power came on
     temperature: np.ndarray  # float32 °C [time, row, column]
     board: Board  # the state it settles at

@@ -21,6 +21,8 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True)
 class Spot:
+    """A true hot spot of a simulated board."""
+
     row: int  # of its peak
     column: int
     kind: str

@@ -24,6 +24,8 @@ _STATISTICS = ("mean", "scale", "low", "high")
 
 @dataclass(frozen=True)
 class Settings:
+    """The perceptron's size and training."""
+
     hidden: tuple[int, ...] = (128, 64)
     dropout: float = 0.2
     learning_rate: float = 1e-2
@@ -32,6 +34,8 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
+    """A trained perceptron, from a hot spot's descriptors to its class."""
+
     layers: list[tuple[np.ndarray, np.ndarray]]  # each layer's kernel and bias
     normalisation: dict[str, np.ndarray]
     about: dict[str, Any] = field(default_factory=dict)

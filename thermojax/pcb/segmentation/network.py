@@ -22,7 +22,7 @@ _DROPOUT = 0.1
 
 @dataclass(frozen=True)
 class Layout:
-    """By default the paper's Table 1, of 31 million weights."""
+    """The size of a U-Net. By default the paper's Table 1, of 31 million weights."""
 
     width: int = 64  # channels of the first level; each further level has twice as many
     depth: int = 4  # how often the picture is halved
@@ -52,6 +52,8 @@ class _Block(nnx.Module):
 
 
 class UNet(nnx.Module):
+    """The network that marks hot spots."""
+
     def __init__(self, rngs: nnx.Rngs, layout: Layout) -> None:
         self.layout, channels = layout, layout.channels
         inputs = [2 * layout.stem**2 + 3, *channels[:-1]]

@@ -41,7 +41,10 @@ class Term(NamedTuple):
 
 
 class Problem(Node):
-    """Subclass this with the problem's numbers as fields, so that changing one does not recompile."""
+    """Subdomains, and the residuals that should vanish on them.
+
+    Subclass this with the problem's numbers as fields, so that changing one does not recompile.
+    """
 
     def boxes(self) -> list[Box]:
         """The subdomains, all with the same kinds of axes. Each gets a network of its own."""

@@ -15,10 +15,11 @@ from thermojax.pinn.slab.residuals import Temperature, WallProblem, state
 
 
 class Residual(Node):
-    """`function(temperature, x, t)` should vanish, where `temperature(x, t)` is the layer's field in °C.
+    """A condition of your own for `MSPINN`.
 
-    It applies throughout the solid `layers`, by default all, or only on their "front" or "back" `side`.
-    Its square is multiplied by `weight`; at 1, a value of one counts as much as an error of 1 K.
+    `function(temperature, x, t)` should vanish, where `temperature(x, t)` is the layer's field in °C. It
+    applies throughout the solid `layers`, by default all, or only on their "front" or "back" `side`. Its
+    square is multiplied by `weight`; at 1, a value of one counts as much as an error of 1 K.
     """
 
     name: str = static()

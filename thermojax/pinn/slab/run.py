@@ -16,10 +16,11 @@ class _Label(str):
 
 @dataclass(frozen=True)
 class Run:
-    """`field.temperature(x, t)` takes 1-D arrays. `history` has one entry for each round of training.
+    """A training on a slab, whatever came of it.
 
-    `failure` is empty if the tolerance was met, and else says what happened. `field` is then the best
-    state that was reached.
+    `field.temperature(x, t)` takes 1-D arrays. `history` has one entry for each round of training. `failure`
+    is empty if the tolerance was met, and else says what happened. `field` is then the best state that was
+    reached.
     """
 
     field: Field

@@ -29,6 +29,8 @@ _BATCH = 16  # one shape, so one compilation
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """The probabilities of each observation's states and faults."""
+
     states: np.ndarray  # probabilities [observation, state]
     faults: np.ndarray | None  # [observation, fault], or None from a model that was taught no faults
 
@@ -47,6 +49,8 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
+    """The trained network that reads pictures and power, with its calibration."""
+
     network: Network
     temperatures: np.ndarray  # [sensor set, 2], of the states' and the faults' logits
     taught: np.ndarray  # whether training had pictures, power, rated powers and faults; it ignores the rest

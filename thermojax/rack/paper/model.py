@@ -27,6 +27,8 @@ _BATCH = 32
 
 @dataclass(frozen=True, eq=False)
 class PaperModel:
+    """The paper's trained CNN-LSTM, with its normalisation."""
+
     network: CnnLstm
     settings: Settings
     devices: tuple[str, ...]  # the rows of each entry of `normal`; empty if all share one

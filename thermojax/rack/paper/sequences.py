@@ -11,7 +11,7 @@ from thermojax.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """A row for each example. The input of a branch that is off may be left out.
+    """The CNN-LSTM's examples. A row for each example. The input of a branch that is off may be left out.
 
     Examples with the same name in `devices` share what counts as normal. Without names, all do.
     """

@@ -16,10 +16,11 @@ MAX_SIZE = 1024
 
 @dataclass(frozen=True)
 class Settings:
-    """Images are `size` pixels square. `image` and `power` switch the branches.
+    """The CNN-LSTM's branches and scaling.
 
-    With `scaling="paper"` each image is scaled by its own range, and power is z-scored on the Normal
-    examples. "kelvin" z-scores the images likewise, so a rise stays a rise. "raw" leaves both as they are.
+    Images are `size` pixels square. `image` and `power` switch the branches. With `scaling="paper"` each
+    image is scaled by its own range, and power is z-scored on the Normal examples. "kelvin" z-scores the
+    images likewise, so a rise stays a rise. "raw" leaves both as they are.
     """
 
     size: int = 224

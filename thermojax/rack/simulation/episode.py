@@ -20,7 +20,10 @@ SETTLE = 90.0  # s before a frame in which no state changes
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """Times are seconds from the first frame. Devices are in the layout's order."""
+    """A simulated stretch of a rack's life, with its true states.
+
+    Times are seconds from the first frame. Devices are in the layout's order.
+    """
 
     layout: Layout
     times: np.ndarray  # [frame]

@@ -20,7 +20,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The defaults are the paper's."""
+    """How training images are varied. The defaults are the paper's."""
 
     flips: tuple[float, float, float] = (0.25, 0.25, 0.25)  # chances: horizontal, vertical, diagonal
     rotation: float = 0.0  # the most degrees, either way
@@ -33,7 +33,7 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Configuration:
-    """The defaults are the paper's."""
+    """A detector's layout and training. The defaults are the paper's."""
 
     layout: Layout
     augmentation: Augmentation = Augmentation()
@@ -72,3 +72,4 @@ CONFIGURATIONS = {
     "resnet50": Configuration(Layout("resnet50")),
     "swin_t": Configuration(Layout("swin_t")),
 }
+"""The detector's built-in configurations, by name."""

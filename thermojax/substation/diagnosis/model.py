@@ -30,7 +30,10 @@ _ASSUMED_LIMIT, _ASSUMED_LEEWAY = 0.9, 3.0
 
 @dataclass(frozen=True)
 class NormalModel:
-    """`limits` has the highest normal score of each test; `about` says how they were set."""
+    """What normal parts look like, which diagnoses new images.
+
+    `limits` has the highest normal score of each test; `about` says how they were set.
+    """
 
     method: str
     norms: Norms

@@ -9,6 +9,7 @@ from thermojax.substation.parts import PARTS
 from thermojax.substation.scenes.canvas import Rectangle, bounds
 
 EQUIPMENT = ("current_transformer", "voltage_transformer", "surge_arrester", "circuit_breaker")
+"""The types of equipment that are drawn."""
 BUSHING, BELLOWS, RING, COUPLER, FLANGE, CHAMBER = PARTS
 PIPE, TANK = "pipe", "tank"  # drawn, but not labelled
 CUT_SHARE = 0.18

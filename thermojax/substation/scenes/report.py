@@ -15,11 +15,13 @@ from thermojax.substation.parts import PARTS
 from thermojax.substation.scenes.simulation import Scene
 
 TITLE = "Simulated substation scenes"
+"""The heading of a simulated folder's report."""
 _COLOURS = dict(zip(PARTS, ("#00C853", "#00E5FF", "#B0BEC5", "#FF1744", "#2979FF", "#D500F9"), strict=True))
 _SPAN = 14  # K below the hottest pixel: a clear sky would otherwise take up the whole scale
 
 
 def set_headlines(results: Mapping[str, Any]) -> dict[str, str]:
+    """The counts that sum up a simulated folder."""
     images = results["images"]
     totals = {"Labelled parts": "parts", "With a defect": "defect", "Cut by the frame": "cut"}
     sums = {label: f"{sum(image[key] for image in images):,}" for label, key in totals.items()}

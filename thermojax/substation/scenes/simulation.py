@@ -16,6 +16,7 @@ from thermojax.substation.scenes.surfaces import Weather, draw_make, draw_weathe
 from thermojax.substation.scenes.surroundings import add_clutter, add_conductor, draw_backdrop
 
 SIZE = (256, 320)
+"""The default frame, as (rows, columns)."""
 SIDES = (64, 2048)
 BAND, WARM_PHASE = "band", "warm_phase"
 DEFECT_SHARE = 0.25  # where the caller leaves it open
@@ -25,6 +26,8 @@ CROSSED_SHARE = 0.15
 
 @dataclass(frozen=True)
 class Fault:
+    """The true defect of a simulated scene."""
+
     kind: str  # "band" or "warm_phase"
     rise_k: float  # at its peak, over the same part when sound
     part: int  # an index into the labels; in a warm phase, one of its parts
@@ -35,6 +38,8 @@ class Fault:
 
 @dataclass(frozen=True)
 class Scene:
+    """A simulated frame of equipment, with its labels and any defect."""
+
     temperature: np.ndarray  # float32 °C, as the camera sees it
     labels: Labels  # each box's first side runs from the part's base to its top
     defect: bool
