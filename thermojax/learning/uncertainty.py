@@ -71,7 +71,8 @@ def _spread(
         for place, layer in enumerate(_dropouts(model)):
             own = jax.random.fold_in(jax.random.fold_in(key, place), number)
             layer.deterministic, layer.rngs = False, nnx.data(nnx.RngStream(own, tag="dropout"))
-        return model(*inputs) if call is None else call(model, *inputs)
+        with jax.default_matmul_precision("highest"):  # an accelerator's rounding would pass for spread
+            return model(*inputs) if call is None else call(model, *inputs)
 
     rest, shapes, largest_bytes = _hoisted(one_pass, jnp.uint32(0))
     if chunk is None:

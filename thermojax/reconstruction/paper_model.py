@@ -186,7 +186,8 @@ def _temperature(network: FieldCNN, colours: jax.Array) -> jax.Array:
 
 @nnx.jit
 def _forward(network: FieldCNN, colours: jax.Array) -> Any:
-    return network(colours)
+    with jax.default_matmul_precision("highest"):
+        return network(colours)
 
 
 def _loss(network: FieldCNN, batch: dict[str, jax.Array], key: jax.Array) -> jax.Array:

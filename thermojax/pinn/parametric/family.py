@@ -11,6 +11,7 @@ import numpy as np
 from thermojax.conduction.pytree import Number, Rule, as_float, enforce, is_traced
 from thermojax.conduction.slab import SLACK, Slab
 from thermojax.conduction.solution import as_axis, within
+from thermojax.devices import on_capable_device
 from thermojax.errors import InputError
 from thermojax.pinn.core.domain import pick
 from thermojax.pinn.core.model import Model
@@ -64,9 +65,10 @@ class VoidFamily:
             within("t", point[3], self.nominal.duration, "s"),
         ]
         enforce(rule for rule in rules if not is_traced(rule.value))
-        values = _temperature(
-            self.nominal, self.void, self.ranges, self.ends, self.models, self.weights, point
-        )
+        with on_capable_device():
+            values = _temperature(
+                self.nominal, self.void, self.ranges, self.ends, self.models, self.weights, point
+            )
         # A product, so that the gradient is NaN too.
         valid = rules[0].holds & rules[1].holds & rules[2].holds & rules[3].holds
         return (values.reshape(valid.shape) * jnp.where(valid, 1.0, jnp.nan)).reshape(shape)

@@ -98,7 +98,8 @@ class Fusion:
 @cache
 def _program(graph: Any, tree: Any) -> Callable[..., jax.Array]:
     def forward(weights: list[jax.Array], inputs: Inputs) -> jax.Array:
-        return jax.numpy.hstack(nnx.merge(graph, jax.tree.unflatten(tree, weights))(inputs))
+        with jax.default_matmul_precision("highest"):
+            return jax.numpy.hstack(nnx.merge(graph, jax.tree.unflatten(tree, weights))(inputs))
 
     return jax.jit(forward, compiler_options=quick_compilation())
 

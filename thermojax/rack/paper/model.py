@@ -137,4 +137,5 @@ def _loss(network: CnnLstm, batch: tuple[jax.Array, ...], key: jax.Array) -> jax
 
 @nnx.jit
 def _logits(network: CnnLstm, images: jax.Array, power: jax.Array) -> jax.Array:
-    return network(images, power)
+    with jax.default_matmul_precision("highest"):
+        return network(images, power)
