@@ -1,5 +1,7 @@
 """The two ways a call fails. The command line maps them to exit status 2 and 1."""
 
+from collections.abc import Collection
+
 
 class InputError(ValueError):
     """What was given cannot be used. The message names the file, field and cause."""
@@ -7,3 +9,15 @@ class InputError(ValueError):
 
 class ComputationError(RuntimeError):
     """A valid problem was not solved to the accuracy asked for."""
+
+
+def check_count(name: str, value: int | None, least: int, most: int | None = None) -> None:
+    """None passes, since it stands for a default."""
+    if value is not None and not least <= value <= (value if most is None else most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be {allowed}, not {value}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

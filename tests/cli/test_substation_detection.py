@@ -158,7 +158,7 @@ def test_only_the_same_job_goes_on_from_a_checkpoint(run, monkeypatch):
         ((), "at least 3 images"),
         (("--group-by", "bay"), "finds nothing"),
         (("--group-by", "("), "not a regular expression"),
-        (("--configuration", "large"), "none of small"),
+        (("--configuration", "large"), "one of small"),
         (("--configuration", "small", "--start", "m.h5"), "not both"),
         (("--weights", "w"), "need --configuration"),
         (("in/y/a.png",), "could belong to"),

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from thermojax import imaging
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.pcb import views
@@ -34,10 +34,8 @@ def simulate_folder(
 
     The classes take turns unless `kind` is given. `size` is (rows, columns), and by default varies.
     """
-    if not 1 <= count <= MOST_FRAMES or seed < 0:
-        raise InputError(
-            f"count must be from 1 to {MOST_FRAMES:,} and seed 0 or more, not {count} and {seed}"
-        )
+    check_count("count", count, 1, MOST_FRAMES)
+    check_count("seed", seed, 0)
     stems = [f"board_{number:04}" for number in range(count)]
     _check_unmixed(Path(out), stems)
     images: list[Record] = []

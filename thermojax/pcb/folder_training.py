@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 
 from thermojax import learning
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging import thresholds
 from thermojax.imaging.workflows.batch import Failure, named
@@ -25,6 +25,7 @@ from thermojax.pcb.models import Models
 from thermojax.pcb.records import Record
 from thermojax.pcb.training_report import METHODS, training_page
 from thermojax.progress import Progress, silent
+from thermojax.report.training import split_cautions
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ def train_folder(
     Writes model.h5, classifier.h5, results.json and report.html. `masks`, `classes` and `reading` go to
     `read_labelled`. An interrupted call continues if it is repeated with the same data and settings.
     """
-    if epochs is not None and epochs < 1:
-        raise InputError(f"epochs must be at least 1, not {epochs}")
+    check_count("epochs", epochs, 1)
     if from_scratch and start is not None:
         raise InputError("give a model to start from or --from-scratch, not both")
     if not from_scratch and (width, depth) != (None, None):
@@ -175,11 +175,7 @@ def _tested(models: dict[str, Models], test: Sequence[Labelled]) -> tuple[Record
 
 
 def _cautions(scores: Record, count: int, independent: bool) -> list[str]:
-    notes = []
-    if not independent:
-        notes.append("There are fewer than three groups, so the test frames resemble those trained on.")
-    if count < 5:
-        notes.append(f"The scores rest on only {count} of the frames, so they are rough.")
+    notes = split_cautions("frames", count, 5, independent)
     better = [name for name in ("shipped", "otsu") if scores[name]["f1"] > scores["trained"]["f1"] + 0.005]
     return notes + [
         f"{METHODS[name]} does better than the trained model on the test frames." for name in better

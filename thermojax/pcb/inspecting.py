@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
@@ -78,8 +78,7 @@ def inspect_files(
     """
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"rate must be a number of frames a second above 0, not {rate}")
-    if pictures < 0:
-        raise InputError(f"pictures must not be negative, but is {pictures}")
+    check_count("pictures", pictures, 0)
     check_tolerance(tolerance)
     given = listed(inputs)
     reading, files = for_batch(reading or Reading(), given), _frame_files(given, out, sequence)

@@ -12,7 +12,7 @@ from thermojax.pcb.inspection import Inspection
 from thermojax.pcb.records import Record
 from thermojax.progress import Progress
 from thermojax.report.page import Badge, Page, Tone, number
-from thermojax.report.sections import add_failures, add_rows, shortener
+from thermojax.report.sections import add_failures, add_rows, left_out, shortener
 
 if TYPE_CHECKING:
     from thermojax.pcb.inspecting import Inspected, Survey
@@ -46,7 +46,7 @@ def headlines(survey: "Survey") -> dict[str, str]:
         figures["Fastest heating"] = f"{max(known):.3g} K/s"
     if results["reference"]:
         figures["Compared"] = f"{sum(i['reference']['matched'] for i in images):,} of {len(images):,}"
-    return figures | ({"Files left out": f"{len(survey.failures):,}"} if survey.failures else {})
+    return figures | left_out(len(survey.failures))
 
 
 def words(kind: str) -> str:

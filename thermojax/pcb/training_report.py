@@ -10,28 +10,28 @@ from thermojax.pcb.kinds import CLASSES
 from thermojax.pcb.labelled import Labelled
 from thermojax.pcb.records import Record
 from thermojax.report.page import Page, number
-from thermojax.report.sections import add_failures, add_rows, add_training, shortener
+from thermojax.report.sections import add_failures, left_out, opening, shortener
+from thermojax.report.training import MODELS, add_split, add_training, split_sizes
 
-METHODS = {"trained": "Trained model", "shipped": "Shipped model", "otsu": "Otsu's threshold"}
+METHODS = MODELS | {"otsu": "Otsu's threshold"}
 _SCORES = {"f1": "F1", "iou": "IoU", "precision": "Precision", "recall": "Recall"}
 _DRAWN = 6
 
 
 def training_headlines(results: Record) -> dict[str, str]:
-    figures = {"Training, validation, test": ", ".join(str(len(part)) for part in results["split"].values())}
+    figures = split_sizes(results)
     figures |= {f"{METHODS[key]}, test F1": f"{s['f1']:.3f}" for key, s in results["scores"].items()}
     figures |= {
         f"{METHODS[key]}, right class": f"{s['accuracy']:.0%}" for key, s in results["class_scores"].items()
     }
-    return figures | ({"Files left out": f"{len(results['failures']):,}"} if results["failures"] else {})
+    return figures | left_out(len(results["failures"]))
 
 
 def training_page(results: Record, test: Sequence[Labelled], found: Sequence[np.ndarray]) -> Page:
     """`found` holds the trained model's mask for each of the `test` frames."""
-    page = Page("Training on circuit boards", results["folder"])
-    page.key_figures(training_headlines(results))
-    for note in results["notes"]:
-        page.note(note, "warning")
+    page = opening(
+        "Training on circuit boards", results["folder"], training_headlines(results), results["notes"]
+    )
     rows = [
         [METHODS[key], *(number(s[name], ".3f") for name in _SCORES)] for key, s in results["scores"].items()
     ]
@@ -56,11 +56,5 @@ def training_page(results: Record, test: Sequence[Labelled], found: Sequence[np.
             for i in worst[first : first + 2]
         }
         page.figure(views.outlined(frames), "Your mask in green, and the trained model's in blue.")
-    page.heading("Frames")
-    rows = [
-        [short(file), part, results["groups"][file]]
-        for part, files in results["split"].items()
-        for file in files
-    ]
-    add_rows(page, ("File", "Part", "Group"), rows)
+    add_split(page, "Frames", results)
     return page

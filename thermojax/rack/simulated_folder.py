@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import read_text, write_table
 from thermojax.imaging.thermogram import Thermogram
@@ -43,10 +43,9 @@ def simulate_folder(
     Faults only worsen, so with several `frames` an episode, a frame's place in it hints at its labels.
     An earlier simulation in `out` is replaced; other data there is refused.
     """
-    if not 1 <= count <= MOST or seed < 0:
-        raise InputError(f"count must be from 1 to {MOST:,} and seed 0 or more, not {count} and {seed}")
-    if not 1 <= frames <= _LONGEST:
-        raise InputError(f"an episode must have from 1 to {_LONGEST} frames, not {frames}")
+    check_count("count", count, 1, MOST)
+    check_count("seed", seed, 0)
+    check_count("frames", frames, 1, _LONGEST)
     _check_free(out := Path(out))
     labels: Columns = defaultdict(list)
     listing: Columns = defaultdict(list)

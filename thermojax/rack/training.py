@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from thermojax import learning
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder
 from thermojax.imaging.workflows.batch import Failure
 from thermojax.learning.checkpoint import fingerprint
@@ -49,8 +49,7 @@ def train_folder(
     images for each class trains on `backbone`. An interrupted call continues if it is repeated.
     """
     path, sources = existing(folder), sources or Sources()
-    if epochs is not None and epochs < 1:
-        raise InputError(f"epochs must be at least 1, not {epochs}")
+    check_count("epochs", epochs, 1)
     if not (labels := entry(path, LABELS)):
         if sources.layout or entry(path, LAYOUT):
             raise InputError(f"{path}: has no {LABELS}, with the columns id and state, to learn from")

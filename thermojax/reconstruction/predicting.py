@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from thermojax import imaging
-from thermojax.errors import ComputationError, InputError
+from thermojax.errors import ComputationError, InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.pictures.palettes import check_range, colours
@@ -65,8 +65,7 @@ def predict_files(
         colours(palette)
         if bar is not None:
             raise InputError("give --bar or --palette, not both")
-    if passes is not None and passes < 2:
-        raise InputError(f"a spread needs at least 2 passes, not {passes}")
+    check_count("passes", passes, 2)
     gallery = Gallery(pictures)
     files, beside = _find(inputs, out)
     listed = listed_limits(table, beside if range is None else ())

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.errors import InputError
+from thermojax.errors import check_count
 from thermojax.reconstruction.views import View, curves, maps
 from thermojax.report.page import Number, Page, number
-from thermojax.report.sections import add_failures, add_rows, add_training, shortener
+from thermojax.report.sections import add_failures, add_rows, left_out, opening, shortener
+from thermojax.report.training import MODELS, add_training, split_sizes
 
 Record = dict[str, Any]
-METHODS = {"trained": "Trained model", "shipped": "Shipped model", "inversion": "Plain inversion"}
+METHODS = MODELS | {"inversion": "Plain inversion"}
 _SCORES = ("RMSE (K)", "MAE (K)", "R²", "Bias (K)", "In the 90% interval")
 
 
@@ -22,8 +23,7 @@ class Gallery:
     """The few pictures that are drawn: those with the largest errors, then the hottest."""
 
     def __init__(self, most: int) -> None:
-        if most < 0:
-            raise InputError(f"pictures must not be negative, but is {most}")
+        check_count("pictures", most, 0)
         self._most = most
         self._kept: list[tuple[tuple[float, float], str, Record, View]] = []
 
@@ -65,21 +65,15 @@ def prediction_headlines(results: Record) -> dict[str, str]:
     if scores := results["scores"]:
         figures[f"RMSE, of {scores['pictures']:,} with a truth"] = f"{scores['rmse_k']:.2f} K"
         figures["In the 90% interval"] = f"{scores['coverage_90']:.0%}"
-    return figures | _left_out(results)
+    return figures | left_out(len(results["failures"]))
 
 
 def training_headlines(results: Record) -> dict[str, str]:
-    figures = {
-        "Training, validation, test": ", ".join(str(len(names)) for names in results["split"].values())
-    }
+    figures = split_sizes(results)
     for key, scores in results["scores"].items():
         figures[f"{METHODS[key]}, test RMSE"] = f"{scores['rmse_k']:.2f} K" if scores else "cannot read these"
     figures["In the 90% interval"] = f"{results['scores']['trained']['coverage_90']:.0%}"
-    return figures | _left_out(results)
-
-
-def _left_out(results: Record) -> dict[str, str]:
-    return {"Files left out": f"{len(results['failures']):,}"} if results["failures"] else {}
+    return figures | left_out(len(results["failures"]))
 
 
 def prediction_page(results: Record, gallery: Gallery) -> Page:
@@ -93,10 +87,12 @@ def prediction_page(results: Record, gallery: Gallery) -> Page:
 
 
 def training_page(results: Record, gallery: Gallery) -> Page:
-    page = Page("Training on pairs of picture and temperatures", results["folder"])
-    page.key_figures(training_headlines(results))
-    for note in results["notes"]:
-        page.note(note, "warning")
+    page = opening(
+        "Training on pairs of picture and temperatures",
+        results["folder"],
+        training_headlines(results),
+        results["notes"],
+    )
     scored = {METHODS[key]: scores for key, scores in results["scores"].items() if scores}
     rows = [(name, scores["pictures"], *_scores(scores)) for name, scores in scored.items()]
     page.table(

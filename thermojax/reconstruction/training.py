@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
@@ -24,6 +24,7 @@ from thermojax.reconstruction.predicting import describe
 from thermojax.reconstruction.reports import Gallery, Record, training_page
 from thermojax.reconstruction.scoring import errors, inverted, mean_errors
 from thermojax.reconstruction.views import View
+from thermojax.report.training import split_cautions
 
 _NO_BAR = (
     "no scale bar was found that explains its colours, and they are of none of our palettes. The default "
@@ -58,8 +59,7 @@ def train_folder(
     Writes model.h5, results.json and report.html. `reading` and `table` go to `read_pairs`. A call that was
     interrupted continues where it stopped if it is repeated with the same pairs and settings.
     """
-    if epochs is not None and epochs < 1:
-        raise InputError(f"epochs must be at least 1, not {epochs}")
+    check_count("epochs", epochs, 1)
     if paper and start is not None:
         raise InputError("the paper's model is trained from nothing, so it takes no model to start from")
     gallery, shipped = Gallery(pictures), load_model()
@@ -152,13 +152,7 @@ def _cautions(found: PairFolder, parts: Split, scores: Record) -> list[str]:
             f"The limits of {estimated:,} of the pairs were estimated from their temperatures. Give the "
             "printed ones in a limits.csv or with --range, and the scores will include their rounding."
         )
-    if not parts.independent:
-        notes.append(
-            "The pairs show fewer than three scenes, so the test pictures resemble those trained on. "
-            "Expect larger errors on new scenes."
-        )
-    if len(parts.test) < 5:
-        notes.append(f"The scores rest on only {len(parts.test)} of the pictures, so they are rough.")
+    notes += split_cautions("pictures", len(parts.test), 5, parts.independent)
     for key, name in (("shipped", "The shipped model"), ("inversion", "Plain inversion")):
         other, own = scores[key], scores["trained"]
         if other and other["pictures"] == own["pictures"] and other["rmse_k"] < own["rmse_k"]:

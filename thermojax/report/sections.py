@@ -5,28 +5,26 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from thermojax.report import plots
 from thermojax.report.page import Page
-
-
-def add_training(page: Page, settings: Mapping[str, Any], history: Mapping[str, Any]) -> None:
-    """A training's settings, and its `history["training"]` and `history["validation"]` by epoch."""
-    page.heading("Training")
-    page.table(("Setting", "Value"), [(name.replace("_", " "), value) for name, value in settings.items()])
-    for part, label in (("training", "Training loss"), ("validation", "Validation score")):
-        if values := history[part]:
-            epochs = plots.Axis("Epoch", np.arange(1, len(values) + 1))
-            figure = plots.curves(epochs, label, {part: values})
-            figure.axes[0].locator_params("x", integer=True, min_n_ticks=1)
-            page.figure(figure, f"{label}; lower is better.")
 
 
 def add_rows(page: Page, header: Sequence[str], rows: Sequence[Sequence[Any]], most: int = 500) -> None:
     """A table, cut short if it is too long to read."""
     cut = f"The first {most} of {len(rows):,}; results.json has all" if len(rows) > most else ""
     page.table(header, rows[:most], cut)
+
+
+def left_out(count: int) -> dict[str, str]:
+    """The last of a batch's key figures."""
+    return {"Files left out": f"{count:,}"} if count else {}
+
+
+def opening(title: str, subtitle: str, figures: Mapping[str, str], warnings: Sequence[str] = ()) -> Page:
+    page = Page(title, subtitle)
+    page.key_figures(figures)
+    for warning in warnings:
+        page.note(warning, "warning")
+    return page
 
 
 def add_failures(page: Page, errors: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_choice, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.boxes import text_formats
 from thermojax.imaging.boxes.labels import FORMATS, Labels, write_labels
@@ -61,12 +61,10 @@ def detect_files(
     Label files in `out` are replaced only if they are unchanged from an earlier call. A bad image is listed
     in `failures`; if there is no good one, `InputError` is raised and nothing is written.
     """
-    if (format := format.lower().removesuffix("-obb")) not in FORMATS:
-        raise InputError(f"format: {format!r} is not one of {', '.join(FORMATS)}")
+    check_choice("format", format := format.lower().removesuffix("-obb"), FORMATS)
     if not 0 < threshold < 1:
-        raise InputError(f"threshold: must be a score above 0 and below 1, not {threshold}")
-    if pictures < 0:
-        raise InputError(f"pictures must not be negative, but is {pictures}")
+        raise InputError(f"threshold must be a score above 0 and below 1, not {threshold}")
+    check_count("pictures", pictures, 0)
     files, chosen = find_images(given := listed(inputs), skip=out), for_batch(reading or Reading(), given)
     stems = dict(zip(files, distinct_stems([*files, *_RESERVED]), strict=False))
     earlier = {} if out is None else _earlier_labels(Path(out), stems)

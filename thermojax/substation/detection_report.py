@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thermojax.report.page import Page, number
-from thermojax.report.sections import add_failures, add_rows, shortener
+from thermojax.report.sections import add_failures, add_rows, left_out, shortener
 from thermojax.substation.box_views import Boxed, add_boxed
 
 TITLE = "Parts of substation equipment"
@@ -19,7 +19,7 @@ def detection_headlines(results: Mapping[str, Any]) -> dict[str, str]:
     read = [image for image in results["images"] if "error" not in image]
     figures = {"Images": f"{len(read):,}", "Parts": f"{sum(results['counts'].values()):,}"}
     figures["Images with no part"] = f"{sum(not image['parts'] for image in read):,}"
-    return figures | ({"Files left out": f"{results['failed']:,}"} if results["failed"] else {})
+    return figures | left_out(results["failed"])
 
 
 def detection_page(results: Mapping[str, Any], shown: Sequence[Boxed]) -> Page:

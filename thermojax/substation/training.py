@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_choice, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.precision import average_precision
@@ -18,6 +18,7 @@ from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS as SPLIT
 from thermojax.learning.scenes import split_scenes
 from thermojax.progress import Progress, silent
+from thermojax.report.training import split_cautions
 from thermojax.substation import detection
 from thermojax.substation.box_views import Boxed
 from thermojax.substation.detection import CONFIGURATIONS, Detector
@@ -62,11 +63,11 @@ def train_files(
     _check(configuration, weights, start, epochs)
     files = find_images(given := listed(inputs), skip=out)
     names = dict(zip(files, matched_names(files, group_by) if group_by else likely_names(files), strict=True))
+    first = None if configuration else Detector.load(start)
     examples, failures = read_examples(files, labels, for_batch(reading or Reading(), given), progress)
     if len(examples) < len(SPLIT):
         few = f"training needs at least 3 images with labels, but found {len(examples)}"
         raise InputError(f"{few}. {named(failures)}" if failures else few)
-    first = None if configuration else Detector.load(start)
     examples, classes = with_classes(examples, first.classes if first else PARTS)
     if not classes:
         raise InputError(f"{labels}: every label file is empty, so there is no part to learn from")
@@ -112,10 +113,9 @@ def train_files(
 
 
 def _check(configuration: str | None, weights: object, start: object, epochs: int | None) -> None:
-    if epochs is not None and epochs < 1:
-        raise InputError(f"epochs must be at least 1, not {epochs}")
-    if configuration is not None and configuration not in CONFIGURATIONS:
-        raise InputError(f"configuration: {configuration!r} is none of {', '.join(CONFIGURATIONS)}")
+    check_count("epochs", epochs, 1)
+    if configuration is not None:
+        check_choice("configuration", configuration, CONFIGURATIONS)
     if configuration and start is not None:
         raise InputError("give --model or --configuration, not both: a trained model has its own")
     if weights is not None and configuration in (None, "small"):
@@ -156,11 +156,7 @@ def _confident(found: Labels) -> Labels:
 
 
 def _cautions(scores: dict[str, Any], classes: Sequence[str], count: int, independent: bool) -> list[str]:
-    notes = []
-    if not independent:
-        notes.append("There are fewer than three groups, so the test images resemble those trained on.")
-    if count < 20:
-        notes.append(f"The scores rest on only {count} of the images, so they are rough.")
+    notes = split_cautions("images", count, 20, independent)
     if scores["map"] < 0.5:
         notes.append("The model does poorly on the test images. Give it more epochs, or more views.")
     if untested := [name for name in classes if name not in scores["classes"]]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thermojax.report.page import Page, number
-from thermojax.report.sections import add_failures, add_rows, add_training, shortener
+from thermojax.report.sections import add_failures, left_out, opening
+from thermojax.report.training import add_split, add_training, split_sizes
 from thermojax.substation.box_views import Boxed, add_boxed
 
 TITLE = "Training the part detector"
@@ -12,19 +13,17 @@ DRAWN = 6
 
 
 def training_headlines(results: Mapping[str, Any]) -> dict[str, str]:
-    figures = {
-        "Training, validation, test": ", ".join(str(len(part)) for part in results["split"].values()),
+    figures = split_sizes(results) | {
         "Groups": f"{len(set(results['groups'].values())):,}",
         "Test mAP@50": number(results["scores"]["map"], ".3f"),
     }
-    return figures | ({"Files left out": f"{len(results['failures']):,}"} if results["failures"] else {})
+    return figures | left_out(len(results["failures"]))
 
 
 def training_page(results: Mapping[str, Any], worst: Sequence[Boxed]) -> Page:
-    page = Page(TITLE, f"Trained on {results['trained_on']}.")
-    page.key_figures(training_headlines(results))
-    for note in results["notes"]:
-        page.note(note, "warning")
+    page = opening(
+        TITLE, f"Trained on {results['trained_on']}.", training_headlines(results), results["notes"]
+    )
     rows = [
         [name.replace("_", " "), s["count"], s["found"], number(s["recall"], ".3f"), number(s["ap"], ".3f")]
         for name, s in results["scores"]["classes"].items()
@@ -38,8 +37,5 @@ def training_page(results: Mapping[str, Any], worst: Sequence[Boxed]) -> Page:
     page.heading("The worst test images")
     add_boxed(page, worst, results["classes"], "Your labels are dashed, and the model's boxes coloured.")
     add_training(page, results["settings"], results["history"])
-    page.heading("Images")
-    short, groups = shortener(list(results["groups"])), results["groups"]
-    rows = [[short(file), part, groups[file]] for part, files in results["split"].items() for file in files]
-    add_rows(page, ("File", "Part", "Group"), rows)
+    add_split(page, "Images", results)
     return page

@@ -168,7 +168,7 @@ def test_a_set_on_a_real_frame(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--count 0", "count must be"),
+        ("--count 1000000", "count must be"),
         ("--depth 0.2 0.1", "lower end first"),
         ("--depth 3 10", "within 0.002 to 2 m"),
         ("--kind local --depth 0.9 0.95", "the wall is 1 m thick"),

@@ -12,6 +12,7 @@ from skimage.measure import find_contours
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.plates import Layout, view
 from thermojax.report.page import Badge, Link, Mark, Number, Page, Tone
+from thermojax.report.sections import add_failures
 
 if TYPE_CHECKING:
     from thermojax.dam.detection.survey import Survey
@@ -23,8 +24,7 @@ def survey_page(survey: "Survey", pictures: Iterable[tuple[Thermogram, np.ndarra
     """`pictures` are the frames and masks of the first of `survey.ranked()`."""
     page, images = Page("Hollowing survey", f"Compared with: {survey.wall}"), survey.ranked()
     page.key_figures(survey.headlines())
-    for failure in survey.failures:
-        page.note(f"Left out. {failure.error}", "bad")
+    add_failures(page, [failure.error for failure in survey.failures])
     plates = [(view(frame, Layout()), _outline(mask)) for frame, mask in pictures]
     if len(images) > 1:
         rows = (

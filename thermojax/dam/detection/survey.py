@@ -19,6 +19,7 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.describing import describe
 from thermojax.imaging.workflows.options import Reading
+from thermojax.report.sections import left_out
 
 VERDICTS = ("global", "local", "inconclusive", "sound")  # the most urgent first
 _MASK = ".mask.png"
@@ -68,7 +69,7 @@ class Survey:
             figures["Sound to"] = f"{100 * min(image['sound_to_depth_m'] for image in sound):.0f} cm"
             reach = min(image["global_to_depth_m"] or 0 for image in sound)
             figures["Global hollowing seen to"] = f"{100 * reach:.0f} cm" if reach else "no depth"
-        return figures | ({"Left out": f"{len(self.failures):,}"} if self.failures else {})
+        return figures | left_out(len(self.failures))
 
 
 def detect_files(

@@ -15,7 +15,7 @@ from thermojax.cases.case import Case
 from thermojax.dam import walls
 from thermojax.dam.scenes import report
 from thermojax.dam.scenes.sets import Sample, Survey
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
@@ -58,8 +58,8 @@ def simulate_set(
     `out` gets all of images/, masks/, labels.csv, voids.csv, the wall's case file, results.json and
     report.html, or none. They replace an earlier set there. With `onto`, the voids are added to a real frame.
     """
-    if not 1 <= count <= MAX_COUNT or seed < 0:
-        raise InputError(f"count must be from 1 to {MAX_COUNT:,} and seed 0 or more, not {count} and {seed}")
+    check_count("count", count, 1, MAX_COUNT)
+    check_count("seed", seed, 0)
     out, survey, cases = Path(out), survey or Survey(), _walls(case, scenarios)
     real = onto if onto is None or isinstance(onto, Thermogram) else imaging.read(onto)
     if real is not None and survey.recipe.kind == Survey().recipe.kind:

@@ -1,6 +1,5 @@
 """The report of `thermojax image report`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from thermojax.imaging.workflows.describing import facts
 from thermojax.imaging.workflows.findings import Criteria, Finding
 from thermojax.imaging.workflows.plates import Layout
 from thermojax.report.page import Badge, Link, Mark, Number, Page, Tone
+from thermojax.report.sections import left_out, shortener
 
 if TYPE_CHECKING:
     from thermojax.imaging.workflows.inspecting import Inspected, Inspection
@@ -25,10 +25,8 @@ _NETA = {
 def headlines(inspection: "Inspection") -> dict[str, str]:
     """The figures that open the report, and that the command prints."""
     figures = {"Images": f"{len(inspection.images):,}"}
-    if inspection.failures:
-        figures["Files not inspected"] = f"{len(inspection.failures):,}"
     counts = {f"Findings: {name}": f"{count:,}" for name, count in inspection.counts().items()}
-    return figures | (counts or {"Findings": "0"})
+    return figures | (counts or {"Findings": "0"}) | left_out(len(inspection.failures))
 
 
 def inspection_page(inspection: "Inspection", layout: Layout) -> Page:
@@ -44,7 +42,7 @@ def inspection_page(inspection: "Inspection", layout: Layout) -> Page:
     names = _names(images)
     _summary(page, inspection, names)
     if failures:
-        page.heading("Files not inspected")
+        page.heading("Files left out")
         page.table(["Cause"], ([failure.error] for failure in failures[:_MOST_LISTED]), _part(len(failures)))
     if shown := [image for image in images if image.view]:
         page.heading("Images")
@@ -63,11 +61,9 @@ def inspection_page(inspection: "Inspection", layout: Layout) -> Page:
 
 def _names(images: "list[Inspected]") -> dict[Path, Link]:
     """Paths without the folders that all of them share."""
-    parts = [image.file.absolute().parts for image in images]
-    shared = len(os.path.commonprefix([path[:-1] for path in parts]))  # noqa: RUF071 (whole parts)
+    short = shortener([str(image.file.absolute()) for image in images])
     return {
-        image.file: Link("/".join(path[shared:]), f"image-{number}")
-        for number, (image, path) in enumerate(zip(images, parts, strict=True), 1)
+        image.file: Link(short(str(image.file.absolute())), f"image-{n}") for n, image in enumerate(images, 1)
     }
 
 

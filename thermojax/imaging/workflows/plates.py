@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from thermojax.errors import InputError
+from thermojax.errors import check_count
 from thermojax.imaging.pictures.palettes import colours
 from thermojax.imaging.pictures.rendering import INVALID, colourise, full_range
 from thermojax.imaging.thermogram import Thermogram
@@ -28,8 +28,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         colours(self.palette)  # an unknown palette is no fault of any one file
-        if self.pictures < 0:
-            raise InputError(f"pictures must not be negative, but is {self.pictures}")
+        check_count("pictures", self.pictures, 0)
 
 
 class View(NamedTuple):

@@ -12,7 +12,7 @@ from flax import nnx
 from numpy.typing import ArrayLike
 
 from thermojax.devices import on_accelerator
-from thermojax.errors import InputError
+from thermojax.errors import check_choice
 from thermojax.learning import winograd
 from thermojax.learning.backbones.base import Backbone, check_pictures
 from thermojax.learning.convolution import Pair, convolve
@@ -31,8 +31,7 @@ def compile_backbone(backbone: Backbone, output: str = "logits") -> Callable[[Ar
     It compiles once for each size of picture. A CPU's cores take a picture each, which keeps its maps in
     the cache and spares them from waiting for one another at every layer.
     """
-    if output not in OUTPUTS:
-        raise InputError(f"output: {output!r} is none of {', '.join(OUTPUTS)}")
+    check_choice("output", output, OUTPUTS)
     model, on_cpu = nnx.clone(backbone), not on_accelerator()
     for _, module in list(nnx.iter_modules(model)):
         for name, part in list(vars(module).items()):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from thermojax.progress import Progress
 from thermojax.report.page import Badge, Page, Tone, number
-from thermojax.report.sections import add_failures, add_rows, shortener
+from thermojax.report.sections import add_failures, add_rows, opening, shortener
 from thermojax.substation.diagnosis import summaries
 from thermojax.substation.diagnosis.evidence import PROFILES
 from thermojax.substation.diagnosis.model import NormalModel
@@ -23,10 +23,9 @@ def diagnosis_page(
     results: Record, model: NormalModel, shown: Sequence[tuple[Record, Seen, Diagnosis]], progress: Progress
 ) -> Page:
     images, learnt = summaries.ranked(results), summaries.model_headlines(model)
-    page = Page(summaries.TITLE, f"Parts from {results['parts_from']}")
-    page.key_figures(summaries.headlines(results))
-    for note in results["notes"]:
-        page.note(note, "warning")
+    page = opening(
+        summaries.TITLE, f"Parts from {results['parts_from']}", summaries.headlines(results), results["notes"]
+    )
     add_failures(page, [image["error"] for image in results["images"] if "error" in image])
     page.heading("Images, the worst first")
     page.paragraph(

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from thermojax.report.sections import left_out
 from thermojax.substation.diagnosis.checks import CHECKS, SVM
 from thermojax.substation.diagnosis.limits import LEAST_IMAGES
 from thermojax.substation.diagnosis.model import NormalModel
@@ -61,7 +62,7 @@ def headlines(results: Record) -> dict[str, str]:
     counts = Counter(image["verdict"] for image in images)
     figures = {"Images": f"{len(images):,}"}
     figures |= {name.capitalize(): f"{counts[name]:,}" for name in VERDICTS if counts[name] or name == DEFECT}
-    return figures | ({"Files left out": f"{results['failed']:,}"} if results["failed"] else {})
+    return figures | left_out(results["failed"])
 
 
 def in_words(finding: Record) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.workflows.batch import Failure, Inputs, named
 from thermojax.imaging.workflows.options import Reading
@@ -114,8 +114,7 @@ def survey(
     progress: Progress,
 ) -> Survey:
     """Judge images one by one, keeping only the worst for the report."""
-    if pictures < 0:
-        raise InputError(f"pictures must not be negative, but is {pictures}")
+    check_count("pictures", pictures, 0)
     records, failures = [], []
     shown: list[tuple[Record, Seen, Diagnosis]] = []
     for one in images:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thermojax import imaging
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.boxes.labels import write_labels
@@ -35,10 +35,8 @@ def simulate_folder(
 
     `defects` is the share of scenes that have one, to the nearest scene. `size` is (rows, columns).
     """
-    if not 1 <= count <= MOST_SCENES or seed < 0:
-        raise InputError(
-            f"count must be from 1 to {MOST_SCENES:,} and seed 0 or more, not {count} and {seed}"
-        )
+    check_count("count", count, 1, MOST_SCENES)
+    check_count("seed", seed, 0)
     if not 0 <= defects <= 1:
         raise InputError(f"defects must be a share from 0 to 1, not {defects}")
     stems = [f"scene_{number:04}" for number in range(count)]
