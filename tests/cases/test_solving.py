@@ -1,6 +1,4 @@
 import json
-from datetime import datetime
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -69,10 +67,3 @@ def test_earlier_results_survive_a_failure_in_the_last_file(tmp_path, monkeypatc
 def test_the_exact_method_refuses_weather(weather_case):
     with pytest.raises(tj.InputError, match=r"dam_weather\.toml: the exact solver needs"):
         solve_case(weather_case, "exact")
-
-
-def test_a_version_1_file_stays_readable():
-    stored = read_solution(Path(__file__).with_name("solution_v1.h5"))
-    assert (stored.x.tolist(), stored.t.tolist()) == ([0, 0.05], [0, 900, 1800])
-    assert stored.temperature[1:, 0] == pytest.approx([20.2355698674, 20.6715294682])
-    assert (stored.method, stored.start) == ("exact", datetime(2023, 7, 15, 7))

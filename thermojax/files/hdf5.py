@@ -9,6 +9,7 @@ import h5py
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_write
+from thermojax.files.versions import check_version
 
 
 @contextmanager
@@ -35,9 +36,5 @@ def open_checked(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]
             raise InputError(f"{path}: not a {kind!r} file: it states no format and format_version")
         if found_kind != kind:
             raise InputError(f"{path}: holds {found_kind!r}, not {kind!r}")
-        if int(found_version) > version:
-            raise InputError(
-                f"{path}: format version {found_version} is newer than {version}, the last that this "
-                "thermojax reads; upgrade thermojax"
-            )
+        check_version(path, int(found_version), version)
         yield file

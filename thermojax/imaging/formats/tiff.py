@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thermojax.errors import InputError
+from thermojax.files.versions import check_version
 from thermojax.imaging.formats import Frames, Options, jpeg
 from thermojax.imaging.formats.units import to_celsius
 from thermojax.imaging.thermogram import Position, Settings, Thermogram, check_size
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 NO_DATA_TAG = 42113  # GDAL's
 VALID_TAG = 65000  # in the range for private use: `valid`, a bit a pixel, which other readers pass over
-SIGNATURE = '{"thermojax": 1'
+SIGNATURE, VERSION = '{"thermojax": ', 1
 
 _GPS_NAMES = ("LatitudeRef", "Latitude", "LongitudeRef", "Longitude", "AltitudeRef", "Altitude")
 
@@ -59,7 +60,7 @@ def save(thermogram: Thermogram, path: Path) -> None:
     settings, position = thermogram.settings, thermogram.position
     uniform = settings is not None and not any(map(np.ndim, settings))
     description = {
-        "thermojax": 1,
+        "thermojax": VERSION,
         "unit": "Celsius",
         "camera": thermogram.camera,
         "time": thermogram.time and thermogram.time.isoformat(),
@@ -184,6 +185,7 @@ def _bands(path: Path, page: "tifffile.TiffPage", file_size: int) -> np.ndarray:
 
 def _restored(path: Path, values: np.ndarray, page: "tifffile.TiffPage") -> Thermogram:
     facts = json.loads(page.description)
+    check_version(path, facts["thermojax"], VERSION)
     valid = None
     if (bits := page.tags.valueof(VALID_TAG)) is not None:
         valid = np.unpackbits(np.frombuffer(bits, np.uint8))[: values.size].reshape(values.shape)
