@@ -117,6 +117,5 @@ def analyze(
         lines[f"Factor {name}"] = f"best {best}; {effect.percent:.1f}% of the variation, {test}"
     if analysis.left_out:
         lines["Not factors"] = ", ".join(analysis.left_out)
-    for note in analysis.notes:
-        terminal.warn(note)
+    terminal.warn(*analysis.notes)
     terminal.summarise(title(analysis), lines | outlook(analysis, confirmation), out)

@@ -62,7 +62,7 @@ def summarise(title: str, figures: Mapping[str, str], out: Path | None = None) -
     say("\n".join([*lines, f"Report: {out / 'report.html'}"] if out else lines))
 
 
-def finish(title: str, figures: Mapping[str, str], out: Path, failures: Sequence[Any]) -> None:
+def finish(title: str, figures: Mapping[str, str], out: Path | None, failures: Sequence[Any]) -> None:
     """Summarise a batch, and then fail if any of its files were left out."""
     from thermojax.imaging.workflows.batch import named
 
@@ -76,9 +76,9 @@ def say(text: str) -> None:
         print(_printable(text, sys.stdout.encoding))
 
 
-def warn(message: str) -> None:
-    if is_first_host():
-        print(_printable(f"Note: {message}", sys.stderr.encoding), file=sys.stderr)
+def warn(*notes: str) -> None:
+    for note in notes if is_first_host() else ():
+        print(_printable(f"Note: {note}", sys.stderr.encoding), file=sys.stderr)
 
 
 def warn_of_files(warnings: Iterable[tuple[str, str]]) -> None:

@@ -79,6 +79,24 @@ class Camera:
         return ndimage.gaussian_filter(temperature, self.blur, mode="nearest") if self.blur else temperature
 
 
+def generator(seed: int) -> np.random.Generator:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    return np.random.default_rng(seed)
+
+
+def frame_shape(size: tuple[int, int], sides: tuple[int, int]) -> tuple[int, int]:
+    """A simulated frame's (rows, columns), each within `sides`."""
+    if np.shape(size) != (2,):
+        raise InputError(f"size must be (rows, columns), not {size!r}")
+    if min(size) < sides[0] or max(size) > min(sides[1], 3 * min(size)):
+        raise InputError(
+            f"size must be {sides[0]} to {sides[1]} pixels a side, neither over three times the other, "
+            f"not {size[1]} wide and {size[0]} high"
+        )
+    return int(size[0]), int(size[1])
+
+
 def pixel_size_at(distance: float, field_of_view: float, columns: int) -> float:
     """The m that a pixel covers on a surface seen square on, for a horizontal field of view in degrees."""
     if not 0 < field_of_view < 180:

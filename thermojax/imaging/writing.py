@@ -10,6 +10,7 @@ from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.imaging.thermogram import Thermogram
 
 SUFFIXES = (".csv", ".tiff", ".tif", ".npy", ".png")
+MASK = ".mask.png"  # after the stem of its frame
 
 
 def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
@@ -30,6 +31,13 @@ def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
             _save(thermogram, temporary, suffix, picture)
         except OSError as error:
             raise InputError(f"{path}: cannot write there: {error.strerror or error}") from error
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    """A grey PNG, with 255 in what is marked and 0 elsewhere."""
+    from PIL import Image
+
+    Image.fromarray(mask.astype(np.uint8) * np.uint8(255)).save(path, "PNG", compress_level=3)
 
 
 def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, Any]) -> None:

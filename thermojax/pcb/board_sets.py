@@ -7,11 +7,12 @@ from thermojax import imaging
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
+from thermojax.imaging.writing import write_mask
 from thermojax.pcb import views
 from thermojax.pcb.boards import CLASSES, Board, simulate_board
 from thermojax.pcb.inspection_report import words
 from thermojax.pcb.labelled import MOST_FRAMES
-from thermojax.pcb.masks import CLASS_TABLE, MASK, write_mask
+from thermojax.pcb.masks import CLASS_TABLE, MASK
 from thermojax.pcb.records import Record
 from thermojax.progress import Progress, silent
 from thermojax.report.page import Page

@@ -28,9 +28,10 @@ from thermojax.imaging.workflows.batch import (
 from thermojax.imaging.workflows.describing import describe
 from thermojax.imaging.workflows.inspecting import highest
 from thermojax.imaging.workflows.options import Reading
+from thermojax.imaging.writing import write_mask
 from thermojax.pcb.comparison import TOLERANCE, check_tolerance
 from thermojax.pcb.inspection import Frame, Inspection, as_thermogram, inspect, inspect_stream
-from thermojax.pcb.masks import FRAME_TABLE, MASK, is_frame, write_mask
+from thermojax.pcb.masks import FRAME_TABLE, MASK, is_frame
 from thermojax.pcb.models import Models
 from thermojax.pcb.records import Record, cautions, inspection_record, urgency
 from thermojax.pcb.sequences import Log

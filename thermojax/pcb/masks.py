@@ -6,19 +6,14 @@ import numpy as np
 from PIL import Image
 
 from thermojax.errors import InputError
+from thermojax.imaging.writing import MASK
 
 TAG, FRAME_TABLE, CLASS_TABLE = ".mask", ".frames.csv", "classes.csv"
-MASK = f"{TAG}.png"
 
 
 def is_frame(file: Path) -> bool:
     name = file.name.casefold()
     return not (f".{name}".endswith((MASK, FRAME_TABLE)) or name == CLASS_TABLE)
-
-
-def write_mask(path: Path, mask: np.ndarray) -> None:
-    """Grey, with 255 in a hot spot and 0 elsewhere."""
-    Image.fromarray(mask.astype(np.uint8) * np.uint8(255)).save(path, "PNG", compress_level=1)
 
 
 def read_mask(path: Path, shape: tuple[int, int]) -> np.ndarray:

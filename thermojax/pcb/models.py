@@ -4,12 +4,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.learning.model_file import MODEL, model_path
 from thermojax.pcb.classifier import Classifier
 from thermojax.pcb.segmentation import Segmenter
 
-SEGMENTER, CLASSIFIER = "model.h5", "classifier.h5"
+CLASSIFIER = "classifier.h5"
 
 
 class Models(NamedTuple):
@@ -26,16 +26,12 @@ class Models(NamedTuple):
         """
         if path is None:
             return _shipped()
-        file = Path(path, SEGMENTER) if Path(path).is_dir() else Path(path)
-        if not file.exists():
-            raise InputError(
-                f"{file}: no such model; give the folder that `pcb train` wrote, or its {SEGMENTER}"
-            )
+        file = model_path(path)
         beside = file.with_name(CLASSIFIER)
         return cls(Segmenter.load(file), Classifier.load(beside if beside.exists() else None))
 
     def save(self, folder: PathLike) -> None:
-        self.segmenter.save(Path(folder, SEGMENTER))
+        self.segmenter.save(Path(folder, MODEL))
         self.classifier.save(Path(folder, CLASSIFIER))
 
 

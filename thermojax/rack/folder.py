@@ -7,6 +7,7 @@ from pathlib import Path
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.files.stamps import as_timezone
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.options import Reading
@@ -45,12 +46,6 @@ class Folder:
 def entry(folder: Path, name: str) -> Path | None:
     """The file or folder of this name, in any letter case."""
     return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name), None)
-
-
-def existing(folder: PathLike) -> Path:
-    if not (path := Path(folder)).is_dir():
-        raise InputError(f"{path}: {'is a file, not a folder' if path.exists() else 'no such folder'}")
-    return path
 
 
 def open_folder(folder: PathLike, sources: Sources | None = None, skip: PathLike | None = None) -> Folder:

@@ -12,7 +12,6 @@ from thermojax.rack.layout import Box, Device, Layout
 
 CROP = (16, 32)  # rows and columns
 INTERVAL, SAMPLES = 5.0, 60  # s between the points of an observation's power, and their number
-SENSORS = ("both", "image", "power")
 
 Series: TypeAlias = tuple[np.ndarray, np.ndarray]  # seconds in rising order, and watts
 
@@ -37,7 +36,7 @@ class Observation:
 
     @property
     def sensors(self) -> str | None:
-        """One of `SENSORS`, or None if there is neither picture nor power."""
+        """Either "both", "image" or "power", or None if there is neither picture nor power."""
         if self.crops is None:
             return None if self.power is None else "power"
         return "image" if self.power is None else "both"

@@ -11,6 +11,7 @@ from thermojax.files.tables import write_table
 from thermojax.imaging.workflows.batch import Failure
 from thermojax.rack.folder import PREDICTIONS
 from thermojax.report.page import Page
+from thermojax.report.sections import left_out, opening
 
 Record: TypeAlias = dict[str, Any]
 MODEL = "model.h5"
@@ -34,13 +35,14 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     predictions: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def figures(self) -> dict[str, str]:
+        """The headlines, and how many files were left out."""
+        return {**self.headlines, **left_out(len(self.failures))}
+
     def page(self, subtitle: str) -> Page:
         """The head of the report."""
-        page = Page(self.title, subtitle)
-        page.key_figures(self.headlines)
-        for note in self.results["notes"]:
-            page.note(note, "warning")
-        return page
+        return opening(self.title, subtitle, self.figures, self.results["notes"])
 
     def write(self, folder: Path, page: Page) -> None:
         if self.predictions:

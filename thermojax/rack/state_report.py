@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -68,7 +67,7 @@ def _add_rack_views(page: Page, folder: Folder, devices: Devices) -> None:
     worst = max(newest_first, key=lambda origin: _urgency(frames[origin]))
     page.heading("The rack")
     for origin, title in ({worst: "The worst frame"} | {newest_first[0]: "The latest frame"}).items():
-        _, frame = next(replace(folder.recording.reading, frame=origin.number).frames(origin.file)[1])
+        frame = folder.recording.reading.one(origin.file, origin.number)
         rows = frames[origin]
         title = f"{title}: {origin.name} {spelt(rows[0].time, rows[0].zoned)}"
         views.add_rack(page, title, frame, folder.rack.layout, {r.device: (r.state, r.fault) for r in rows})

@@ -1,7 +1,5 @@
 """Any model of this package, from its file."""
 
-from pathlib import Path
-
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -16,7 +14,6 @@ def load_model(path: PathLike | None = None) -> Model:
     """
     if path is None:
         return Restorer.load()
-    path = Path(path, "model.h5") if Path(path).is_dir() else path
     file = learning.read_model(path, KIND)
     architecture = file.configuration.get("architecture")
     try:
@@ -29,5 +26,5 @@ def load_model(path: PathLike | None = None) -> Model:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: the model's configuration is damaged: {error}") from error
-    raise InputError(f"{path}: holds a model of the unknown architecture {architecture!r}")
+        raise InputError(f"{file.path}: the model's configuration is damaged: {error}") from error
+    raise InputError(f"{file.path}: holds a model of the unknown architecture {architecture!r}")

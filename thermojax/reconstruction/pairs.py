@@ -140,7 +140,7 @@ def read_pair(
             f"{path}: has no radiometric data that can be read, and no matrix of the same stem, "
             f"such as {path.stem}.csv"
         )
-    frame = next(replace(reading, range=None, bar=None, bar_palette=None).frames(matrix or path)[1])[1]
+    frame = replace(reading, range=None, bar=None, bar_palette=None).one(matrix or path)
     limits = limits or recorded_limits(path, own) or reading.range
     what = f"the temperatures of {matrix}" if matrix else "its own radiometric data"
     values = np.where(frame.valid, frame.temperature, np.float32(np.nan))

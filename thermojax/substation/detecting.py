@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.errors import InputError, check_choice, check_count
+from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.imaging.boxes import text_formats
-from thermojax.imaging.boxes.labels import FORMATS, Labels, write_labels
+from thermojax.imaging.boxes.labels import Labels, known_format, write_labels
 from thermojax.imaging.workflows import ledger
 from thermojax.imaging.workflows.batch import (
     Failure,
@@ -61,7 +61,7 @@ def detect_files(
     Label files in `out` are replaced only if they are unchanged from an earlier call. A bad image is listed
     in `failures`; if there is no good one, `InputError` is raised and nothing is written.
     """
-    check_choice("format", format := format.lower().removesuffix("-obb"), FORMATS)
+    format = known_format(format)
     if not 0 < threshold < 1:
         raise InputError(f"threshold must be a score above 0 and below 1, not {threshold}")
     check_count("pictures", pictures, 0)

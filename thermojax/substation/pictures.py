@@ -24,7 +24,7 @@ def find_images(given: Sequence[Path], skip: PathLike | None = None) -> list[Pat
 def read_image(file: Path, reading: Reading) -> np.ndarray:
     """float32 °C, or uint8 RGB. A recording gives its first frame, unless `reading` chooses another."""
     try:
-        _, frame = next(reading.frames(file)[1])
+        frame = reading.one(file)
     except OnlyColoursError:
         return load_picture(file, str(file))
     if not np.isfinite(frame.temperature).any():

@@ -41,6 +41,5 @@ def depth(
         done = map_depth(
             frames, case, pixel_size=pixel_size, times=times, reading=reading, out=out, progress=progress
         )
-    for note in done.notes:
-        terminal.warn(note)
+    terminal.warn(*done.notes)
     terminal.summarise(done.case.title, headlines(done), out)

@@ -56,6 +56,5 @@ def plan(
         done = plan_survey(
             case, sensor, widths=width or WIDTHS, drying=drying * HOUR, out=out, progress=progress
         )
-    for note in done.notes:
-        terminal.warn(note)
+    terminal.warn(*done.notes)
     terminal.summarise(done.case.title, headlines(done), out)

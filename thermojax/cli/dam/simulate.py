@@ -85,7 +85,7 @@ def simulate(
             seed=seed,
             survey=Survey(recipe=recipe, times=tuple(time or ()), **flight),
             scenarios=scenario or (),
-            onto=next(reading.frames(onto)[1])[1] if onto else None,
+            onto=reading.one(onto) if onto else None,
             progress=progress,
         )
     terminal.summarise(report.TITLE, report.headlines(made), out)

@@ -76,17 +76,16 @@ def learn_normal(
         ) from None
     rate /= 100 if "%" in false_alarms else 1
     with terminal.progress() as progress:
-        from thermojax.imaging.workflows.batch import named
         from thermojax.substation.diagnosis.summaries import model_cautions, model_headlines
         from thermojax.substation.diagnosis.workflows import learn_files
 
         options: dict[str, Any] = _sources(parts, detector) | {"false_alarms": rate, "method": method}
         done = learn_files(images, out, reading=reading, progress=progress, **options)
-    for note in model_cautions(done.model):
-        terminal.warn(note)
-    terminal.summarise("Learnt from normal images", model_headlines(done.model) | {"Model": str(out)})
-    if done.failures:
-        raise InputError(named(done.failures))
+    terminal.warn(*model_cautions(done.model))
+    figures = model_headlines(done.model) | {
+        "To use it": f"thermojax substation diagnose FILES --model {out}"
+    }
+    terminal.finish("Learnt from normal images", figures, None, done.failures)
 
 
 @with_reading
@@ -130,8 +129,7 @@ def _finish(done: "Survey", out: Path) -> None:
     from thermojax.substation.diagnosis.summaries import TITLE, headlines, main_finding, ranked
 
     images = ranked(done.results)
-    for note in done.results["notes"]:
-        terminal.warn(note)
+    terminal.warn(*done.results["notes"])
     terminal.warn_of_files((image["file"], note) for image in images for note in image["notes"])
     worst = {image["file"]: main_finding(image) for image in images[:_MOST_NAMED] if image["defect"]}
     for file, finding in worst.items():

@@ -7,6 +7,7 @@ from thermojax.constants import HOUR
 from thermojax.dam.depth_map.mapping import DepthMap
 from thermojax.report.page import Number, Page
 from thermojax.report.plots import canvas, colour_bar, curves, time_axis
+from thermojax.report.sections import opening
 
 _PLOTTED = 6
 
@@ -24,10 +25,9 @@ def headlines(result: DepthMap) -> dict[str, str]:
 
 
 def depth_page(result: DepthMap) -> Page:
-    page = Page(result.case.title, "Depth of voids, from a series of frames")
-    page.key_figures(headlines(result))
-    for note in result.notes:
-        page.note(note, "warning")
+    page = opening(
+        result.case.title, "Depth of voids, from a series of frames", headlines(result), result.notes
+    )
     if not result.regions:
         page.note("No part of the view behaves like a void. One that fills the whole view would not show.")
         return page

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.describing import describe
 from thermojax.imaging.workflows.options import Reading
+from thermojax.imaging.writing import MASK, write_mask
 from thermojax.report.sections import left_out
 
 VERDICTS = ("global", "local", "inconclusive", "sound")  # the most urgent first
-_MASK = ".mask.png"
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def detect_files(
     stems = dict(zip(files, batch.distinct_stems(files), strict=True))
     if out is not None:
         _spare_labels(stems, Path(out))
-    sound = None if reference is None else _frame(reference, reading, None)
+    sound = None if reference is None else reading.one(reference, 0)
     detector = Detector(case, reference=sound, camera_error=camera_error)
     if time is not None:  # a bad time is no fault of any one file
         if progress:
@@ -120,8 +120,8 @@ def detect_files(
                 entry |= found.results() | {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
                 if folder is not None:
                     part = f".{number:04d}" if count > 1 and reading.frame is None else ""
-                    entry["mask"] = stems[file] + part + _MASK
-                    Image.fromarray(found.mask * np.uint8(255)).save(folder / entry["mask"])
+                    entry["mask"] = stems[file] + part + MASK
+                    write_mask(folder / entry["mask"], found.mask)
                 entries.append(entry)
             return entries
 
@@ -152,11 +152,7 @@ def detect_example(out: PathLike, *, time: When | None = None, **options: Any) -
 
 
 def _is_label(file: Path) -> bool:
-    return file.name.lower().endswith(_MASK) or file.name in ("labels.csv", "voids.csv")
-
-
-def _frame(file: PathLike, reading: Reading, number: int | None) -> Thermogram:
-    return next(replace(reading, frame=number or 0).frames(file)[1])[1]
+    return file.name.lower().endswith(MASK) or file.name in ("labels.csv", "voids.csv")
 
 
 def _spare_labels(stems: dict[Path, str], out: Path) -> None:
@@ -165,7 +161,7 @@ def _spare_labels(stems: dict[Path, str], out: Path) -> None:
     if results.is_file() and b'"sound_to_depth_m"' in results.read_bytes():
         return
     for file, stem in stems.items():
-        if (mask := out / (stem + _MASK)).exists() and file.resolve().parent == out.resolve():
+        if (mask := out / (stem + MASK)).exists() and file.resolve().parent == out.resolve():
             raise InputError(
                 f"{mask}: would be replaced, and is no result of detection; choose another --out"
             )
@@ -176,7 +172,7 @@ def _write(survey: Survey, reading: Reading, folder: Path, pictures: int) -> Non
 
     def pictured(image: dict[str, Any]) -> tuple[Thermogram, np.ndarray]:
         with Image.open(folder / image["mask"]) as mask:
-            return _frame(image["file"], reading, image["frame"]), np.asarray(mask) > 0
+            return reading.one(image["file"], image["frame"]), np.asarray(mask) > 0
 
     survey_page(survey, map(pictured, survey.ranked()[:pictures])).write(folder / "report.html")
     write_json(folder / "results.json", survey.results())

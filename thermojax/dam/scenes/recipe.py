@@ -55,7 +55,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name, known in (("kind", KINDS), ("outline", OUTLINES), ("fill", FILLS)):
-            check_choice(name, getattr(self, name), known)
+            _check_among(name, getattr(self, name), known)
         check_span("pixel_size", self.pixel_size, 1e-4, 1, " m")
         check_span("voids", self.voids, 1, 50)
         check_span("width", self.width, 0.02, 50, " m")
@@ -93,6 +93,6 @@ def check_span(name: str, span: Span, least: float, most: float, unit: str = "")
         )
 
 
-def check_choice(name: str, choice: Choice, known: Iterable[str]) -> None:
+def _check_among(name: str, choice: Choice, known: Iterable[str]) -> None:
     if not np.size(choice) or not set(np.atleast_1d(choice)) <= set(known):
         raise InputError(f"{name} must be among {', '.join(known)}, not {choice!r}")

@@ -7,9 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from thermojax import imaging
 from thermojax.cases.case import Case
 from thermojax.dam import walls
@@ -19,6 +16,7 @@ from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.thermogram import Thermogram
+from thermojax.imaging.writing import MASK, write_mask
 from thermojax.progress import Progress, silent
 
 MAX_COUNT = 100_000  # 130 GB at 640 x 512
@@ -104,10 +102,10 @@ def _walls(case: Case | PathLike | None, scenarios: Sequence[str]) -> dict[str, 
 
 def _save(sample: Sample, folder: Path, stem: str) -> dict[str, Any]:
     scene, stem = sample.scene, stem.removeprefix("simulated-")
-    frame, file, mask = scene.thermogram, f"images/{stem}.tiff", f"masks/{stem}.mask.png"
+    frame, file, mask = scene.thermogram, f"images/{stem}.tiff", f"masks/{stem}{MASK}"
     imaging.write(frame, folder / file)
     (folder / "masks").mkdir(exist_ok=True)
-    Image.fromarray(scene.mask.astype(np.uint8) * 255).save(folder / mask, compress_level=3)
+    write_mask(folder / mask, scene.mask)
     facts = [(v.outline, v.fill, v.depth, v.thickness, v.width, v.area, v.contrast) for v in scene.voids]
     return {
         "file": file,

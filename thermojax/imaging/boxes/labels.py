@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thermojax.errors import InputError
+from thermojax.errors import InputError, check_choice
 from thermojax.files.atomic import PathLike, atomic_folder, write_json
 from thermojax.files.tables import read_text
 from thermojax.imaging.boxes import labelme, text_formats
@@ -50,7 +50,7 @@ def read_labels(
 
     Each outline becomes the smallest canonical box round it. Names are spelled as in `classes`, if given.
     """
-    path, size, format = Path(path), (int(shape[0]), int(shape[1])), format and _known(format)
+    path, size, format = Path(path), (int(shape[0]), int(shape[1])), format and known_format(format)
     text = read_text(path)
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     if format == "labelme" or (format is None and is_json):
@@ -85,7 +85,7 @@ def write_labels(
 
     It numbers classes by the `classes.txt` already there, or else by `classes`, which it writes as one.
     """
-    path, size, format = Path(path), (int(shape[0]), int(shape[1])), _known(format)
+    path, size, format = Path(path), (int(shape[0]), int(shape[1])), known_format(format)
     entries = [
         Entry(
             f"{path}, box {i + 1}",
@@ -112,9 +112,8 @@ def write_labels(
             (staging / name).write_text(text, encoding="utf-8")
 
 
-def _known(format: str) -> str:
-    if (name := format.lower().removesuffix("-obb")) not in FORMATS:
-        raise InputError(f"format: {format!r} is not one of {', '.join(FORMATS)}")
+def known_format(format: str) -> str:
+    check_choice("format", name := format.lower().removesuffix("-obb"), FORMATS)
     return name
 
 

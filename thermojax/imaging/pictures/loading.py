@@ -20,6 +20,8 @@ def load_pixels(picture: Picture, name: str) -> np.ndarray:
                 return load_pixels(image, name)
         except InputError:
             raise
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise InputError(f"{name}: cannot be read: {error.strerror}") from error
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"{name}: cannot be read as a picture: {error}") from error
     if isinstance(picture, Image.Image):

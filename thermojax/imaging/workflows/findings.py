@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ def parse_reference(text: str, reading: Reading) -> Region | Thermogram | float:
     """A file's first frame, a box as X,Y,WIDTH,HEIGHT, or a temperature in °C."""
     words = re.split(r"[\s,;]+", text.strip())
     if os.path.exists(text) or not all(re.fullmatch(r"[+-]?\d*\.?\d+", word) for word in words):  # noqa: PTH110
-        return next(replace(reading, frame=0).frames(text)[1])[1]
+        return reading.one(text, 0)
     if len(words) not in (1, 4):
         raise InputError(f"--reference {text}: give a file, a box as X,Y,WIDTH,HEIGHT, or °C such as 35.5")
     return Box(*map(float, words)) if len(words) == 4 else float(words[0])

@@ -1,7 +1,7 @@
 """How the files of a batch are read, and the settings that replace their own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from thermojax import imaging
 from thermojax.files.atomic import PathLike
@@ -40,3 +40,7 @@ class Reading:
         return len(frames), (
             (n, imaging.correct(frame, **changes) if changes else frame) for n, frame in read
         )
+
+    def one(self, path: PathLike, frame: int | None = None) -> Thermogram:
+        """The file's `frame`, or else the chosen one, or else its first."""
+        return next((self if frame is None else replace(self, frame=frame)).frames(path)[1])[1]

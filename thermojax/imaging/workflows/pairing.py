@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.imaging.workflows.batch import SUFFIXES
 
 
@@ -15,10 +15,8 @@ def files_in(folder: PathLike, skip: PathLike | None = None, outputs: tuple[str,
 
     Unlike `find_files`, this keeps a picture that was converted from a matrix beside it: that is a pair.
     """
-    if not Path(folder).is_dir():
-        raise InputError(f"{folder}: {'is not a folder' if Path(folder).exists() else 'no such folder'}")
     skipped, files = None if skip is None else os.path.realpath(skip), []
-    for here, folders, names in os.walk(folder):
+    for here, folders, names in os.walk(existing(folder)):
         folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(Path(here, f)) != skipped)
         wanted = (name for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
         files += [Path(here, name) for name in wanted if not name.endswith(outputs)]

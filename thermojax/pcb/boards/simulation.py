@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from thermojax.errors import ComputationError, InputError
+from thermojax.errors import ComputationError, check_choice
+from thermojax.imaging.camera import frame_shape, generator
 from thermojax.pcb.boards.layout import Layout, draw_layout
 from thermojax.pcb.boards.shapes import Grid, log_uniform
 from thermojax.pcb.boards.textbook import Textbook, draw_textbook
@@ -57,24 +58,18 @@ class _Camera:
 
 def simulate_board(seed: int, *, kind: str | None = None, size: tuple[int, int] | None = None) -> Board:
     """A board in its steady state. The class and the frame's (rows, columns) are drawn unless given."""
-    return _draw(_generator(seed), kind, size, TEXTBOOK_SHARE)[0]
+    return _draw(generator(seed), kind, size, TEXTBOOK_SHARE)[0]
 
 
 def simulate_heating(
     seed: int, times: ArrayLike, *, kind: str | None = None, size: tuple[int, int] | None = None
 ) -> Heating:
     """A board that is at the air's temperature until it is switched on at t = 0, seen at `times` (s)."""
-    rng, times = _generator(seed), np.asarray(times)
+    rng, times = generator(seed), np.asarray(times)
     board, scene, camera = _draw(rng, kind, size, 0)
     assert isinstance(scene, Layout)
     frames = [camera.noisy(rng, camera.clean(rise)) for rise in scene.rises(times)]
     return Heating(times.astype(float), np.stack(frames), board)
-
-
-def _generator(seed: int) -> np.random.Generator:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    return np.random.default_rng(seed)
 
 
 def _draw(
@@ -82,14 +77,8 @@ def _draw(
 ) -> tuple[Board, Layout | Textbook, _Camera]:
     drawn_kind, drawn_size = CLASSES[rng.integers(4)], SIZES[rng.choice(len(SIZES), p=_SIZE_SHARES)]
     kind, size = drawn_kind if kind is None else kind, drawn_size if size is None else size
-    if kind not in CLASSES:
-        raise InputError(f"kind must be one of {', '.join(CLASSES)}, not {kind!r}")
-    if np.shape(size) != (2,) or min(size) < SIDES[0] or max(size) > min(SIDES[1], 3 * min(size)):
-        raise InputError(
-            f"size must be (rows, columns), each from {SIDES[0]} to {SIDES[1]} and neither over three times "
-            f"the other, not {size!r}"
-        )
-    frame, textbook = Grid((int(size[0]), int(size[1]))), bool(rng.random() < textbook_share)
+    check_choice("kind", kind, CLASSES)
+    frame, textbook = Grid(frame_shape(size, SIDES)), bool(rng.random() < textbook_share)
     noise = log_uniform(rng, 0.02, 0.3 if textbook else 0.15) * (not textbook or rng.random() < 0.85)
     stripes = noise * rng.uniform(0, 0.5) * rng.standard_normal(frame.shape[1], np.float32)
     camera = _Camera(rng.uniform(15, 35), rng.uniform(0.5, 1.0 + frame.scale / 640), noise, stripes)

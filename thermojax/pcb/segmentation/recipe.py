@@ -5,7 +5,6 @@
 It wants a GPU with 8 GB of memory. `--boards`, `--epochs` and `--batch` make it small enough for a CPU.
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -17,7 +16,7 @@ from flax import nnx
 from scipy import ndimage
 
 from thermojax import learning
-from thermojax.learning.workers import workers
+from thermojax.learning.recipes import recipe_parser, workers
 from thermojax.pcb.boards.simulation import SIZES, simulate_board
 from thermojax.pcb.segmentation.examples import example
 from thermojax.pcb.segmentation.frames import SIDE
@@ -105,16 +104,12 @@ def trained(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train the default segmenter of circuit boards.")
-    parser.add_argument("out", help="the model file to write")
-    parser.add_argument("--boards", type=int, default=BOARDS)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    parser.add_argument("--batch", type=int, default=BATCH)
+    parser = recipe_parser(
+        "Train the default segmenter of circuit boards.", boards=BOARDS, epochs=EPOCHS, batch=BATCH
+    )
     parser.add_argument("--start", help="a model file to go on from")
     parser.add_argument("--learning-rate", type=float, default=Settings.learning_rate)
     options = parser.parse_args()
-    if min(options.boards, options.epochs, options.batch) < 1:
-        parser.error("--boards, --epochs and --batch must be at least 1")
     start = Segmenter.load(options.start) if options.start else None
     with workers() as pool:
         data = stacked(examples(pool, range(options.boards)), options.boards)

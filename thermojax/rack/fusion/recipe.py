@@ -6,8 +6,6 @@ It writes fusion.h5, and the benchmark's image.h5 and power.h5: the same network
 sensor. It takes about a minute on a CPU. `--episodes`, `--epochs` and `--batch` make it larger.
 """
 
-import argparse
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +14,7 @@ import jax
 import numpy as np
 
 from thermojax import learning
+from thermojax.learning.recipes import recipe_parser, workers
 from thermojax.rack.fusion.training import Labelled, labelled, trained
 from thermojax.rack.layout import SHAPE, Layout
 from thermojax.rack.simulation import simulate_episode
@@ -52,16 +51,15 @@ def _joined(parts: list[Labelled]) -> Labelled:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train the default model of racks, and its two baselines.")
-    parser.add_argument("out", type=Path, help="the folder to write the model files in")
-    parser.add_argument("--episodes", type=int, default=EPISODES)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    parser.add_argument("--batch", type=int, default=BATCH)
-    options = parser.parse_args()
-    if min(options.episodes, options.epochs, options.batch) < 1:
-        parser.error("--episodes, --epochs and --batch must be at least 1")
-    options.out.mkdir(parents=True, exist_ok=True)
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    options = recipe_parser(
+        "Train the default model of racks, and its two baselines.",
+        "the folder to write the model files in",
+        episodes=EPISODES,
+        epochs=EPOCHS,
+        batch=BATCH,
+    ).parse_args()
+    Path(options.out).mkdir(parents=True, exist_ok=True)
+    with workers() as pool:
         parts = pool.map(episode_examples, range(options.episodes + options.episodes // 40 + 1), chunksize=8)
     sets = _joined(parts[: options.episodes]), _joined(parts[options.episodes :])
     print(f"Simulated {len(sets[0].labels)} observations", flush=True)
@@ -71,7 +69,7 @@ def main() -> None:
         data, held_out = (each._replace(inputs=each.inputs.only(MODELS[name])) for each in sets)
         model = trained(data, held_out, plan)
         model.about.update(data="simulated racks", episodes=options.episodes, batch=options.batch)
-        model.save(options.out / f"{name}.h5")
+        model.save(Path(options.out, f"{name}.h5"))
         print(f"{name}: held-out loss {min(model.about['history']['validation']):.4f}", flush=True)
 
     with ThreadPoolExecutor() as threads:  # one such network is too small to keep a machine busy

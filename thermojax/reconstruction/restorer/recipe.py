@@ -5,11 +5,8 @@
 It wants a GPU with 24 GB of memory. `--scenes` and `--epochs` make it smaller.
 """
 
-import argparse
 import itertools
 import math
-import multiprocessing
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,6 +17,7 @@ import optax
 
 from thermojax import learning
 from thermojax.errors import InputError
+from thermojax.learning.recipes import recipe_parser, workers
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.restorer.doubts import MISALIGNMENT
 from thermojax.reconstruction.restorer.examples import SIDE, TRUTH, crops, read_pair, typical_error
@@ -103,16 +101,10 @@ def train(data: learning.Examples, epochs: int) -> Restorer:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train the default reconstruction model.")
-    parser.add_argument("out", help="the model file to write")
-    parser.add_argument("--scenes", type=int, default=SCENES)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    options = parser.parse_args()
-    if min(options.scenes, options.epochs) < 1:
-        parser.error("--scenes and --epochs must be at least 1")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which have a core each
-    # The workers give way to the process that feeds the GPU.
-    with multiprocessing.get_context("spawn").Pool(initializer=os.nice, initargs=(5,)) as pool:
+    options = recipe_parser(
+        "Train the default reconstruction model.", scenes=SCENES, epochs=EPOCHS
+    ).parse_args()
+    with workers() as pool:
         parts = pool.imap(scene_crops, range(options.scenes), chunksize=4)
         held_out = pool.imap(calibration_pair, CALIBRATION_SEEDS[: options.scenes])
         model = train(growing(parts, options.scenes, options.epochs), options.epochs)

@@ -6,13 +6,12 @@
 That takes twenty minutes on a CPU. Without options it trains much longer, and wants a GPU.
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import Pool
 
-from thermojax.learning.workers import workers
+from thermojax.learning.recipes import recipe_parser, workers
 from thermojax.progress import Progress
 from thermojax.substation.detection.configurations import CONFIGURATIONS, Augmentation
 from thermojax.substation.detection.frames import Example, example, stacked
@@ -63,16 +62,12 @@ def trained(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train the default detector of substation parts.")
-    parser.add_argument("out", help="the model file to write")
-    parser.add_argument("--scenes", type=int, default=SCENES)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    parser.add_argument("--batch", type=int, default=BATCH)
+    parser = recipe_parser(
+        "Train the default detector of substation parts.", scenes=SCENES, epochs=EPOCHS, batch=BATCH
+    )
     parser.add_argument("--side", type=int, default=HOW.layout.side, choices=range(64, 1025, 64))
     parser.add_argument("--start", help="a model file that this recipe made, to go on from")
     options = parser.parse_args()
-    if min(options.scenes, options.epochs, options.batch) < 1:
-        parser.error("--scenes, --epochs and --batch must be at least 1")
     start = Detector.load(options.start) if options.start else None
     side = start.network.layout.side if start else options.side
     with workers() as pool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from thermojax.errors import InputError
 from thermojax.imaging.boxes.labels import Labels
+from thermojax.imaging.camera import frame_shape, generator
 from thermojax.substation.parts import DIAGNOSED, PARTS
 from thermojax.substation.scenes.canvas import NO_PART, Canvas, Rectangle
 from thermojax.substation.scenes.equipment import EQUIPMENT, PIPE, Piece, draw_equipment
@@ -57,8 +57,8 @@ def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, in
 
     A seed gives the same scene with and without its defect, noise included.
     """
-    shape = _checked(seed, SIZE if size is None else size)
-    rng, fault_rng = np.random.default_rng(seed).spawn(2)
+    shape = frame_shape(SIZE if size is None else size, SIDES)
+    rng, fault_rng = generator(seed).spawn(2)
     equipment, any_angle = EQUIPMENT[rng.integers(len(EQUIPMENT))], rng.random() < ANY_ANGLE_SHARE
     tilt = rng.uniform(-np.pi, np.pi) if any_angle else np.radians(rng.triangular(-25, 0, 25))
     pieces = draw_equipment(rng, equipment, tilt, shape)
@@ -96,17 +96,6 @@ def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, in
         crossed,
         weather,
     )
-
-
-def _checked(seed: int, size: tuple[int, int]) -> tuple[int, int]:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    if np.shape(size) != (2,) or min(size) < SIDES[0] or max(size) > min(SIDES[1], 3 * min(size)):
-        raise InputError(
-            f"size must be (rows, columns), each from {SIDES[0]} to {SIDES[1]} and neither over three times "
-            f"the other, not {size!r}"
-        )
-    return int(size[0]), int(size[1])
 
 
 def _shown(pieces: list[Piece], shape: tuple[int, int]) -> dict[int, Rectangle]:
