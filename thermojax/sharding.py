@@ -8,9 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from thermojax.hosts import meet
-
-_ROWS, _WHOLE = PartitionSpec("rows"), PartitionSpec()
+from thermojax.hosts import host_count, meet
 
 
 def usable_devices(local: bool = False) -> list[Any]:
@@ -31,11 +29,11 @@ class Layout:
     Every host passes the same whole arrays, and sends only its own devices' parts.
     """
 
-    def __init__(self, devices: Sequence[Any]) -> None:
+    def __init__(self, devices: Sequence[Any], axis: str = "rows") -> None:
         self.count = len(devices)
-        self.mesh = Mesh(np.array(devices), ("rows",))
-        self.whole = NamedSharding(self.mesh, _WHOLE)
-        self.by_rows = NamedSharding(self.mesh, _ROWS)
+        self.mesh = Mesh(np.array(devices), (axis,))
+        self.whole = NamedSharding(self.mesh, PartitionSpec())
+        self.by_rows = NamedSharding(self.mesh, PartitionSpec(axis))
         self.spans_hosts = not self.whole.is_fully_addressable
 
     def replicate(self, tree: Any) -> Any:
@@ -71,6 +69,17 @@ def _same(tree: Any) -> Any:
     return tree
 
 
+def from_each_host(array: np.ndarray) -> np.ndarray:
+    """Every host's array, stacked in their order. All must call this, with one shape and type."""
+    if host_count() == 1:
+        return array[None]
+    layout = Layout([jax.local_devices(process_index=host)[0] for host in range(host_count())])
+    # As bytes, which no device rounds.
+    own = np.frombuffer(array.tobytes(), np.uint8)
+    stacked = layout.gather(layout.split(np.broadcast_to(own, (layout.count, len(own)))))
+    return stacked.view(array.dtype).reshape(layout.count, *array.shape)
+
+
 def is_key(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
@@ -100,9 +109,10 @@ def over_devices(
     @cache
     def spread(devices: tuple[Any, ...]) -> tuple[Layout, Callable[[Any, Any], Any]]:
         layout = Layout(devices)
+        whole, rows = layout.whole.spec, layout.by_rows.spec
         # By hand, so that no device's loops wait for another's.
         parts = jax.shard_map(
-            function, mesh=layout.mesh, in_specs=(_WHOLE, _ROWS), out_specs=_ROWS, check_vma=False
+            function, mesh=layout.mesh, in_specs=(whole, rows), out_specs=rows, check_vma=False
         )
         return layout, jax.jit(parts, compiler_options=compiler_options)
 

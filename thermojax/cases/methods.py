@@ -11,8 +11,6 @@ from thermojax.conduction.solve import best_solver
 from thermojax.errors import InputError
 from thermojax.progress import Progress, silent
 
-# Called with what is being done, and the share of it that is finished if that is known.
-
 
 def choose_solver(
     method: str | Solver,

@@ -11,6 +11,7 @@ from thermojax.report.page import Page, as_text
 from thermojax.report.plots import Axis
 
 if TYPE_CHECKING:
+    from thermojax.cases.solve_ensemble import Members
     from thermojax.cases.solving import Accuracy, SolvedCase
 
 TEMPERATURE = "Temperature (°C)"
@@ -29,6 +30,9 @@ def headlines(solved: "SolvedCase") -> dict[str, str]:
         figures[f"Largest error against {accuracy.reference}"] = f"{accuracy.max_k:.2e} K"
     elif "error_estimate" in solved.solution.statistics:
         figures["Estimated error"] = f"{float(solved.solution.statistics['error_estimate']):.1e} K"
+    if members := solved.members:
+        figures["Mean of"] = f"{members.ensemble.ok.sum()} of {len(members.ensemble.seeds)} seeds"
+        figures["Largest spread between them"] = f"{members.spread.max():.2e} K"
     return figures | {
         "Solved in": f"{solved.seconds:.2g} s" if solved.seconds < 10 else f"{solved.seconds:.0f} s"
     }
@@ -46,6 +50,8 @@ def solve_page(solved: "SolvedCase") -> Page:
         _convergence(page, statistics["history"])
     if solved.accuracy:
         _error(page, solved, solved.accuracy)
+    if solved.members:
+        _members(page, solved, solved.members)
     if rows := [
         [key.replace("_", " "), np.asarray(v).item()] for key, v in statistics.items() if _is_single(v)
     ]:
@@ -103,6 +109,14 @@ def _convergence(page: Page, history: dict[str, Any]) -> None:
 def _error(page: Page, solved: "SolvedCase", accuracy: "Accuracy") -> None:
     caption = f"Error map: this solution less the {accuracy.reference} one."
     _map(page, solved, Axis("Error (K)", accuracy.field), caption, signed=True)
+
+
+def _members(page: Page, solved: "SolvedCase", members: "Members") -> None:
+    if np.isfinite(members.spread).all():
+        _map(page, solved, Axis("Spread (K)", members.spread), "The standard deviation between the seeds.")
+    each = members.record()["members"]
+    rows = [[str(one["seed"]), one["relative_l2"], one["failure"] or "within tolerance"] for one in each]
+    page.table(["Seed", "Relative L2 error", "Outcome"], rows)
 
 
 def _is_single(value: Any) -> bool:

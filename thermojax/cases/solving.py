@@ -1,25 +1,31 @@
 """What `thermojax solve` does."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from thermojax import hosts
 from thermojax.cases import grid
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case, as_case
 from thermojax.cases.methods import choose_solver
 from thermojax.cases.solution_file import StoredSolution, write_solution
+from thermojax.cases.solve_ensemble import Members, solve_mean
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.solution import Solution, Solver
 from thermojax.conduction.solve import solve
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.fingerprint import fingerprint
+from thermojax.files.job_folder import job_folder
 from thermojax.files.tables import write_table
 from thermojax.progress import Progress, silent
 
@@ -39,7 +45,10 @@ class Accuracy:
 
 @dataclass(frozen=True, eq=False)
 class SolvedCase:
-    """`stored` is on the output grid. `overview`, for pictures, spans the slab and the run."""
+    """`stored` is on the output grid. `overview`, for pictures, spans the slab and the run.
+
+    With an ensemble these are its mean, and `members.spread` is on the grid of `overview`.
+    """
 
     case: Case
     solution: Solution
@@ -48,6 +57,7 @@ class SolvedCase:
     overview: StoredSolution
     accuracy: Accuracy | None
     seconds: float
+    members: Members | None = None
 
     def results(self) -> dict[str, Any]:
         """The contents of results.json."""
@@ -71,7 +81,7 @@ class SolvedCase:
             },
             "error": error,
             "statistics": self.solution.statistics,
-        }
+        } | ({"ensemble": self.members.record()} if self.members else {})
 
 
 def solve_case(
@@ -81,27 +91,54 @@ def solve_case(
     out: PathLike | None = None,
     seed: int = 0,
     tolerance: float | None = None,
+    ensemble: int | None = None,
     progress: Progress = silent,
 ) -> SolvedCase:
     """Solve a case or case file in float64. `method` is "auto", "exact", "fv", "pinn" or a solver.
 
-    `seed` and `tolerance` are those of `MSPINN`. With `out`, that folder gets all of solution.h5,
-    surface.csv, results.json and report.html, or none.
+    `seed` and `tolerance` are those of `MSPINN`, and `ensemble` asks for the mean of that many seeds.
+    With `out`, that folder gets all of solution.h5, surface.csv, results.json and report.html, or none,
+    and a PINN that was killed trains on from where it stopped if the call is repeated.
     """
+    if ensemble is not None and (method != "pinn" or ensemble < 2):
+        raise InputError("an ensemble needs the method pinn, and two or more members")
     with float64():
         case = as_case(case)
-        solver = choose_solver(method, case.slab, seed, progress, tolerance)
+        solver = choose_solver(method, case.slab, seed, silent if ensemble else progress, tolerance)
         if out is None:
-            return _solve(case, solver, progress)
+            return _solve(case, solver, ensemble, progress)
+        job = fingerprint(case.slab, seed, tolerance, ensemble) if method == "pinn" else None
         # Entered first, so that a folder that cannot be written is refused before a long solve.
-        with atomic_folder(out) as folder:
-            solved = _solve(case, solver, progress)
-            progress("Writing the report", None)
-            _write(solved, folder)
+        with job_folder(out) as folder, _resumable(solver, Path(out), job, bool(ensemble)) as solver:
+            solved = _solve(case, solver, ensemble, progress)
+            if hosts.is_first_host():
+                progress("Writing the report", None)
+                _write(solved, folder)
+            hosts.meet("report written")  # before any checkpoint is deleted
     return solved
 
 
-def _solve(case: Case, solver: Solver, progress: Progress) -> SolvedCase:
+@contextmanager
+def _resumable(solver: Any, out: Path, job: str | None, spread: bool) -> Iterator[Solver]:
+    """The PINN with a checkpoint named for its job, which is deleted once training has come to an end."""
+    if job is None or not (spread or hosts.is_first_host()):
+        yield solver
+        return
+    from thermojax.pinn.core.session import TrainingError
+
+    def delete() -> None:
+        for file in out.glob(f".checkpoint-{job}*.h5"):
+            file.unlink(missing_ok=True)
+
+    try:
+        yield replace(solver, checkpoint=out / f".checkpoint-{job}.h5")
+    except TrainingError:
+        delete()
+        raise
+    delete()
+
+
+def _solve(case: Case, solver: Solver, ensemble: int | None, progress: Progress) -> SolvedCase:
     slab = case.slab
     wide_x, wide_t = grid.default_depths(slab), grid.default_times(slab)
     x = wide_x if case.depths is None else case.depths
@@ -113,9 +150,14 @@ def _solve(case: Case, solver: Solver, progress: Progress) -> SolvedCase:
     progress("Solving", None)
     with naming(case.source):
         grid.check_size("ask for fewer under [output]", times=len(t), depths=len(x))
+        if ensemble:
+            grid.check_size("ask for fewer members", members=ensemble, times=len(all_t), depths=len(all_x))
         began = time.perf_counter()
-        solution = solve(slab, solver, times=all_t, depths=all_x)
-        field = np.asarray(solution.temperature())
+        if ensemble:
+            solution, field, members = solve_mean(slab, solver, ensemble, all_t, all_x, progress)
+        else:
+            solution, members = solve(slab, solver, times=all_t, depths=all_x), None
+            field = np.asarray(solution.temperature())
         seconds = time.perf_counter() - began
     if not np.isfinite(field).all():
         raise ComputationError(f"{case.source}: the temperatures are not finite; check the values' units")
@@ -131,29 +173,32 @@ def _solve(case: Case, solver: Solver, progress: Progress) -> SolvedCase:
     stored = StoredSolution(x, t, chosen, solution.method, case.start)
     progress("Checking", None)
     return SolvedCase(
-        case, solution, stored, field[rows, 0], overview, _accuracy(solution, overview), seconds
+        case, solution, stored, field[rows, 0], overview, _accuracy(solution, overview), seconds, members
     )
 
 
 def _accuracy(solution: Solution, overview: StoredSolution) -> Accuracy | None:
     slab, statistics = solution.slab, solution.statistics
-    if "reference" in statistics:  # a PINN has been judged already
+    if "reference" in statistics or solution.method == "pinn":
         from thermojax.pinn.judge import reference_solution
 
-        truth = np.asarray(reference_solution(slab, overview.t, overview.x).temperature())
+        reference = reference_solution(slab, np.union1d(overview.t, 0.0), overview.x)
+    elif solution.method == "exact" or not Exact.applies(slab):
+        return None
+    else:
+        reference = solve(slab, Exact())
+    truth = np.asarray(reference.temperature(overview.x, overview.t))
+    if "reference" in statistics:  # a single PINN has been judged already
         error = overview.temperature - truth
         # It was judged on other points than these, and the worse of the two is reported.
         worst = float(max(statistics["max_error"], np.abs(error).max()))
         return Accuracy(statistics["reference"], float(statistics["relative_error"]), worst, error)
-    if solution.method == "exact" or not Exact.applies(slab):
-        return None
-    exact = solve(slab, Exact())
-    truth = np.asarray(exact.temperature(overview.x, overview.t))
-    initial = truth[0] if overview.t[0] == 0 else np.asarray(exact.temperature(overview.x, 0.0))
+    initial = truth[0] if overview.t[0] == 0 else np.asarray(reference.temperature(overview.x, 0.0))
     error, rise = overview.temperature - truth, np.linalg.norm(truth - initial)
     # A wall that stays as it is has no rise to compare with.
     relative = float(np.linalg.norm(error) / rise) if rise > 1e-6 * np.sqrt(error.size) else np.nan
-    return Accuracy("exact", relative, float(np.abs(error).max()), error)
+    name = "exact" if reference.method == "exact" else "finite volume"
+    return Accuracy(name, relative, float(np.abs(error).max()), error)
 
 
 def _write(solved: SolvedCase, folder: Path) -> None:
@@ -161,6 +206,8 @@ def _write(solved: SolvedCase, folder: Path) -> None:
 
     times, start = solved.stored.t, solved.case.start
     columns: dict[str, Any] = {"time_s": times, "temperature_c": solved.surface}
+    if solved.members:
+        columns["spread_k"] = solved.members.spread[np.searchsorted(solved.overview.t, times), 0]
     if start is not None:
         columns["clock"] = [(start + timedelta(seconds=seconds)).isoformat() for seconds in times]
     write_solution(folder / "solution.h5", solved.stored)

@@ -1,4 +1,4 @@
-"""Many variants of one slab, solved in one `vmap`, a chunk at a time."""
+"""Many variants of one slab, solved in one `vmap` on each device, a chunk at a time."""
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
@@ -22,6 +22,7 @@ from thermojax.conduction.solve import best_solver, solve
 from thermojax.devices import on_accelerator
 from thermojax.errors import ComputationError, InputError
 from thermojax.progress import Progress, silent
+from thermojax.sharding import device_count, over_devices
 
 # A chunk holds about this many temperatures; a solver's working arrays are some hundred times that.
 _CHUNK_VALUES = 2**17
@@ -57,14 +58,16 @@ def sweep_slab(
     """Solve a slab once for each row of `values`, which maps names to lists of one length.
 
     `combinations` makes such lists for a full grid. Any invalid member raises `InputError` before
-    the first is solved.
+    the first is solved. The members are split over all devices and hosts, and each host gets them all.
     """
     columns = named_columns(values, names.numbers(slab))
     check_members(slab, columns)
     solver = solver or best_solver(slab)
     sweep = blank_sweep(slab, columns, solver, times, depths)
     rows = np.arange(len(sweep.status))
-    for done in fill(sweep, rows, slab, columns, fixed_solver(sweep, rows, slab, columns, solver)):
+    solver, done = fixed_solver(sweep, rows, slab, columns, solver), 0
+    for chunk in fill(sweep, rows, slab, columns, solver, np.zeros_like(sweep.status)):
+        done += np.count_nonzero(sweep.status[chunk] == Status.OK)
         progress("Sweeping", done / len(rows))
     return sweep
 
@@ -128,26 +131,30 @@ def fixed_solver(
 
 
 def fill(
-    sweep: Sweep, rows: np.ndarray, slab: Slab, varied: Collection[str], solver: Solver
-) -> Iterator[int]:
-    """Solve some members in place, taking the `varied` numbers from their rows. Yields how many are done."""
+    sweep: Sweep, rows: np.ndarray, slab: Slab, varied: Collection[str], solver: Solver, tries: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Solve some members in place, taking the `varied` numbers from their rows. Yields each chunk of them.
+
+    `tries` counts each member's solves, so that a sweep that was cut short can go on.
+    """
     # Known while compiling, these let the solvers take their short cuts.
     fixed = tuple((name, getattr(slab, name)) for name in ("duration", "spin_up") if name not in varied)
-    done, size = 0, _chunk_size(sweep, slab, solver)
+    size, devices = _chunk_size(sweep, slab, solver), device_count()
     for attempt in range(1 + _REFINEMENTS):
-        batch = _compiled(cast(Hashable, solver), fixed, sweep.t.tobytes(), sweep.x.tobytes())
-        # Few distinct sizes, all powers of two, let one compilation serve many sweeps and retries.
-        size = min(size, max(2 ** (len(rows) - 1).bit_length(), 8 if attempt else 1))
-        for chunk in np.split(rows, range(size, len(rows), size)):
-            padded = np.resize(chunk, size)
-            temperature, status = batch(slab, {name: sweep.values[name][padded] for name in varied})
-            sweep.temperature[chunk] = np.asarray(temperature)[: len(chunk)]
-            sweep.status[chunk] = np.asarray(status)[: len(chunk)]
-            done += int((sweep.status[chunk] == Status.OK).sum())
-            yield done
+        if (due := rows[tries[rows] == attempt]).size:
+            batch = _compiled(cast(Hashable, solver), fixed, sweep.t.tobytes(), sweep.x.tobytes())
+            # Few distinct sizes, all powers of two, let one compilation serve many sweeps and retries.
+            size = min(size, max(2 ** ((len(due) - 1) // devices).bit_length(), 8 if attempt else 1))
+            for chunk in np.split(due, range(size * devices, len(due), size * devices)):
+                padded = np.resize(chunk, size * devices)
+                temperature, status = batch(slab, {name: sweep.values[name][padded] for name in varied})
+                sweep.temperature[chunk] = temperature[: len(chunk)]
+                sweep.status[chunk] = status[: len(chunk)]
+                tries[chunk] += 1
+                yield chunk
         # One mesh serves a whole batch, so the members that it is too coarse for go round again.
         curable = (Status.INACCURATE,) if attempt else (Status.INACCURATE, Status.NOT_CONVERGED)
-        rows = rows[np.isin(sweep.status[rows], curable)]
+        rows = rows[np.isin(sweep.status[rows], curable) | (tries[rows] > attempt + 1)]
         if not rows.size or not isinstance(solver, FiniteVolume):
             return
         solver = solver.refined()
@@ -179,4 +186,4 @@ def _compiled(
             return jax.tree.map(lambda result: result[None], member(slab, {}))
         return jax.vmap(member, in_axes=(None, 0))(slab, columns)
 
-    return jax.jit(batch)
+    return over_devices(batch)

@@ -11,10 +11,12 @@ from thermojax.cases.case import Case, as_case
 from thermojax.cases.members import Columns
 from thermojax.cases.methods import choose_solver
 from thermojax.cases.sweep import Sweep, blank_sweep, check_members, fill, fixed_solver, named_columns
+from thermojax.cases.sweep_records import Records
 from thermojax.conduction.solution import Solver, Status
 from thermojax.devices import float64
 from thermojax.errors import ComputationError
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Journal, journal
 from thermojax.files.tables import write_table
 from thermojax.progress import Progress, silent
 
@@ -35,24 +37,24 @@ def sweep_case(
     """`sweep_slab` for a case or case file, in float64. Any of `Case.numbers` may vary.
 
     With `out`, that folder gets all of sweep.h5, sweep.csv, curves.csv, results.json and report.html,
-    or none. Members that fail are marked in `status`; if all do, `ComputationError` is raised.
+    or none. Members that fail are marked in `status`; if all do, `ComputationError` is raised. A call
+    that was killed goes on where it stopped if it is repeated with the same `out`.
     """
     with float64():
         case = as_case(case)
         solver = choose_solver(method, case.slab)
-        if out is None:
-            return _sweep(case, values, solver, progress)
-        with atomic_folder(out) as folder:
-            sweep = _sweep(case, values, solver, progress)
-            progress("Writing the report", None)
-            _write(case, sweep, folder)
+        with naming(case.source):
+            columns = named_columns(values, case.numbers())
+        with journal(out, "sweep", case, columns, solver) as job:
+            sweep = _sweep(case, columns, solver, job, progress)
+            if job.folder and job.writes:
+                progress("Writing the report", None)
+                _write(case, sweep, job.folder)
     return sweep
 
 
-def _sweep(case: Case, values: Mapping[str, Any], solver: Solver, progress: Progress) -> Sweep:
+def _sweep(case: Case, columns: Columns, solver: Solver, job: Journal, progress: Progress) -> Sweep:
     progress("Sweeping", None)
-    with naming(case.source):
-        columns = named_columns(values, case.numbers())
     traced = {name: column for name, column in columns.items() if case.is_traceable(name)}
     host = {name: column for name, column in columns.items() if name not in traced}
     # The ends of each range are tried first, so that a bad one is not found after minutes of work.
@@ -63,18 +65,19 @@ def _sweep(case: Case, values: Mapping[str, Any], solver: Solver, progress: Prog
         sweep = blank_sweep(
             case.slab, columns, solver, case.times, 0.0 if case.depths is None else case.depths
         )
-    count, finished = len(sweep.status), 0
-    solvers: dict[
-        tuple[float, float], Solver
-    ] = {}  # one for each length of run, so that groups share a compilation
+    records = Records(job, sweep)
+    count, done = len(sweep.status), np.count_nonzero(sweep.ok)
+    # One for each length of run, so that groups share a compilation.
+    solvers: dict[tuple[float, float], Solver] = {}
     for shared, rows in _groups(host, count):
         slab = case.with_numbers(shared).slab if shared else case.slab
         with naming(case.source):
             if (run := (slab.spin_up, slab.duration)) not in solvers:
                 solvers[run] = fixed_solver(sweep, rows, slab, traced, solver)
-            for done in fill(sweep, rows, slab, traced, solvers[run]):
-                progress("Sweeping", (finished + done) / count)
-        finished += len(rows)
+            for chunk in fill(sweep, rows, slab, traced, solvers[run], records.tries):
+                records.note(chunk)
+                done += np.count_nonzero(sweep.status[chunk] == Status.OK)
+                progress("Sweeping", done / count)
     if not sweep.ok.any():
         raise ComputationError(f"{case.source}: no member was solved; the first is {failures(sweep)[0]}")
     return sweep

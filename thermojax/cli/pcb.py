@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Epochs, Files, Model, Out, Pictures, Rate, Seed, Size, Start
 from thermojax.cli.reading import with_reading
 
@@ -52,6 +53,7 @@ def inspect(
 
 
 @app.command()
+@spreads
 @with_reading
 def train(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Thermograms, each with its STEM.mask.png.")],

@@ -8,6 +8,7 @@ import typer
 
 from thermojax.cli import terminal
 from thermojax.cli.bundles import bundle
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Epochs, Model, Out, Rate, Seed, Start, Weights, option
 from thermojax.cli.reading import with_reading
 
@@ -80,6 +81,7 @@ def classify(
 
 
 @app.command()
+@spreads
 @with_reading
 @_with_sources
 def train(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Epochs, Model, Out, Pictures, Seed
 from thermojax.cli.reading import with_picture_reading
 from thermojax.errors import InputError
@@ -57,6 +58,7 @@ def predict(
 
 
 @app.command()
+@spreads
 @with_picture_reading
 def train(
     folder: Annotated[

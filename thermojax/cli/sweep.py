@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, CaseFile, Out
 from thermojax.errors import ComputationError, InputError
 
 Method = StrEnum("Method", "auto exact fv")
 
 
+@spreads
 def sweep(
     case: CaseFile = None,
     vary: Annotated[
@@ -32,7 +34,8 @@ def sweep(
 ) -> None:
     """Solve a case for many values of its numbers.
 
-    Writes sweep.h5, sweep.csv, curves.csv, results.json and report.html.
+    Writes sweep.h5, sweep.csv, curves.csv, results.json and report.html. After an interrupt, the same
+    command continues.
     """
     with terminal.progress() as progress:
         from thermojax.cases import members, read_case, sweeping

@@ -8,9 +8,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from thermojax.errors import InputError
+from thermojax.sharding import Layout, through_numpy, usable_devices
 
 
 @dataclass(frozen=True)
@@ -43,40 +43,32 @@ def _rows(data: Any, indices: np.ndarray) -> Any:
 _device_rows = jax.jit(_rows)
 
 
-class Devices:
-    """As many devices as share a batch evenly. Each holds the whole model and its part of the batch."""
+class Devices(Layout):
+    """As many devices as share a batch evenly. Each holds the whole model and its part of the batch.
 
-    def __init__(self, batch_size: int) -> None:
-        devices = jax.devices()
-        count = max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)
-        if jax.process_count() > 1 and count < len(devices):
-            raise InputError(f"batch_size {batch_size} must be a multiple of the {len(devices)} devices")
-        mesh = Mesh(np.array(devices[:count]), ("examples",))
-        self.count = count
-        self._whole = NamedSharding(mesh, PartitionSpec())
-        self._shared = NamedSharding(mesh, PartitionSpec("examples"))
+    Every host gives as many as every other. Where a batch cannot be shared so, each host takes all of it.
+    """
 
-    def replicate(self, tree: Any) -> Any:
-        return jax.device_put(tree, self._whole)
-
-    def gather(self, tree: Any) -> Any:
-        """Replicated arrays as ordinary ones, which are tied to no device."""
-        return jax.tree.map(_untied, tree)
+    def __init__(self, batch_size: int, local: bool = False) -> None:
+        by_host: dict[int, list[Any]] = {}
+        for device in usable_devices(local):
+            by_host.setdefault(device.process_index, []).append(device)
+        groups = [usable_devices(local=True)] if batch_size % len(by_host) else list(by_host.values())
+        share = batch_size // len(groups)
+        each = max(n for n in range(1, min(map(len, groups)) + 1) if share % n == 0)
+        super().__init__([device for group in groups for device in group[:each]], "examples")
+        if self.spans_hosts:  # they connect now, and not after compilations that take each another time
+            self.gather(self.split(np.zeros(self.count, np.int32)))
 
     def share(self, batch: Any) -> Any:
         batch = jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == np.float64 else x, batch)
         even = len(jax.tree.leaves(batch)[0]) % self.count == 0
-        return jax.device_put(batch, self._shared if even else self._whole)
+        return self.split(batch) if even else self.replicate(batch)
 
 
-def _untied(leaf: Any) -> jax.Array:
-    if is_key(leaf):
-        return jax.random.wrap_key_data(_untied(jax.random.key_data(leaf)), impl=jax.random.key_impl(leaf))
-    return jax.device_put(np.asarray(leaf))
-
-
-def is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+def untied(tree: Any) -> Any:
+    """Replicated arrays as ordinary ones, which are tied to no device."""
+    return jax.tree.map(lambda leaf: through_numpy(leaf, jax.device_put), tree)
 
 
 def prefetched(examples: Examples, batches: Iterable[np.ndarray], devices: Devices) -> Iterator[Any]:

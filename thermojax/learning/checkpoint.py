@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.files import hdf5
-from thermojax.learning.batches import is_key
+from thermojax.files import checkpoints
+from thermojax.sharding import is_key
 
 KIND, VERSION = "thermojax training checkpoint", 1
 
@@ -26,22 +26,18 @@ def fingerprint(*trees: Any) -> str:
 
 
 def save(path: Path, digest: str, tree: Any) -> None:
-    with hdf5.create(path, KIND, VERSION) as file:
-        file.attrs["fingerprint"] = digest
-        for index, leaf in enumerate(jax.tree.leaves(tree)):
-            file[str(index)] = _numbers(leaf)
+    with checkpoints.create(path, KIND, VERSION, digest) as file:
+        checkpoints.write_arrays(file, map(_numbers, jax.tree.leaves(tree)))
 
 
 def load(path: Path, digest: str, template: Any) -> Any:
     """What `save` wrote, as a pytree like `template`."""
     leaves, tree = jax.tree.flatten(template)
-    with hdf5.open_checked(path, KIND, VERSION) as file:
-        if file.attrs.get("fingerprint") != digest or len(file) != len(leaves):
-            raise InputError(
-                f"{path}: this checkpoint is of a training with other data or settings; "
-                "repeat those to go on, or delete it to start again"
-            )
-        found = [np.asarray(file[str(index)]) for index in range(len(leaves))]
+    other = "a training with other data or settings; repeat those to go on"
+    with checkpoints.open_own(path, KIND, VERSION, digest, other) as file:
+        found = checkpoints.read_arrays(file)
+    if len(found) != len(leaves):
+        raise InputError(f"{path}: this checkpoint is damaged; delete it to start again")
     return jax.tree.unflatten(tree, map(_like, found, leaves))
 
 

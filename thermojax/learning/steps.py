@@ -31,7 +31,9 @@ class Steps:
         score: Loss | None = None,
         augment: Augment | None = None,
         trainable: Any = nnx.Param,
+        whole: jax.sharding.Sharding | None = None,
     ) -> None:
+        """On several devices, `whole` keeps the compiler from splitting a weight between them."""
         self._model, self._loss, self._score = model, loss, score or loss
         self._transformation, self._augment = transformation, augment
         self._filter = nnx.All(nnx.Param, trainable)
@@ -41,8 +43,11 @@ class Steps:
         model.eval()
         self._scoring = nnx.graphdef(model)
         self._trees = [jax.tree.structure(part) for part in nnx.state(model, self._filter, ...)]
-        self.step = jax.jit(self._step, donate_argnums=0, compiler_options=quick_compilation())
-        self.score = jax.jit(self._scored, compiler_options=quick_compilation())
+        options: dict[str, Any] = {"compiler_options": quick_compilation()}
+        self.step_alone = jax.jit(self._step, donate_argnums=0, **options)
+        options |= {"out_shardings": whole} if whole else {}
+        self.step = jax.jit(self._step, donate_argnums=0, **options) if whole else self.step_alone
+        self.score = jax.jit(self._scored, **options)
 
     def start(self) -> State:
         """Copies, since a step overwrites its state."""

@@ -21,7 +21,7 @@ def in_groups(function: Callable[..., tuple[Any, Any]], size: int, *batches: jax
     reshapes make XLA compute inputs twice, and its zeros hold their memory from the program's start.
     """
     count = len(batches[0])
-    if size == count:
+    if size == count or _is_split(batches[0]):
         return function(jnp.uint32(0), *batches)
 
     def group(number: Any) -> tuple[Any, Any]:
@@ -39,12 +39,18 @@ def in_groups(function: Callable[..., tuple[Any, Any]], size: int, *batches: jax
     return lax.fori_loop(0, count // size, add, (blank, jax.tree.map(jnp.zeros_like, sums)))
 
 
+def _is_split(batch: jax.Array) -> bool:
+    """Whether the compiler shares it between devices. A loop over its rows would give each device all."""
+    mesh = jax.typeof(batch).sharding.mesh
+    return mesh.size > 1 and not mesh.manual_axes
+
+
 def by_picture(function: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array) -> jax.Array:
     """`function(0, x)`, for a function that treats each picture alone and is told the first one's index.
 
     A CPU takes large pictures one by one, and recomputes what lies inside `function` for the gradient.
     """
-    if len(x) < 2 or x.size < len(x) * STREAMED_VALUES or on_accelerator():
+    if len(x) < 2 or x.size < len(x) * STREAMED_VALUES or on_accelerator() or _is_split(x):
         return function(jnp.uint32(0), x)
     # A derivative rule sees only arguments, so what `function` closes over has to become some.
     traced = jax.make_jaxpr(function)(jnp.uint32(0), jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype))

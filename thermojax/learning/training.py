@@ -13,10 +13,11 @@ import jax
 import numpy as np
 from flax import nnx
 
+from thermojax import hosts
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike
 from thermojax.learning import checkpoint as checkpoints
-from thermojax.learning.batches import Devices, Examples, as_examples, prefetched
+from thermojax.learning.batches import Devices, Examples, as_examples, prefetched, untied
 from thermojax.learning.plan import Plan
 from thermojax.learning.steps import Augment, Loss, State, Steps
 from thermojax.progress import Progress
@@ -67,6 +68,8 @@ def train(
     has the lowest mean `score` (by default the loss) on `validation`; without that it is the last.
     `augment(key, example)` runs on the device. `trainable` is an NNX filter. An interrupted training goes on
     from its `checkpoint`, which is deleted at the end.
+
+    Each batch is split over the devices of all hosts, which must all make this call with the same data.
     """
     plan = plan or Plan()
     examples = as_examples(data, "the training data")
@@ -77,25 +80,35 @@ def train(
     per_epoch = examples.count // size
     total = plan.epochs * per_epoch
     devices = Devices(size)
-    steps = Steps(model, loss, plan.transformation(total), score=score, augment=augment, trainable=trainable)
-    state = devices.replicate(steps.start())
-    run = _Run(state, _copy(state), 0, np.zeros(plan.epochs), np.full(plan.epochs, np.inf))
-
+    options = {"score": score, "augment": augment, "trainable": trainable}
+    whole = devices.whole if devices.count > 1 else None
+    steps = Steps(model, loss, plan.transformation(total), whole=whole, **options)
+    state = steps.start()
     path, digest = None if checkpoint is None else Path(checkpoint), ""
-    if path:
-        digest = _fingerprint(steps, state, plan, [*filter(None, (examples, held_out))], size, devices)
-        if path.exists():
-            run = checkpoints.load(path, digest, run)
-            run = run._replace(state=devices.replicate(run.state), done=int(run.done))
+    if path or devices.spans_hosts:
+        digest = _fingerprint(steps, state, plan, [*filter(None, (examples, held_out))], size)
+    state = devices.replicate(state)
+    run = _Run(state, _copy(state), 0, np.zeros(plan.epochs), np.full(plan.epochs, np.inf))
+    if path and path.exists():
+        run = checkpoints.load(path, digest, run)
+        run = run._replace(state=devices.replicate(run.state), done=int(run.done))
+    if devices.spans_hosts and len(set(hosts.exchange(f"training {digest}", str(run.done)))) > 1:
+        raise InputError(f"{path}: not every host has this checkpoint; keep it in a folder that they share")
     resumed_at, saved = run.done, monotonic()
 
     def save() -> None:
-        if path and jax.process_index() == 0:
+        if path and hosts.is_first_host():
             checkpoints.save(path, digest, run)
 
     def exhausted() -> bool:
         stale = run.done // per_epoch - 1 - int(run.scores.argmin())
         return plan.patience is not None and stale >= plan.patience
+
+    def stopping() -> bool:
+        """Hosts stop at the same step, since one cannot finish a step without the others."""
+        if not devices.spans_hosts:
+            return interrupted.is_set()
+        return run.done % _AHEAD == 0 and "True" in hosts.exchange("step", str(interrupted.is_set()))
 
     pending: list[tuple[int, jax.Array]] = []
     with _held_interrupts(bool(path)) as interrupted:
@@ -107,7 +120,8 @@ def train(
             run = run._replace(state=state, done=run.done + 1)
             pending.append((epoch, value))
             ended = run.done % per_epoch == 0
-            due = path and (interrupted.is_set() or monotonic() - saved > SAVE_INTERVAL)
+            stop = stopping()
+            due = path and (stop or monotonic() - saved > SAVE_INTERVAL)
             while len(pending) > (0 if ended or due else _AHEAD):
                 _record(run.losses, *pending.pop(0))
             if ended and held_out:
@@ -117,7 +131,9 @@ def train(
             if due:
                 save()
                 saved = monotonic()
-                if interrupted.is_set():
+                if stop:
+                    if devices.spans_hosts:
+                        hosts.meet("checkpoint saved")
                     raise KeyboardInterrupt
             if progress:
                 progress(_news(run, epoch, per_epoch), run.done / total)
@@ -125,8 +141,8 @@ def train(
     epochs = run.done // per_epoch
     if held_out and not np.isfinite(run.scores.min()):
         raise ComputationError("the validation score was never finite; check the validation data")
-    steps.keep(devices.gather(run.best if held_out else run.state._replace(optimiser=None)))
-    if path and jax.process_index() == 0:
+    steps.keep(untied(run.best if held_out else run.state._replace(optimiser=None)))
+    if path and hosts.is_first_host():
         path.unlink(missing_ok=True)
     best = int(run.scores.argmin()) if held_out else epochs - 1
     return History(run.losses[:epochs] / per_epoch, run.scores[: epochs if held_out else 0], best, resumed_at)
@@ -164,12 +180,15 @@ def _mean_score(steps: Steps, state: State, examples: Examples, size: int, devic
     return float(np.nan_to_num(np.average(values, weights=[*map(len, batches)]), nan=np.inf, posinf=np.inf))
 
 
-def _fingerprint(
-    steps: Steps, state: State, plan: Plan, sets: list[Examples], size: int, devices: Devices
-) -> str:
-    """Of the starting weights, a sample of the examples, and the step's program with all its constants."""
+def _fingerprint(steps: Steps, state: State, plan: Plan, sets: list[Examples], size: int) -> str:
+    """Of the starting weights, a sample of the examples, and the step's program with all its constants.
+
+    The program is one device's, so that a training can go on with more or fewer.
+    """
     samples = [part.take(np.linspace(0, part.count - 1, size).astype(int)) for part in sets]
-    program = steps.step.lower(state, devices.share(samples[0]), np.uint32(0), np.uint32(0)).as_text()
+    one = Devices(1, local=True)
+    arguments = one.replicate(state), one.share(samples[0]), np.uint32(0), np.uint32(0)
+    program = steps.step_alone.lower(*arguments).as_text()
     settings = [plan.epochs, plan.patience, plan.seed, *(part.count for part in sets)]
     return checkpoints.fingerprint(state, samples, settings, np.frombuffer(program.encode(), np.uint8))
 

@@ -10,7 +10,8 @@ from flax import nnx
 
 from thermojax import learning
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.job_folder import job_folder
 from thermojax.imaging import thresholds
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
@@ -80,7 +81,7 @@ def train_folder(
     options = {name: value for name, value in options.items() if value is not None}
     settings = {"start": "scratch" if from_scratch else str(start or "shipped"), **options}
 
-    with atomic_folder(out) as staging:
+    with job_folder(out) as staging:
         segmenter, history = segmentation.fit(
             *_columns(training),
             *_columns(validation),

@@ -17,6 +17,8 @@ from .core.problem import Term as Term
 from .core.session import TrainingError as TrainingError
 from .descent import Descent as Descent
 from .descent import lbfgs as lbfgs
+from .ensemble import Ensemble as Ensemble
+from .ensemble import train_ensemble as train_ensemble
 from .gauss_newton import GaussNewton as GaussNewton
 from .gauss_newton import LastLayer as LastLayer
 from .gauss_newton import VariableProjection as VariableProjection

@@ -9,7 +9,8 @@ from flax import nnx
 
 from thermojax import learning
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.files.atomic import PathLike
+from thermojax.files.job_folder import job_folder
 from thermojax.imaging.workflows.batch import Failure
 from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS
@@ -70,7 +71,7 @@ def train_folder(
     )
     settings = {"start": str(start or "shipped"), "split_by": how, "epochs": epochs or EPOCHS, "seed": seed}
     job = fingerprint(nnx.state(first.network), inputs_of([s.observation for s in seen]), truth, parts)
-    with atomic_folder(out) as staging:
+    with job_folder(out) as staging:
         model = fusion.fit(
             *training,
             validation=validation,

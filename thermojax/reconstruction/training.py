@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.job_folder import job_folder
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.scenes import PARTS
@@ -74,7 +75,7 @@ def train_folder(
     settings |= asdict(paper) if paper else {"start": "shipped" if start is None else str(start)}
     checkpoint = Path(out, f".checkpoint-{_fingerprint(parts, settings)}.h5")
 
-    with atomic_folder(out) as staging:
+    with job_folder(out) as staging:
         options: Record = {"seed": seed, "checkpoint": checkpoint, "progress": progress}
         options |= {"epochs": epochs} if epochs else {}
         model: Model

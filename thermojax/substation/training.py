@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from thermojax.errors import InputError, check_choice, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.job_folder import job_folder
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.precision import average_precision
 from thermojax.imaging.workflows.batch import Failure, Inputs, for_batch, listed, named
@@ -79,7 +80,7 @@ def train_files(
     # Named after the job, so that none continues from another's checkpoint.
     job = fingerprint(repr((settings, str(weights), classes)), *map(_arrays, training + validation))
 
-    with atomic_folder(out) as staging:
+    with job_folder(out) as staging:
         detector, history = detection.fit(
             *_columns(training),
             validation=_columns(validation),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import LABELS_HELP, RESULTS, START_HELP, Epochs, Out, Seed, Weights, option
 from thermojax.cli.reading import with_reading
 from thermojax.cli.substation.detect import Images
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from thermojax.imaging.workflows.options import Reading
 
 
+@spreads
 @with_reading
 def train(
     images: Images,

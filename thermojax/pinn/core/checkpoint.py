@@ -11,8 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from thermojax.errors import InputError
-from thermojax.files import hdf5
+from thermojax.files import checkpoints
 
 KIND, VERSION = "thermojax pinn checkpoint", 1
 
@@ -21,27 +20,18 @@ Sections = dict[str, list[np.ndarray]]
 
 def save(path: Path, fingerprint: str, sections: dict[str, Any]) -> None:
     """Write the leaves of some named pytrees."""
-    with hdf5.create(path, KIND, VERSION) as file:
-        file.attrs["fingerprint"] = fingerprint
+    with checkpoints.create(path, KIND, VERSION, fingerprint) as file:
         for name, tree in sections.items():
-            group = file.create_group(name)
-            for index, leaf in enumerate(jax.tree.leaves(tree)):
-                group[str(index)] = np.asarray(leaf)
+            checkpoints.write_arrays(file.create_group(name), map(np.asarray, jax.tree.leaves(tree)))
 
 
 def load(path: Path, fingerprint: str) -> Sections:
     """The leaves that `save` wrote, or none if there is no file yet."""
-    if path.is_dir():
-        raise InputError(f"{path}: a checkpoint is a file, and this is a folder")
     if not path.exists():
         return {}
-    with hdf5.open_checked(path, KIND, VERSION) as file:
-        if file.attrs.get("fingerprint") != fingerprint:
-            raise InputError(
-                f"{path}: this checkpoint is of another problem or other settings; "
-                "give a new path, or delete it to start again"
-            )
-        return {name: [np.asarray(group[str(i)]) for i in range(len(group))] for name, group in file.items()}
+    other = "another problem or other settings; give a new path"
+    with checkpoints.open_own(path, KIND, VERSION, fingerprint, other) as file:
+        return {name: checkpoints.read_arrays(group) for name, group in file.items()}
 
 
 def refill(template: Any, leaves: list[np.ndarray]) -> Any:
