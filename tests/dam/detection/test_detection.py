@@ -190,3 +190,13 @@ def test_a_label_beside_its_frame_is_not_replaced(tmp_path):
     with pytest.raises(tj.InputError, match="would be replaced"):
         dam.detect_files(tmp_path / "a.npy", tmp_path, time=TIME, pixel_size=PIXEL)
     assert (tmp_path / "a.mask.png").read_text() == "truth"
+
+
+def test_dates_given_as_text_do_not_share_signatures(monkeypatch):
+    detector = dam.Detector()
+    # As with weather, whose run starts again shortly before each date.
+    monkeypatch.setattr("thermojax.dam.detection.detector.at_time", lambda case, _: (case.slab, 28800.0))
+    monkeypatch.setattr("thermojax.dam.detection.detector.signatures", lambda *_: object())
+    summer = detector.signatures("2023-08-01T15:00")
+    assert detector.signatures("2023-08-01 15:00") is summer
+    assert detector.signatures("2023-12-01T15:00") is not summer

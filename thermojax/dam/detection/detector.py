@@ -14,7 +14,7 @@ from thermojax.dam.detection.search import search
 from thermojax.dam.detection.signatures import Signatures, signatures
 from thermojax.dam.detection.verdict import Detection, Expected, judge
 from thermojax.dam.pixel_size import check_pixel_size
-from thermojax.dam.walls import When, at_time, sound_wall
+from thermojax.dam.walls import When, at_time, parse_time, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.thermogram import Thermogram
@@ -85,7 +85,7 @@ class Detector:
         with self._lock:
             slab, seconds = at_time(self.case, time)
             # A run through weather may start on another day, which the seconds alone do not tell.
-            key = round(seconds / _TIME_STEP), getattr(time, "date", str)()
+            key = round(seconds / _TIME_STEP), getattr(parse_time(time), "date", str)()
             if key not in self._tables:
                 if len(self._tables) >= 32:
                     del self._tables[next(iter(self._tables))]
