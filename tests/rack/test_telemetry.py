@@ -61,6 +61,7 @@ def test_each_device_passes_through_the_hour_that_autumn_repeats(tmp_path):
         ("time,device,x,y|0,a,20,30|5,a,20,30", "--power-column"),
         ("time,box,power|0,a,20|0,b,30|5,a,20|5,b,30", "--device-column"),
         ("time,a,b|45730.5,20,30|45730.6,20,30", "spreadsheet's day number"),
+        ("time (weeks),a,b|0,20,30|5,20,30", "time is in 'weeks'"),
         ("time,a,b|0,20 W,30|5,20 W,30", "line 2, a"),
         ("time,device,power_mw|0,a,20|5,a,30", "--power-column"),
         ("device,power|a,20|a,30", "--time-column"),
@@ -71,6 +72,12 @@ def test_each_device_passes_through_the_hour_that_autumn_repeats(tmp_path):
 def test_what_is_unclear_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(("unit", "seconds"), [("Minutes", 300), ("hours", 18000), ("s", 5)])
+def test_elapsed_times_are_in_the_unit_of_their_header(tmp_path, unit, seconds):
+    (tmp_path / "t.csv").write_text(f"time ({unit}),a,b\n0,20,30\n5,20,30\n")
+    assert read_telemetry(tmp_path / "t.csv").devices["a"].times.tolist() == [0, seconds]
 
 
 def test_names_match_across_spellings_but_not_across_numbers():

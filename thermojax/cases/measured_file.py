@@ -6,16 +6,15 @@ from datetime import datetime
 
 import numpy as np
 
-from thermojax.cases.series import METRES, SECONDS, without_notes
+from thermojax.cases.series import METRES, without_notes
 from thermojax.conduction.fitting.forward import Measured
-from thermojax.constants import ABSOLUTE_ZERO
+from thermojax.constants import ABSOLUTE_ZERO, SECONDS
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.cells import is_missing, is_number, is_value
 from thermojax.files.tables import Table, read_table
 
-_SECONDS = SECONDS | {"ms": 1e-3, "second": 1, "secs": 1, "minute": 60, "mins": 60, "hour": 3600, "hrs": 3600}
-_TIME = re.compile(rf"(time|elapsed|clock|date|stamp).*|(t|{'|'.join(_SECONDS)})", re.IGNORECASE)
+_TIME = re.compile(rf"(time|elapsed|clock|date|stamp).*|(t|{'|'.join(SECONDS)})", re.IGNORECASE)
 _DEPTH = re.compile(
     rf"(\d*[.,]?\d+)[\s_]*({'|'.join(METRES)})(?![a-z])|(?:^|[xz]\s*=\s*)(0|0?[.,]\d+)(?![\w.,])"
 )
@@ -63,21 +62,21 @@ def _time_columns(table: Table) -> list[int]:
             return True
         # A bare T is a temperature unless it comes first or has a unit of time.
         if words[0] == "t":
-            return words[1:] in ([unit] for unit in _SECONDS) or (index == 0 and len(words) == 1)
+            return words[1:] in ([unit] for unit in SECONDS) or (index == 0 and len(words) == 1)
         return bool(_TIME.fullmatch(words[0])) and (len(words[0]) > 3 or index == 0)
 
     found = [index for index in range(len(table.columns)) if is_time(index)] or [0]
     stamped = [index for index in found if not is_number(table.rows[0][index])]
     # Beside stamps, a column such as "hour" or "day" is a part of the date.
-    return [i for i in found if not stamped or i in stamped or _words(table.columns[i])[0] not in _SECONDS]
+    return [i for i in found if not stamped or i in stamped or _words(table.columns[i])[0] not in SECONDS]
 
 
 def _elapsed(table: Table, column: int, stated: str | None) -> np.ndarray:
     last = _words(table.columns[column])[-1]
-    written = table.unit(column).lower().strip("-") or (last if last in _SECONDS else "")
-    if (unit := (stated or written or "s").lower()) not in _SECONDS:
+    written = table.unit(column).lower().strip("-") or (last if last in SECONDS else "")
+    if (unit := (stated or written or "s").lower()) not in SECONDS:
         raise InputError(f"{table.path}: time is in {unit!r}; the units are ms, s, min, h and d")
-    if _SECONDS.get(written, _SECONDS[unit]) != _SECONDS[unit]:
+    if SECONDS.get(written, SECONDS[unit]) != SECONDS[unit]:
         raise InputError(f"{table.path}: the header gives time in {written}, not {unit}")
     times = table.numbers(column)
     # A spreadsheet counts its dates in days since 1900.
@@ -86,7 +85,7 @@ def _elapsed(table: Table, column: int, stated: str | None) -> np.ndarray:
             f"{table.where(0, column)}: {table.text(column)[0]} may be a spreadsheet's number for a date; "
             "format the column as dates, or give --time-unit s"
         )
-    return times * _SECONDS[unit]
+    return times * SECONDS[unit]
 
 
 def _since(start: datetime | None, table: Table, clocks: list[int], zone: str | float | None) -> np.ndarray:

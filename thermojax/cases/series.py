@@ -8,11 +8,10 @@ import numpy as np
 
 from thermojax.conduction.forcing import Sampled
 from thermojax.conduction.slab import Profile
+from thermojax.constants import SECONDS
 from thermojax.errors import InputError
 from thermojax.files.tables import Table, read_table
 
-SECONDS = {"s": 1, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, "hr": 3600, "hours": 3600}
-SECONDS |= {"d": 86400, "day": 86400, "days": 86400}
 METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
 
 _NOTES = re.compile(r"(note|comment|remark|label|name|description)s?", re.IGNORECASE)
@@ -35,7 +34,7 @@ def without_notes(table: Table) -> Table:
     return dataclasses.replace(table, columns=tuple(table.columns[index] for index in kept), rows=rows)
 
 
-def _read(path: Path, axis: str, units: dict[str, int] | dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
+def _read(path: Path, axis: str, units: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
     table = without_notes(read_table(path))
     if len(table.columns) != 2:
         found = f"{len(table.columns)}: {', '.join(table.columns[:8])}"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermojax.constants import SECONDS
 from thermojax.errors import InputError
 from thermojax.files.cells import is_number, is_value
 from thermojax.files.tables import Table
@@ -57,9 +58,12 @@ def read_times(
                     return Times(numbers / per_second, True)
             if np.abs(numbers).max() > _YEAR_2100:
                 raise InputError(f"{table.where(0, column)}: {first!r} is neither a date nor Unix time")
-            stated = table.unit(column) or column.lower().endswith("_s")
+            unit = table.unit(column).lower().strip("-")
+            if unit and unit not in SECONDS:
+                raise InputError(f"{table.path}: time is in {unit!r}; give it in s")
+            unit = unit or re.split(r"[\s_]+", column.lower())[-1]
             if (
-                not stated
+                unit not in SECONDS
                 and (numbers % 1).any()
                 and _SERIAL_2000 < numbers.min() <= numbers.max() < _SERIAL_2060
             ):
@@ -67,7 +71,7 @@ def read_times(
                     f"{table.where(0, column)}: {first!r} could be a spreadsheet's day number or seconds; "
                     "format the column as dates, or name it 'time (s)'"
                 )
-            return Times(numbers * {"ms": 1e-3, "min": 60, "h": 3600}.get(table.unit(column), 1), False)
+            return Times(numbers * SECONDS.get(unit, 1), False)
     times = table.times(column, zone, day_first)
     return Times(times.as_unit("us").asi8 / 1e6, times.tz is not None)
 

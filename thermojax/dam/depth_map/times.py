@@ -11,9 +11,9 @@ import numpy as np
 
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case
-from thermojax.cases.series import SECONDS, without_notes
+from thermojax.cases.series import without_notes
 from thermojax.conduction.slab import Slab
-from thermojax.constants import DAY
+from thermojax.constants import DAY, SECONDS
 from thermojax.dam.walls import When, at_time, at_times, parse_time
 from thermojax.errors import InputError
 from thermojax.files.tables import read_table
