@@ -16,6 +16,7 @@ from skimage.morphology import diameter_opening
 from thermojax.errors import InputError
 from thermojax.imaging.measuring import out_of_range
 from thermojax.imaging.regions import Box
+from thermojax.imaging.resampling import from_nearest
 from thermojax.imaging.thermogram import Thermogram
 
 NOISE_MULTIPLE = 6  # standard deviations by which a spot must stand out
@@ -74,7 +75,7 @@ def hot_spots(
     known = np.isfinite(thermogram.temperature)
     if not known.any():
         raise InputError(f"{thermogram.name}: no pixel has a temperature")
-    frame = _filled(thermogram.temperature, known)  # so that a masked logo cuts no conductor in two
+    frame = from_nearest(thermogram.temperature, known)  # so that a masked logo cuts no conductor in two
     noise = _noise(thermogram.temperature)
     spread = float(np.ptp(np.percentile(frame[::2, ::2], [1, 99]))) if min_share else 0
     least_rise = max(min_rise, NOISE_MULTIPLE * noise, min_share * spread, 1e-3)
@@ -184,16 +185,7 @@ def _without_sky(levels: np.ndarray, sky: bool | None) -> np.ndarray:
         return levels
     if not sky and np.median(broad[solid]) - np.median(broad[~solid]) < SKY_CONTRAST:
         return levels
-    return np.maximum(levels, _filled(ndimage.maximum_filter(broad, 3), solid))
-
-
-def _filled(temperature: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A copy in which unknown pixels take the nearest known value."""
-    if known.all():
-        return temperature.copy()
-    return temperature[
-        tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))
-    ]
+    return np.maximum(levels, from_nearest(ndimage.maximum_filter(broad, 3), solid))
 
 
 def _noise(temperature: np.ndarray) -> float:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 from skimage import measure
 
+from thermojax.imaging.resampling import from_nearest
 from thermojax.pcb.isotherms import Isotherm, outline_of
 from thermojax.pcb.regions import Region
 
@@ -116,10 +116,7 @@ def _territory(window: _Window) -> np.ndarray:
     """The samples that are nearer to this spot than to any other."""
     if not window.foreign.any():
         return np.ones_like(window.own)
-    free = ~(window.own | window.foreign)
-    return window.own[
-        tuple(ndimage.distance_transform_edt(free, return_distances=False, return_indices=True))
-    ]
+    return from_nearest(window.own, window.own | window.foreign)
 
 
 def _radial_gradient(window: _Window, territory: np.ndarray, centre: complex, reach: float) -> float:

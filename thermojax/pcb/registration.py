@@ -8,8 +8,9 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 from scipy import fft, ndimage, optimize
+
+from thermojax.imaging.resampling import from_nearest, resized
 
 LEAST_MATCH = 0.38
 _SIDE = 160  # pixels: larger frames are matched at this size
@@ -64,11 +65,8 @@ def register(temperature: np.ndarray, good: np.ndarray) -> Registration:
 
 
 def _shrunk(frame: np.ndarray, side: int) -> np.ndarray:
-    if (unknown := ~np.isfinite(frame)).any():
-        frame = frame[tuple(ndimage.distance_transform_edt(unknown, return_indices=True)[1])]
-    size = [max(2, round(length * side / max(frame.shape))) for length in frame.shape]
-    picture = Image.fromarray(np.asarray(frame, np.float32))
-    return np.asarray(picture.resize((size[1], size[0]), Image.Resampling.BILINEAR))
+    size = tuple(max(2, round(length * side / max(frame.shape))) for length in frame.shape)
+    return resized(from_nearest(frame, np.isfinite(frame)).astype(np.float32, copy=False), size)
 
 
 def _band(frame: np.ndarray) -> tuple[np.ndarray, float]:

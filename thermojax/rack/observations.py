@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from PIL import Image
 
 from thermojax.errors import InputError
+from thermojax.imaging.resampling import resized
 from thermojax.rack.layout import Box, Device, Layout
 
 CROP = (16, 32)  # rows and columns
@@ -99,4 +99,4 @@ def _crop(frame: Frame, box: Box) -> np.ndarray | None:
         if known.mean() < 0.5:
             return None
         values = np.where(known, values, np.median(values[known]))
-    return np.asarray(Image.fromarray(values).resize(CROP[::-1], Image.Resampling.BILINEAR))
+    return resized(values, CROP)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, optimize
 
-from thermojax.reconstruction.resizing import resized
+from thermojax.imaging.resampling import resized
 
 MOST_UNEXPLAINED = 0.2
 _SAMPLES = 8000

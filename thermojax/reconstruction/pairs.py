@@ -7,31 +7,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.pictures.margin import add_margin
-from thermojax.imaging.pictures.palettes import PALETTES, check_range, from_level
+from thermojax.imaging.pictures.palettes import check_range, from_level
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import Failure, each_file, for_batch, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.imaging.workflows.pairing import partners
 from thermojax.progress import Progress
-from thermojax.reconstruction.alignment import MOST_UNEXPLAINED, align
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.folders import files_in, is_picture, matrices_in
 from thermojax.reconstruction.grouping import grouped
 from thermojax.reconstruction.limits import Limits, estimated_limits, listed_limits, recorded_limits
-from thermojax.reconstruction.resizing import cropped, frame_of, padded, resized
+from thermojax.reconstruction.matching import clipped, correlation, levels_of, registered
+from thermojax.reconstruction.resizing import cropped, frame_of, padded
 
 MOST_PIXELS = 1_000_000_000  # of all pictures: 3,000 frames of 640 x 480, and 7 GB in memory
 _MOST_OFFSET = 0.2  # of the scale: colours that are typically further off have the wrong limits or unit
-
-_FOLLOWS = 0.98  # the correlation with the truth of colours that were read with the right palette
-_MISREAD = 0.7  # and that below which they were not
+_MISREAD = 0.7  # the correlation with the truth below which colours were read with the wrong palette
 
 
 class CheckedPair(NamedTuple):
@@ -154,12 +151,10 @@ def read_pair(
     if bar or palette:
         levels = imaging.invert(rgb, (0, 1), str(path), bar=bar, palette=palette, scale="linear")
     else:
-        levels, palette = _levels(rgb, values)
-    temperature, move = _registered(
-        path, frame_of(rgb), values, levels, what, limits, may_zoom=matrix is None
-    )
+        levels, palette = levels_of(rgb, values)
+    temperature, move = registered(path, frame_of(rgb), values, levels, what, limits, may_zoom=matrix is None)
     notes = [move] if move else []
-    if _correlation(levels, _clipped(temperature, limits, levels)) < _MISREAD:
+    if correlation(levels, clipped(temperature, limits, levels)) < _MISREAD:
         levels = None
     shown = levels.valid & np.isfinite(temperature) if levels else np.isfinite(temperature)
     if not shown.any():
@@ -184,76 +179,3 @@ def read_pair(
         rgb = add_margin(frame_of(rgb), palette, limits)  # a pair carries its palette in its picture
     pair = Pair(str(path), rgb, padded(temperature, rgb.shape), limits, str(path.parent), bar)
     return CheckedPair(pair, tuple(notes), levels is not None, move, estimated)
-
-
-def _levels(rgb: np.ndarray, matrix: np.ndarray) -> tuple[Thermogram | None, str | None]:
-    """Each pixel's place along the scale, from 0 to 1, and our palette that gave it if there is no bar."""
-    by_bar, under = None, resized(matrix, frame_of(rgb).shape)
-    with suppress(InputError):
-        by_bar = imaging.invert(rgb, (0, 1), scale="linear")
-    # A strip of the scene can pass for a bar, so one that reads little, or badly, has to beat the palettes.
-    fit, share = _correlation(by_bar, under), by_bar.valid.mean() if by_bar else 0
-    if fit < _FOLLOWS or share < 0.7:
-        for palette in PALETTES:
-            with suppress(InputError):
-                levels = imaging.invert(rgb, (0, 1), palette=palette)
-                own_fit, own_share = _correlation(levels, under), levels.valid.mean()
-                if (
-                    own_fit > _FOLLOWS
-                    and own_share > 0.3
-                    and (own_fit > fit + 0.01 or own_share > share + 0.2)
-                ):
-                    return levels, palette
-    return by_bar, None
-
-
-def _correlation(levels: Thermogram | None, temperature: np.ndarray) -> float:
-    if levels is None or (known := np.isfinite(levels.temperature + temperature)).sum() < 2:
-        return 0.0
-    values = np.array([levels.temperature[known], temperature[known]])[:, :: 1 + known.sum() // 10_000]
-    # Stray edges spoil the plain correlation of a flat scene, and a flat background that of the ranks.
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.nan_to_num([np.corrcoef(v)[0, 1] for v in (values, rankdata(values, axis=1))]).max())
-
-
-def _registered(
-    path: Path,
-    scene: np.ndarray,
-    matrix: np.ndarray,
-    levels: Thermogram | None,
-    what: str,
-    limits: Limits | None,
-    *,
-    may_zoom: bool,
-) -> tuple[np.ndarray, str]:
-    """The temperatures on the pixels of `scene`, and a note if they were moved."""
-    (rows, columns), (height, width) = matrix.shape, scene.shape[:2]
-    if abs(np.log(rows * width / (columns * height))) > 0.03:
-        raise InputError(
-            f"{path}: the picture is {width} x {height} pixels, but {what} are {columns} x {rows}; "
-            "a pair must have the same proportions"
-        )
-    visible = np.isfinite(levels.temperature) if levels else np.ones((height, width), bool)
-    found = align(scene, visible, _clipped(matrix, limits, levels), may_zoom=may_zoom)
-    if not np.ptp(scene, axis=(0, 1)).any():
-        raise InputError(f"{path}: the picture is all of one colour, so it cannot be matched with {what}")
-    if found.unexplained > MOST_UNEXPLAINED:
-        raise InputError(
-            f"{path}: the picture does not match {what}: its colours explain only "
-            f"{max(1 - found.unexplained, 0):.0%} of their variance. Is it a photograph, a blend with one, "
-            "or of another frame?"
-        )
-    move = f"{found.right:z.1f} pixels right and {found.down:z.1f} down, enlarged {found.zoom:.2f} times"
-    note = f"The true temperatures were moved onto the picture: {move}." if found.moved else ""
-    return found.apply(matrix, scene.shape), note
-
-
-def _clipped(matrix: np.ndarray, limits: Limits | None, levels: Thermogram | None) -> np.ndarray:
-    """Beyond its limits a scale has no more colours, so the variance there is no fault of the pair."""
-    if limits is None and levels:
-        under = resized(matrix, levels.shape)
-        if (shown := levels.valid & np.isfinite(under)).any():
-            limits = estimated_limits(levels.temperature[shown], under[shown])
-    if limits is None or np.mean((limits[0] < matrix) & (matrix < limits[1])) < 0.05:
-        return matrix  # such limits are wrong, which a later check says more clearly
-    return np.clip(matrix, *limits)

@@ -15,13 +15,14 @@ from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.loading import Picture, load_picture
 from thermojax.imaging.pictures.palettes import check_range
+from thermojax.imaging.resampling import resized
 from thermojax.learning.calibration import spread_scale
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Field, Pair
 from thermojax.reconstruction.paper_network import FieldCNN, physics_loss
 from thermojax.reconstruction.paper_settings import PaperSettings
-from thermojax.reconstruction.resizing import cropped, frame_of, resized
+from thermojax.reconstruction.resizing import cropped, frame_of
 from thermojax.reconstruction.restorer.model import KIND
 
 if TYPE_CHECKING:

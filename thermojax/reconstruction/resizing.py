@@ -1,21 +1,8 @@
-"""Pictures and fields at another size, and with or without the margin that `imaging.render` adds."""
+"""Pictures and fields with or without the margin that `imaging.render` adds."""
 
 import numpy as np
-from PIL import Image
 
 from thermojax.imaging.pictures.margin import split_margin
-
-
-def resized(
-    values: np.ndarray, shape: tuple[int, ...], method: int = Image.Resampling.BILINEAR
-) -> np.ndarray:
-    """A uint8 picture or a float32 field with `shape`'s rows and columns, averaged to shrink.
-
-    Whatever draws on a NaN is NaN.
-    """
-    if values.shape[:2] == shape[:2]:
-        return values
-    return np.asarray(Image.fromarray(values).resize((shape[1], shape[0]), method))
 
 
 def frame_of(picture: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from thermojax.cases.case import Case
 from thermojax.conduction.slab import Slab
@@ -17,8 +16,9 @@ from thermojax.constants import DAY, HOUR
 from thermojax.dam.depth_map.times import Moment, Times, in_run, reading_of, unwrapped
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.resampling import from_nearest
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows.batch import find_files, for_batch, listed
+from thermojax.imaging.workflows.batch import by_number, find_files, for_batch, listed
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 
@@ -76,8 +76,7 @@ def _in_order(files: list[Path], times: Times | None) -> list[Path]:
         return files
     if times.files is None:
         # Folders and shells put frame10 before frame2, which is never the order of a list of times.
-        counted = sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
-        return counted if files == sorted(files) else files
+        return sorted(files, key=by_number) if files == sorted(files) else files
     by_name = defaultdict(list)
     for file in files:
         for name in {file.name, file.stem}:
@@ -135,7 +134,7 @@ def gather(case: Case, frames: Iterable[tuple[Thermogram, Moment]], pixel_size: 
             f"only {known.sum()} cells have a reading in every frame; leave out the blank frames"
         )
     if not known.all():
-        stack = stack[:, *ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)]
+        stack = from_nearest(stack, known)
     times = np.array([seconds[members[slot]].mean() for slot in order])
     return Series(slab, times, stack, known, block, shape, len(moments))
 

@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from thermojax.dam.depth_map.search import Field, Outline, above
 from thermojax.dam.depth_map.signatures import RADII, RESISTANCES, Signatures
+from thermojax.imaging.resampling import from_nearest
 
 WALL_ERROR = 0.06  # of depth: about what constants known to 10% leave
 
@@ -81,8 +82,7 @@ def size_void(outline: Outline, field: Field, signatures: Signatures, cell: floa
 
     patches = _patches(core, cell)
     estimates = [estimate(patches == label) for label in range(1, patches.max() + 1)]
-    nearest = ndimage.distance_transform_edt(patches == 0, return_distances=False, return_indices=True)
-    owner = patches[*nearest] - 1
+    owner = from_nearest(patches, patches != 0) - 1
     log_depth, spread, log_resistance, edge, misfit, course, fitted = map(
         np.array, zip(*estimates, strict=True)
     )

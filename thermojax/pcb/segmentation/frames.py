@@ -4,10 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
-from scipy import ndimage
 
 from thermojax.errors import InputError
+from thermojax.imaging.resampling import from_nearest, resized
 
 SIDE = 256
 _BOARD = 70  # the percentile taken for the board: above a cool bench around it, and below its hot spots
@@ -23,7 +22,7 @@ def rise_of(temperature: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     if not known.any():
         return np.zeros(values.shape, np.float32), known
     if not known.all():
-        values = values[*ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)]
+        values = from_nearest(values, known)
     sample = values[:: max(len(values) // 64, 1), :: max(values.shape[1] // 64, 1)]
     rise = np.subtract(values, np.percentile(sample, _BOARD), dtype=np.float32)
     return np.clip(rise, -_WILDEST, _WILDEST, out=rise), known
@@ -31,7 +30,7 @@ def rise_of(temperature: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def squared(rise: np.ndarray) -> np.ndarray:
     """[2, SIDE, SIDE]: the mean and the highest of what each pixel covers, so that no tiny spot is lost."""
-    mean = np.asarray(Image.fromarray(rise).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    mean = resized(rise, (SIDE, SIDE))
     if max(rise.shape) <= SIDE:
         return np.stack([mean, mean])
     return np.stack([mean, np.maximum(mean, _highest(_highest(rise).T).T)])

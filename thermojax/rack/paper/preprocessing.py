@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from thermojax.errors import InputError
+from thermojax.imaging.resampling import resized
 from thermojax.rack.layout import Box
 
 
@@ -28,8 +28,7 @@ def crop(frame: ArrayLike, boxes: Sequence[Box] = (), size: int = 224) -> np.nda
             )
     (left, top), (right, bottom) = np.floor(edges[:, :2].min(0)), np.ceil(edges[:, 2:].max(0))
     # Cut first: a filter given only the box would still reach the pixels around it.
-    region = Image.fromarray(values[int(top) : int(bottom), int(left) : int(right)])
-    return np.asarray(region.resize((size, size), Image.Resampling.BILINEAR))
+    return resized(values[int(top) : int(bottom), int(left) : int(right)].copy(), (size, size))
 
 
 def unit_centred(images: ArrayLike) -> np.ndarray:

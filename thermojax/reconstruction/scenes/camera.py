@@ -10,8 +10,8 @@ from scipy import ndimage
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import to_level
 from thermojax.imaging.pictures.scale_bar import Rectangle, find_bar
+from thermojax.imaging.resampling import resized
 from thermojax.reconstruction.fields import Pair
-from thermojax.reconstruction.resizing import resized
 from thermojax.reconstruction.scenes.overlays import draw_overlays, typeface
 from thermojax.reconstruction.scenes.palettes import random_palette
 from thermojax.reconstruction.scenes.surfaces import Size, Sketch, log_uniform, surface

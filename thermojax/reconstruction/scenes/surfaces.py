@@ -5,7 +5,7 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw
 from scipy import fft
 
-from thermojax.reconstruction.resizing import resized
+from thermojax.imaging.resampling import resized
 
 Size = tuple[int, int]
 
