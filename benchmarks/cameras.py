@@ -1,4 +1,7 @@
-"""FLIR files: the worst pixel against the vendor's exports, a folder beside flyr, and a long recording."""
+"""FLIR files: the worst pixel against the vendor's exports, a folder beside flyr, and a long recording.
+
+flyr is under the EUPL, so no extra installs it, and it never shares a process with thermojax.
+"""
 
 import tempfile
 import time
@@ -8,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, real_data, timed
+from benchmarks.measure import Row, cold_and_warm, has_peer, in_fresh_process, memory, real_data
 from tests.imaging import flir_writer
 
 CLAMPED = -40.005  # °C: the exports hold no colder value
@@ -32,7 +35,7 @@ def folder(tool: str, paths: list[str]) -> dict[str, float]:
         for path in paths:
             read(path)
 
-    return {"cold_s": timed(read_all)[1], "warm_s": best_of(read_all)}
+    return cold_and_warm(read_all, 3)[1]
 
 
 def stream(path: str) -> dict[str, float]:
@@ -40,7 +43,7 @@ def stream(path: str) -> dict[str, float]:
 
     start = time.perf_counter()
     hottest = [frame.temperature.max() for frame in frames(path)]
-    return {"frames_per_s": len(hottest) / (time.perf_counter() - start), "peak_mb": peak_memory_mb()}
+    return {"frames_per_s": len(hottest) / (time.perf_counter() - start)} | memory()
 
 
 def _scene(rows: int, columns: int) -> np.ndarray:
@@ -62,17 +65,23 @@ def _worst_pixel(read: Callable[[str], np.ndarray], picture: Path, export: Path 
     return float(np.abs(read(str(picture)) - truth)[truth > CLAMPED].max())
 
 
+def scored(tool: str, files: list[str], exported: list[str]) -> tuple[list[str], float]:
+    """The files that a tool reads, and its worst pixel in those with an export."""
+    read = _reader(tool)
+    return [*filter(partial(_reads, read), files)], max(_worst_pixel(read, Path(path)) for path in exported)
+
+
 def _real(data: Path, tools: list[str]) -> list[Row]:
     from thermojax.imaging import correct, read
     from thermojax.imaging.formats import flir
 
     cameras, rows = data / "cameras", []
-    exported = [path for path in sorted(cameras.glob("*.jpg")) if path.with_suffix(".csv").exists()]
+    exported = [str(path) for path in sorted(cameras.glob("*.jpg")) if path.with_suffix(".csv").exists()]
     found = [path for name in ("cameras", "pcb", "pairs") for path in sorted((data / name).rglob("*.*"))]
     files = [str(path) for path in found if flir.recognise(path, path.read_bytes())]
-    readable = {tool: set(filter(partial(_reads, _reader(tool)), files)) for tool in tools}
+    readable = {}
     for tool in tools:
-        worst = max(_worst_pixel(_reader(tool), path) for path in exported)
+        readable[tool], worst = in_fresh_process(__name__, "scored", tool, files, exported)
         rows.append(Row(f"{len(exported)} real exports, worst pixel", tool, {"error_k": worst}))
         rows.append(Row(f"{len(files)} real FLIR files", tool, {"read_files": len(readable[tool])}))
 
@@ -85,7 +94,7 @@ def _real(data: Path, tools: list[str]) -> list[Row]:
         for name, changes in cases.items()
     )
     rows.append(Row("2 real exports in 0.1 K steps, new settings", "thermojax", {"error_k": worst}))
-    return rows + _folders("real", sorted(set.intersection(*readable.values())), tools)
+    return rows + _folders("real", sorted(set(files).intersection(*readable.values())), tools)
 
 
 def _folders(kind: str, paths: list[str], tools: list[str]) -> list[Row]:
@@ -94,8 +103,8 @@ def _folders(kind: str, paths: list[str], tools: list[str]) -> list[Row]:
 
 
 def run(quick: bool) -> list[Row]:
-    tools, data = ["thermojax"] if quick else ["thermojax", "flyr"], real_data()
-    rows = _real(data, tools) if data else []
+    tools = ["thermojax", "flyr"] if not quick and has_peer("flyr") else ["thermojax"]
+    rows = _real(data, tools) if not quick and (data := real_data("cameras", "pcb", "pairs")) else []
     scene, length = _scene(480, 640), 30 if quick else 1800
     with tempfile.TemporaryDirectory() as scratch:
         for coding in ("raw", "png"):

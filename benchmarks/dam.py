@@ -13,6 +13,11 @@ HEAT_CAPACITY = np.array([2.16e6, 1206.0, 2.16e6])
 H, INITIAL, AMPLITUDE, PERIOD, DURATION = 10.0, 20.0, 40.0, 86400.0, 43200.0
 
 
+def ambient(t):
+    """The air's temperature, for the peers."""
+    return INITIAL + AMPLITUDE * np.sin(2 * np.pi * t / PERIOD)
+
+
 def slab(depth=0.05, void=0.05, h=H):
     """The wall, a metre thick, with a still-air void behind `depth` of cover."""
     import thermojax as tj

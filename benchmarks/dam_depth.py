@@ -1,12 +1,13 @@
 """Error and speed of depth maps, on series simulated in 3-D with voids that are not round."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.measure import Row, timed
+from benchmarks.measure import Row, cold_and_warm
 from thermojax.cases import Case
 from thermojax.conduction.materials import AirGap
 from thermojax.conduction.volume import Void, solve_volume
@@ -97,13 +98,17 @@ def run(quick: bool) -> list[Row]:
             Task("the same, constants up to 10% off", wall, day, 0.1),
             Task("weather, every 2 h for 22 h, 10% off", valley(), np.arange(6.0, 29, 2), 0.1),
         ]
-    rows = [accuracy(task, range(FIRST_SEED, FIRST_SEED + (2 if quick else 16))) for task in tasks]
+    rows = [accuracy(task, range(FIRST_SEED, FIRST_SEED + (1 if quick else 16))) for task in tasks]
+    if quick:
+        return rows
 
     frames = [np.pad(frame, ((64, 64), (128, 128)), "reflect") for frame in film(tasks[0], FIRST_SEED, 8)[0]]
-    seconds = timed(lambda: map_depth(frames, wall, times=list(3600 * day), pixel_size=CELL / 8))[1]
-    rows.append(Row("12 frames of 640x512", "map_depth", {"warm_s": seconds}))
-    if not quick:
-        case = valley()
-        cold, warm = (timed(lambda: plan_survey(case, Sensor()))[1] for _ in range(2))
-        rows.append(Row("three days of weather", "plan_survey", {"cold_s": cold, "warm_s": warm}))
+    mapping = partial(map_depth, frames, wall, times=list(3600 * day), pixel_size=CELL / 8)
+    planning = partial(plan_survey, valley(), Sensor())
+    for task, tool, call in [
+        ("12 frames of 640x512", "map_depth", mapping),
+        ("three days of weather", "plan_survey", planning),
+    ]:
+        jax.clear_caches()
+        rows.append(Row(task, tool, cold_and_warm(call, 1)[1]))
     return rows

@@ -1,4 +1,4 @@
-"""The default detector of hollowing, on simulated scenes. None of these seeds was used to tune it."""
+"""The default detector of hollowing beside Otsu, on simulated scenes from seeds that it was not tuned on."""
 
 import logging
 import tempfile
@@ -8,15 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from matplotlib.figure import Figure
 from skimage.filters import threshold_otsu
 
-from benchmarks.measure import Row, in_fresh_process, peak_memory_mb, timed
+from benchmarks.measure import Row, first_call, in_fresh_process, memory, peak_memory_mb, timed
 from thermojax import dam
 from thermojax.dam.scenes import CLEAN, FIELD, WEATHERED
 from thermojax.imaging.camera import Camera
 
-CHART = Path(__file__).with_name("results") / "dam-detection.png"
 TIME = "15:00"
 SEED = 9000
 SMALL: dict[str, Any] = {"shape": (128, 160), "pixel_size": 0.02}
@@ -24,29 +22,28 @@ DEPTHS, WIDTHS, HOURS = (0.05, 0.10, 0.15, 0.20, 0.25, 0.30), (0.2, 0.4, 0.8, 1.
 
 
 def run(quick: bool) -> list[Row]:
+    rows = (
+        [] if quick else [Row("1,000 files, 320x256", "thermojax", in_fresh_process(__name__, "batch", 1000))]
+    )
     detector = dam.Detector()
-    rows = [
-        Row(
-            "solve the wall at one time", "thermojax", {"cold_s": timed(lambda: detector.signatures(TIME))[1]}
-        )
-    ]
-    rows += outlines(detector, 2 if quick else 16) + sound(detector, 2 if quick else 12)
+    rows.append(
+        Row("solve the wall at one time", "thermojax", first_call(lambda: detector.signatures(TIME))[1])
+    )
     if quick:
-        return rows
-    figures = in_fresh_process(__name__, "batch", 1000)
-    return [*rows, *depths(detector), *chart(detector), Row("1,000 files, 320x256", "thermojax", figures)]
+        return rows + outlines(detector, 1, **SMALL)
+    return [*rows, *outlines(detector, 16), *sound(detector, 12), *depths(detector), *chances(detector)]
 
 
-def outlines(detector: dam.Detector, count: int) -> list[Row]:
-    """640x512 frames with one void, 0.4-1.5 m wide and 3-10 cm deep."""
-    scenes = [dam.simulate_scene(None, TIME, (SEED, 0, n)) for n in range(count)]
+def outlines(detector: dam.Detector, count: int, **options: Any) -> list[Row]:
+    """Frames, by default of 640x512, with one void 0.4-1.5 m wide and 3-10 cm deep."""
+    scenes = [dam.simulate_scene(None, TIME, (SEED, 0, n), **options) for n in range(count)]
     tools = {
-        "thermojax": lambda frame: detector(frame, TIME, 0.01).mask,
+        "thermojax": lambda frame: detector(frame, TIME, scenes[0].pixel_size).mask,
         "Otsu": lambda frame: frame.temperature > threshold_otsu(frame.temperature),
     }
     scores = {"pa": dam.pixel_accuracy, "iou": dam.iou, "miou": dam.mean_iou, "area_error": dam.area_error}
     rows = []
-    for name, camera in (("clean", CLEAN), ("field", FIELD), ("weathered", WEATHERED)):
+    for name, camera in (("clean", CLEAN), ("cluttered", FIELD), ("weathered", WEATHERED)):
         for tool, find in tools.items():
             found = [(*timed(partial(find, scene.observe(0, camera))), scene.mask) for scene in scenes]
             figures = {
@@ -97,39 +94,20 @@ def depths(detector: dam.Detector, seed: int = SEED + 1, count: int = 100) -> li
     ]
 
 
-def chart(detector: dam.Detector, views: int = 6) -> list[Row]:
+def chances(detector: dam.Detector, views: int = 6) -> list[Row]:
     """The share of cluttered frames in which a round open cavity is found."""
-    figure, rows = Figure(figsize=(8, 6.5), dpi=110, layout="constrained"), []
-    panels = figure.subplots(2, 2, sharex=True, sharey=True)
-    for name, pair, judge in zip("AB", panels, (dam.Detector(dam.scenario("A")), detector), strict=True):
-        chance = np.zeros((len(HOURS), len(DEPTHS), len(WIDTHS)))
-        for i, j in np.ndindex(chance.shape[1:]):
+    rows = []
+    for name, judge in zip("AB", (dam.Detector(dam.scenario("A")), detector), strict=True):
+        found = np.zeros((len(HOURS), len(DEPTHS), len(WIDTHS)))
+        for i, j in np.ndindex(found.shape[1:]):
             void: dict[str, Any] = {"outline": "disc", "depth": DEPTHS[i], "width": WIDTHS[j], "gap": 0.05}
             scene = dam.simulate_scene(judge.case, HOURS, (SEED, 3, i, j), **void, **SMALL)
             for hour, view in np.ndindex(len(HOURS), views):
                 mask = judge(scene.observe(view, FIELD, hour), HOURS[hour], scene.pixel_size).mask
-                chance[hour, i, j] += (dam.iou(mask, scene.mask) > 0.25) / views
-        for hour, axes, shares in zip(HOURS, pair, chance, strict=True):
-            axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-            for (i, j), share in np.ndenumerate(shares):
-                axes.text(
-                    j, i, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.6 else "black"
-                )
-            axes.set_xticks(range(len(WIDTHS)), map(str, WIDTHS))
-            axes.set_yticks(range(len(DEPTHS)), [f"{100 * depth:.0f}" for depth in DEPTHS])
-            axes.set_title(f"Scenario {name}, {hour}")
-            deepest = {
-                f"{width}_wide_m": max(
-                    (d for d, s in zip(DEPTHS, column, strict=True) if s > 0.8), default=0.0
-                )
-                for width, column in zip(WIDTHS, shares.T, strict=True)
-            }
-            rows.append(Row(f"deepest void found, scenario {name}, {hour}", "thermojax", deepest))
-    figure.suptitle(f"Probability of detection (simulated, {views} cluttered frames a cell)")
-    figure.supxlabel("Width (m)")
-    figure.supylabel("Depth (cm)")
-    CHART.parent.mkdir(exist_ok=True)
-    figure.savefig(CHART)
+                found[hour, i, j] += dam.iou(mask, scene.mask) > 0.25
+        for hour, i in np.ndindex(found.shape[:2]):
+            shares = {f"{width} m wide": n / views for width, n in zip(WIDTHS, found[hour, i], strict=True)}
+            rows.append(Row(f"Scenario {name}, {HOURS[hour]}", f"{100 * DEPTHS[i]:.0f} cm deep", shares))
     return rows
 
 
@@ -152,11 +130,10 @@ def batch(count: int) -> dict[str, float]:
         for n in range(count):
             np.save(Path(folder) / f"{n}.npy", camera.observe(36.5 + void * (n % 25 == 0), n))
         out = Path(folder) / "out"
-        _, seconds = timed(lambda: dam.detect_files(folder, out, time=TIME, pixel_size=0.01, progress=mark))
-    return {
-        "cold_s": seconds,
+        detect = partial(dam.detect_files, folder, out, time=TIME, pixel_size=0.01, progress=mark)
+        figures = first_call(detect)[1] | memory()
+    return figures | {
         "after_100_mb": marks[0][0],
-        "after_all_mb": peak_memory_mb(),
         "compilations_of_the_table": sum(
             "XLA compilation of jit(_discs)" in r.getMessage() for r in compiled
         ),

@@ -2,10 +2,9 @@
 
 import tempfile
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.measure import Row, best_of, in_fresh_process
+from benchmarks.measure import Row, cold_and_warm, has_peer, in_fresh_process
 
 DESIGNS = {"L9 x 2": (4, 2), "L27 x 5": (13, 5), "L81 x 200": (40, 200)}  # three-level factors, repeats
 
@@ -28,13 +27,18 @@ def peer(path: str) -> list[float]:
     return anova_lm(ols(f"y ~ {terms}", table).fit())["F"].iloc[:-1].tolist()
 
 
+def measured(tool: str, path: str) -> tuple[list[float], dict[str, float]]:
+    """Each factor's F, and the times. The cold one includes the imports."""
+    return cold_and_warm(partial(ours if tool == "thermojax" else peer, path))
+
+
 def run(quick: bool) -> list[Row]:
     import numpy as np
 
     from thermojax import doe
     from thermojax.files.tables import write_table
 
-    tools = {"thermojax": ours} | ({"statsmodels": peer} if not quick and find_spec("statsmodels") else {})
+    tools = ["thermojax", "statsmodels"] if not quick and has_peer("statsmodels") else ["thermojax"]
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "runs.csv")
@@ -43,12 +47,11 @@ def run(quick: bool) -> list[Row]:
             write_table(
                 path, plan.columns() | {"y": np.random.default_rng(0).normal(50, 1, len(plan.trials))}
             )
-            for tool, call in tools.items():
-                figures = {
-                    "cold_s": best_of(partial(in_fresh_process, __name__, call.__name__, path), 2),
-                    "warm_s": best_of(partial(call, path)),
-                }
-                if call is peer:
-                    figures["f_difference"] = float(np.abs(np.divide(peer(path), ours(path)) - 1).max())
+            found = {tool: in_fresh_process(__name__, "measured", tool, path) for tool in tools}
+            for tool, (ratios, figures) in found.items():
+                if tool != "thermojax":
+                    figures["f_difference"] = float(
+                        np.abs(np.divide(ratios, found["thermojax"][0]) - 1).max()
+                    )
                 rows.append(Row(f"File to ANOVA, {name}", tool, figures))
     return rows

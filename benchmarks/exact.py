@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import dam
-from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, timed
+from benchmarks.measure import Row, best_of, cold_and_warm, first_call, in_fresh_process, memory
 from benchmarks.peers import chebyshev
 
 TARGET = 1e-5  # K
@@ -27,8 +27,8 @@ def dam_field(double: bool) -> dict[str, float]:
     def call():
         return solve(slab, solver).temperature(dam.DEPTHS, dam.TIMES)
 
-    values, cold = timed(call)
-    return {"cold_s": cold, "warm_s": best_of(call, 100)} | dam.score(values)
+    values, figures = cold_and_warm(call, 100)
+    return figures | dam.score(values)
 
 
 def _walls(count: int) -> np.ndarray:
@@ -63,9 +63,9 @@ ROUTES = {"thermojax sweep_slab": _sweep, "thermojax under jit(vmap)": _vmap}
 
 def curves(route: str, count: int) -> dict[str, float]:
     call = ROUTES[route](*_walls(count).T)
-    values, cold = timed(call)
+    values, figures = first_call(call)
     values = np.array(values[:SAMPLE])
-    figures = {"cold_s": cold, "case_us": 1e6 * best_of(call, 3) / count, "peak_mb": peak_memory_mb()}
+    figures |= {"case_us": 1e6 * best_of(call, 3) / count} | memory()
     return figures | {"error_k": float(np.abs(values - _collocate(REFERENCE_ORDER)).max())}
 
 
@@ -79,11 +79,17 @@ def peer_curves() -> tuple[int, dict[str, float]]:
 
 
 def run(quick: bool) -> list[Row]:
+    if quick:
+        route = next(iter(ROUTES))
+        return [
+            Row("dam, 12 h", "thermojax, float64", dam_field(True)),
+            Row("2,000 surface curves", route, curves(route, 2000)),
+        ]
     rows = [
         Row("dam, 12 h", f"thermojax, {name}", in_fresh_process(__name__, "dam_field", double))
         for name, double in (("float64", True), ("float32", False))
     ]
-    count = 2000 if quick else 100_000
+    count = 100_000
     task = f"{count:,} surface curves"
     rows += [Row(task, route, in_fresh_process(__name__, "curves", route, count)) for route in ROUTES]
     order, figures = in_fresh_process(__name__, "peer_curves")

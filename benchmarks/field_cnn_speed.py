@@ -6,13 +6,12 @@ them only through an environment variable, so each is timed both ways, in a fres
 
 import os
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from benchmarks.measure import Row, best_of, in_fresh_process, peak_memory_mb, timed
+from benchmarks.measure import Row, cold_and_warm, has_peer, in_fresh_process, memory
 
 PASSES = 30
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
@@ -53,7 +52,8 @@ def peer(task: str, pictures: np.ndarray, width: int, encode_once: bool) -> Call
 def measure(task: str, tool: str, side: int, width: int) -> dict[str, float]:
     pictures = np.random.default_rng(0).random((8, side, side, 3), np.float32)
     call = ours(task, pictures, width) if tool == "thermojax" else peer(task, pictures, width, "once" in tool)
-    return {"cold_s": timed(call)[1], "warm_s": best_of(call), "peak_mb": peak_memory_mb()}
+    figures = cold_and_warm(call, 4)[1] | memory()
+    return {name: value for name, value in figures.items() if tool == "thermojax" or name != "compile_s"}
 
 
 def run(quick: bool) -> list[Row]:
@@ -67,10 +67,8 @@ def run(quick: bool) -> list[Row]:
     rows = []
     for task, name in names.items():
         for label, variables in [(name, {}), (f"{name}, huge pages", HUGE_PAGES)]:
-            for tool in ["thermojax", *(peers[task] if find_spec("torch") else [])]:
+            for tool in ["thermojax", *(peers[task] if has_peer("torch") else [])]:
                 with mock.patch.dict(os.environ, variables):
-                    figures = in_fresh_process(
-                        "benchmarks.field_cnn_speed", "measure", task, tool, side, width
-                    )
+                    figures = in_fresh_process(__name__, "measure", task, tool, side, width)
                 rows.append(Row(label, tool, figures))
     return rows

@@ -52,7 +52,7 @@ class Scale(NamedTuple):
     split: tuple[int, int, int] = (121, 26, 27)
 
 
-SCALES = {"gpu": Scale(256, 100), "cpu": Scale(64, 30), "quick": Scale(16, 2, 2, 1, (8, 2, 2))}
+SCALES = {"gpu": Scale(256, 100), "cpu": Scale(64, 30), "quick": Scale(16, 1, 2, 1, (2, 1, 1))}
 
 
 def _scores(pairs: Sequence[Pair], fields: Sequence[np.ndarray]) -> dict[str, float]:
@@ -137,7 +137,7 @@ def _scale(quick: bool) -> Scale:
 def run(quick: bool) -> list[Row]:
     scale = _scale(quick)
     pairs = [simulate_pair(seed) for seed in range(sum(scale.split))]
-    runs = train_rows((0, 3) if quick else range(len(ROWS)), pairs, scale)
+    runs = train_rows((3,) if quick else range(len(ROWS)), pairs, scale)
     return [row for row in table([*runs, invert_row(pairs[-scale.split[2] :])], scale) if row.figures["runs"]]
 
 

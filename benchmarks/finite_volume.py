@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import dam
-from benchmarks.measure import Row, best_of, in_fresh_process, timed
+from benchmarks.measure import Row, best_of, cold_and_warm, in_fresh_process, timed
 from benchmarks.peers import scipy_finite_volume as peer
 
 TARGET = 1e-3  # K
@@ -20,7 +20,7 @@ def _dam():
     """The slab, depths, times, known answer, the peer's forcing and emission, and the peer's settings."""
 
     def forcing(t):
-        return dam.H * (dam.INITIAL + dam.AMPLITUDE * np.sin(2 * np.pi * t / dam.PERIOD)), dam.H + 0 * t
+        return dam.H * dam.ambient(t), dam.H + 0 * t
 
     settings = [("Crank-Nicolson", cells, n) for cells in (30, 36, 40) for n in (3, 4, 6)]
     settings += [("Crank-Nicolson", cells, n) for cells in (260, 320) for n in (24, 32, 48)]
@@ -65,7 +65,7 @@ def _scipy(front, depths, times, method, cells, setting):
     return peer.at_depths(mesh, peer.adaptive(mesh, *front, times, method, setting), depths)
 
 
-def compare(days: int | None) -> dict[str, dict[str, float]]:
+def compare(days: int | None, with_peer: bool = True) -> dict[str, dict[str, float]]:
     """The figures of each tool, on so many days of weather or else on the dam."""
     import thermojax as tj
 
@@ -74,14 +74,13 @@ def compare(days: int | None) -> dict[str, dict[str, float]]:
     def ours():
         return tj.solve(slab, tj.FiniteVolume(), times=times, depths=depths).temperature()
 
-    values, cold = timed(ours)
-    error, warm = dam.score(values, truth)["error_k"], best_of(ours, 5 if days else 200)
-    figures = {"thermojax": {"cold_s": cold, "warm_s": warm, "error_k": error}}
-    trials = {}
-    for setting in settings:
+    values, times_taken = cold_and_warm(ours, 5 if days else 200)
+    error = dam.score(values, truth)["error_k"]
+    figures, trials = {"thermojax": times_taken | {"error_k": error}}, {}
+    for setting in settings if with_peer else ():
         call = partial(_scipy, front, depths, times, *setting)
         values, seconds = timed(call)
-        seconds = min(seconds, best_of(call, 1 if days else 10)) if seconds < 10 else seconds
+        seconds = min(seconds, best_of(call, 10)) if seconds < 1 else seconds
         trials[setting] = {"warm_s": seconds, "error_k": dam.score(values, truth)["error_k"]}
     for limit in (TARGET, error):
         for method in dict.fromkeys(setting[0] for setting in trials):
@@ -93,7 +92,9 @@ def compare(days: int | None) -> dict[str, dict[str, float]]:
 
 
 def run(quick: bool) -> list[Row]:
-    tasks = {"dam, 12 h": None} | ({} if quick else {"a year of hourly weather": 365})
+    if quick:
+        return [Row("dam, 12 h", "thermojax", compare(None, with_peer=False)["thermojax"])]
+    tasks = {"dam, 12 h": None, "a year of hourly weather": 365}
     return [
         Row(task, tool, figures)
         for task, days in tasks.items()

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 
 import thermojax as tj
 from benchmarks import pavement
-from benchmarks.measure import Row, real_data, timed
+from benchmarks.measure import Row, first_call, real_data, timed
 from thermojax import cases
 from thermojax.conduction.fitting import Measured, Parameter, estimate, linearised
 
@@ -168,7 +168,7 @@ def pavement_rows(folder) -> list[Row]:
     weather, stretches = pavement.stretches(folder)
     summer = [stretch for stretch in stretches if stretch.index[-1].month <= 9]
     autumn = [stretch for stretch in stretches if stretch.index[0].month >= 10]
-    found, seconds = timed(lambda: fit_pavement(weather, summer))
+    found, times = first_call(lambda: fit_pavement(weather, summer))
     values = [found.values[parameter.name] for parameter in PAVEMENT]
     scored = "measured pavement, October-December"
     fitted = [predict_fitted(weather, stretch, values) for stretch in autumn]
@@ -177,7 +177,7 @@ def pavement_rows(folder) -> list[Row]:
         Row(
             "measured pavement, May-September",
             "fit",
-            found.values | {"rmse_k": found.rmse, "cold_s": seconds},
+            found.values | times | {"rmse_k": found.rmse},
         ),
         Row(scored, "fitted constants", pavement.score(fitted, autumn)),
         Row(scored, "textbook constants", pavement.score(textbook, autumn)),
@@ -188,12 +188,7 @@ def run(quick: bool) -> list[Row]:
     chosen = dict(list(SCENARIOS.items())[:1]) if quick else SCENARIOS
     with jax.enable_x64(True):
         rows = [
-            Row(name, "depth, simulated", trials(one, 10 if quick else one.trials))
+            Row(name, "depth, simulated", trials(one, 3 if quick else one.trials))
             for name, one in chosen.items()
         ]
-        if quick:
-            return rows
-        if (folder := real_data()) is None:
-            print("fit: the pavement is skipped; set THERMOJAX_TEST_DATA to the folder of real test data")
-            return rows
-        return rows + pavement_rows(folder)
+        return rows + (pavement_rows(folder) if not quick and (folder := real_data("pavement")) else [])

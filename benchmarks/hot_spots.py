@@ -15,7 +15,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from benchmarks.measure import Row, best_of, real_data
+from benchmarks.measure import Row, cold_and_warm, real_data
 from thermojax.imaging import Thermogram, hot_spots
 
 MOST = 10
@@ -80,9 +80,9 @@ def run(quick: bool) -> list[Row]:
     scene = 20 + np.random.default_rng(0).normal(0, 0.05, x.shape)
     for column in range(100, 600, 100):
         scene += column / 20 * np.exp(-((x - column) ** 2 + (y - 200) ** 2) / 100)
-    seconds = best_of(partial(hot_spots, Thermogram(scene)))
-    rows = [Row("five spots in 640x480, simulated", "thermojax", {"warm_s": seconds})]
-    if quick or (folder := real_data()) is None:
+    times = cold_and_warm(partial(hot_spots, Thermogram(scene)))[1]
+    rows = [Row("five spots in 640x480, simulated", "thermojax", times)]
+    if quick or (folder := real_data("substation-counts")) is None:
         return rows
     frames = [load(path) for path in sorted((folder / "substation-counts" / "raw").glob("*.png"))]
     tuning, held_out = frames[::2], frames[1::2]

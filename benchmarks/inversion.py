@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.measure import Row, best_of, real_data
+from benchmarks.measure import Row, best_of, cold_and_warm, real_data
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.loading import load_picture
@@ -78,15 +78,15 @@ def score(data: Path, folder: str, **options) -> dict[str, float]:
 def run(quick: bool) -> list[Row]:
     y, x = np.mgrid[:480, :640]
     scene = imaging.Thermogram(30 + 10 * np.sin(x / 50) * np.cos(y / 70))
-    picture = imaging.render(scene, range=(15, 45))
-    error = float(np.abs(imaging.invert(picture, (15, 45)).temperature - scene.temperature).max())
-    seconds = best_of(lambda: imaging.invert(picture, (15, 45)))
+    picture, rendering = cold_and_warm(lambda: imaging.render(scene, range=(15, 45)))
+    found, inverting = cold_and_warm(lambda: imaging.invert(picture, (15, 45)))
+    error = float(np.abs(found.temperature - scene.temperature).max())
     rows = [
-        Row("render 640x480", "thermojax", {"warm_s": best_of(lambda: imaging.render(scene))}),
-        Row("invert our own 640x480, simulated", "thermojax", {"warm_s": seconds, "worst_error_k": error}),
+        Row("render 640x480", "thermojax", rendering),
+        Row("invert our own 640x480, simulated", "thermojax", inverting | {"worst_error_k": error}),
     ]
-    if data := real_data():
-        for folder in ["pcb"] if quick else PRINTED:
+    if not quick and (data := real_data("cameras", *PRINTED)):
+        for folder in PRINTED:
             rows.append(Row(f"{folder}, real", "linear in radiance", score(data, folder)))
             rows.append(Row(f"{folder}, real", "linear in °C", score(data, folder, scale="linear")))
         camera = load_picture(data / "cameras" / "IR_56020.jpg")

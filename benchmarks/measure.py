@@ -19,6 +19,7 @@ T = TypeVar("T")
 Figures = dict[str, float]
 
 ROOT = Path(__file__).parents[1]
+PLATFORM = "THERMOJAX_BENCHMARK_PLATFORM"  # the runner puts JAX's there, for peers that must not load JAX
 COMPILING = {
     f"/jax/core/compile/{stage}_duration"
     for stage in ("jaxpr_trace", "jaxpr_to_mlir_module", "backend_compile")
@@ -155,6 +156,20 @@ def has_peer(*modules: str) -> bool:
         skip(f"the peer {modules[0]}: install {' and '.join(missing)}")
         return False
     peers.update({name: importlib.metadata.version(name) for name in modules})
+    return True
+
+
+def has_weights(backbone: str) -> bool:
+    """Whether a backbone's ImageNet weights are in the cache or can be downloaded. If not, it is a skip."""
+    from thermojax.errors import InputError
+    from thermojax.learning.backbones import checkpoints, registry
+
+    name = registry.short_name(backbone)
+    try:
+        checkpoints.locate(name, registry.BACKBONES[name].published, None)
+    except InputError:
+        skip(f"{name}: its weights need huggingface-hub, and the network once")
+        return False
     return True
 
 

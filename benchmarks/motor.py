@@ -1,16 +1,17 @@
-"""Eleven conditions of a real motor, from its thermal pictures. Neighbouring frames are near copies, so
-every split keeps runs of frame numbers together."""
+"""Eleven conditions of a real motor, from its thermal pictures.
+
+Neighbouring frames are near copies, so every split keeps runs of frame numbers together.
+"""
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measure import Row, real_data, timed
+from benchmarks.measure import Row, has_weights, real_data, timed
 from thermojax import learning
 
 
 def run(quick: bool) -> list[Row]:
-    data = real_data()
-    if quick or data is None:  # it needs the pictures and a download
+    if not ((data := real_data("motor")) and has_weights("resnet18")):
         return []
     folders = sorted(path for path in (data / "motor").iterdir() if path.is_dir())
     files = [sorted(folder.glob("*.png")) for folder in folders]

@@ -63,14 +63,14 @@ def _speed_up(subnetworks: pinn.Run, single: pinn.Run) -> float:
 
 
 def run(quick: bool) -> list[Row]:
-    steps, seeds = (300, 1) if quick else (STEPS, SEEDS)
+    steps, seeds = (200, 1) if quick else (STEPS, SEEDS)
     truth, rows = np.asarray(tj.solve(dam.slab()).temperature(INTERFACES, dam.TIMES)), []
     for measured in (True,) if quick else (False, True):
         task = f"dam, {steps} steps, {'with' if measured else 'no'} measurements"
         ours = _runs(pinn.paper_recipe, measured, steps, seeds)
         three = _figures(ours, truth)
         rows.append(Row(task, "three subnetworks", three))
-        for name, baseline in list(BASELINES.items())[: None if measured and not quick else 1]:
+        for name, baseline in list(BASELINES.items())[: 0 if quick else None if measured else 1]:
             theirs = _runs(baseline, measured, steps, seeds)
             one = _figures(theirs, truth)
             gains = {

@@ -77,11 +77,9 @@ def score(predictions, scored) -> dict[str, float]:
 
 
 def run(quick: bool) -> list[Row]:
-    if (folder := real_data()) is None:
-        print("pavement: skipped; set THERMOJAX_TEST_DATA to the folder of real test data")
+    if (folder := real_data("pavement")) is None:
         return []
     weather, scored = stretches(folder)
-    scored = scored[:1] if quick else scored
     with jax.enable_x64(True):
         tools = {"thermojax": [predict(weather, stretch) for stretch in scored]}
     for name, convection in PEER_CONVECTION.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from skimage.filters import threshold_otsu
 
-from benchmarks.measure import Row, best_of, real_data
+from benchmarks.measure import Row, best_of, cold_and_warm, has_peer, real_data
 from tests.imaging import flir_writer
 from thermojax import imaging, learning
 from thermojax.pcb.boards.simulation import Board, simulate_board
@@ -103,13 +103,15 @@ def stream(tools: dict[str, Models], length: int, repeats: int) -> list[Row]:
 def run(quick: bool) -> list[Row]:
     models = Models.load()
     tools = {"thermojax": models}
-    if not quick:
+    frame = simulate_board(FIRST_SEED, size=(480, 640)).temperature
+    rows = [Row("one 640x480 frame", "thermojax", cold_and_warm(lambda: inspect(frame, models=models))[1])]
+    if not quick and has_peer("torch"):
         from benchmarks.peers.torch_unet import TorchSegmenter
 
         for mode, threads in product(("eager", "frozen"), (1, 2)):
             peer = TorchSegmenter(models.segmenter.network, frozen=mode == "frozen", threads=threads)
-            tools[f"PyTorch, {mode}, {threads} of 2 cores"] = models._replace(segmenter=peer)
-    rows = simulated(models, 12 if quick else 600)
-    if (folder := real_data()) and (folder / "pcb").is_dir():
+            tools[f"PyTorch, {mode}, threads: {threads}"] = models._replace(segmenter=peer)
+    rows += simulated(models, 6 if quick else 600)
+    if not quick and (folder := real_data("pcb")):
         rows.append(real(models, folder / "pcb"))
-    return [*rows, *(stream(tools, 4, 2) if quick else stream(tools, 60, 5))]
+    return [*rows, *(stream(tools, 2, 1) if quick else stream(tools, 60, 4))]

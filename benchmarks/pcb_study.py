@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from multiprocessing.pool import AsyncResult, Pool
+from multiprocessing.pool import AsyncResult, Pool, ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +67,21 @@ def study(pool: Pool, data: Path, epochs: int, factors: dict[str, list[Any]], jo
 
 
 def run(quick: bool) -> list[Row]:
-    boards, epochs = (2, 1) if quick else (BOARDS, EPOCHS)
-    factors: dict[str, list[Any]] = {"width": [2, 4], "depth": [1, 2]} if quick else FACTORS
+    if quick:
+        examples = recipe.stacked(recipe.examples(ThreadPool(1), range(2)), 2)
+        model = recipe.trained(examples, Settings(width=2, depth=1), 1)
+        return [Row("one small run", "thermojax", {"f1": f1(model, VALIDATION_SEEDS[:2])})]
     with trainers(min(9, os.cpu_count() or 1)) as (pool, data), workers() as simulators:
-        np.save(data, recipe.stacked(recipe.examples(simulators, range(boards)), boards))
-        table = study(pool, data, epochs, factors)
+        np.save(data, recipe.stacked(recipe.examples(simulators, range(BOARDS)), BOARDS))
+        table = study(pool, data, EPOCHS, FACTORS)
         analysis = doe.analyze(table, "f1", "larger")
         winner = Settings(**analysis.best_levels)
-        confirmed = started(pool, data, winner, epochs, seed=1).get()
-    low, high = analysis.prediction.low, analysis.prediction.high
+        confirmed = started(pool, data, winner, EPOCHS, seed=1).get()
+    predicted = {
+        "f1": analysis.prediction.mean,
+        "low": analysis.prediction.low,
+        "high": analysis.prediction.high,
+    }
     return [
         *(Row(f"run {row.pop('run')}", "thermojax", row) for row in table.to_dict("records")),
         *(
@@ -86,6 +92,7 @@ def run(quick: bool) -> list[Row]:
             )
             for name, effect in analysis.anova.effects.items()
         ),
-        Row("confirmation run", "thermojax", asdict(winner) | {"f1": confirmed, "low": low, "high": high}),
-        Row("shipped weights", "thermojax", {"f1": f1(Segmenter.load(), VALIDATION_SEEDS[:boards])}),
+        Row("best levels", "ANOVA", asdict(winner) | predicted),
+        Row("confirmation run", "thermojax", {"f1": confirmed}),
+        Row("shipped weights", "thermojax", {"f1": f1(Segmenter.load(), VALIDATION_SEEDS)}),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 import thermojax as tj
 from benchmarks import dam
-from benchmarks.measure import Row, best_of, timed
+from benchmarks.measure import Row, best_of, cold_and_warm, first_call
 from benchmarks.peers import axisymmetric
 
 VOIDS = (0.03, 0.05, 0.4), (0.03, 0.05, 0.05), (0.1, 0.05, 0.05), (0.1, 0.05, 0.4)
@@ -18,36 +18,35 @@ def finite_volumes(depth, thickness, radius, r, refine):
     """The dam wall's surface temperature and contrast [TIMES, r]."""
     sizes = depth, thickness, 1 - depth - thickness
     layers = np.transpose([sizes, dam.CONDUCTIVITY, dam.HEAT_CAPACITY])
-
-    def ambient(t):
-        return dam.INITIAL + dam.AMPLITUDE * np.sin(2 * np.pi * t / dam.PERIOD)
-
-    return axisymmetric.surface(layers, radius, dam.H, ambient, dam.INITIAL, dam.DURATION, r, refine=refine)
+    return axisymmetric.surface(
+        layers, radius, dam.H, dam.ambient, dam.INITIAL, dam.DURATION, r, refine=refine
+    )
 
 
 def _finite_void(depth, thickness, radius):
     task, r = f"void of radius {radius:g} m at {depth:g} m", np.linspace(0, 2 * radius + 0.1, 31)
     peer = partial(finite_volumes, depth, thickness, radius, r)
     truth = peer(5)[1]
-    (_, coarse), peer_seconds = timed(partial(peer, 2))
-    solution, seconds = timed(lambda: tj.pinn.solve_finite_void(dam.slab(depth, thickness), radius))
+    (_, coarse), peer_times = first_call(partial(peer, 2))
+    solution, times = first_call(lambda: tj.pinn.solve_finite_void(dam.slab(depth, thickness), radius))
     for tool, found, spent in (
-        ("thermojax PINN", solution.contrast(r, TIMES), seconds),
-        ("SciPy finite volumes", coarse, peer_seconds),
+        ("thermojax PINN", solution.contrast(r, TIMES), times),
+        ("SciPy finite volumes", coarse, peer_times),
     ):
         error = float(100 * abs(found - truth).max() / abs(truth).max())
-        yield Row(task, tool, {"solve_s": spent, "contrast_error_percent": error})
+        yield Row(task, tool, spent | {"contrast_error_percent": error})
 
 
 def _parametric(count):
-    family, seconds = timed(lambda: tj.pinn.train_parametric(dam.slab()))
+    family, times = first_call(lambda: tj.pinn.train_parametric(dam.slab()))
     depth, thickness = np.random.default_rng(0).uniform([0.02, 0.01], [0.3, 0.2], (count, 2)).T
     exact = jax.jit(jax.vmap(lambda *sizes: tj.solve(dam.slab(*sizes)).temperature(0, TIMES)))
     exact = partial(exact, depth, thickness)
     network = partial(family.temperature, 0, TIMES, depth=depth, thickness=thickness)
-    task, error = f"surface of {count} unseen walls", float(abs(network() - exact()).max())
-    yield Row(task, "parametric PINN", {"train_s": seconds, "warm_s": best_of(network), "error_k": error})
-    yield Row(task, "Exact", {"warm_s": best_of(exact)})
+    truth, exact_times = cold_and_warm(exact)
+    task, error = f"surface of {count} unseen walls", float(abs(network() - truth).max())
+    yield Row(task, "parametric PINN", times | {"warm_s": best_of(network), "error_k": error})
+    yield Row(task, "Exact", exact_times)
 
 
 def run(quick: bool) -> list[Row]:

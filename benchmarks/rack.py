@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from benchmarks.measure import Row, best_of
+from benchmarks.measure import Row, cold_and_warm
 from thermojax.learning.calibration import calibration_error
 from thermojax.rack.fusion import Fusion
 from thermojax.rack.fusion.recipe import misplaced
@@ -100,29 +100,26 @@ def early_warning(tools: dict[str, Classify], count: int) -> Iterator[Row]:
             "warned_in_time": np.mean(lead > 0),
             "faults": watched.sum(),
         }
-        yield Row("rack warning before Critical (simulated)", name, {k: float(v) for k, v in figures.items()})
-        yield Row("rack filmed through its changes (simulated)", name, _scores(states, truth))
+        yield Row("warning before Critical", name, {k: float(v) for k, v in figures.items()})
+        yield Row("filmed through its changes", name, _scores(states, truth))
 
 
 def run(quick: bool) -> list[Row]:
-    count = 10 if quick else 170
+    count, fusion, episode = 2 if quick else 170, Fusion.load(), simulate_episode(FIRST_SEED)
+    frame = episode.frame(0)
+    times = cold_and_warm(lambda: fusion.predict(observe(frame, 0, episode.layout, episode.power)), 30)[1]
     test, tuning = sample(FIRST_SEED, count), sample(TUNING_SEED, count)
-    fusion = Fusion.load()
     models = {"thermojax": fusion}
     models |= {f"{name} only": Fusion.load(BASELINES / f"{name}.h5") for name in ("image", "power")}
     rules: dict[str, Classify] = {
         "rule on rise and power": tune_rule(*tuning[:2], PLAIN).predict,
         "rule with rise per watt": tune_rule(*tuning[:2]).predict,
     }
-    task = "rack states (simulated)"
+    task = "steady states"
     rows = [Row(task, name, _model_scores(model, test)) for name, model in models.items()]
     rows += [Row(task, name, _scores(rule(test.observations), test.states)) for name, rule in rules.items()]
     for name, harder in _hardships(test, count):
-        rows.append(Row(f"rack states, {name} (simulated)", "thermojax", _model_scores(fusion, harder)))
+        rows.append(Row(name, "thermojax", _model_scores(fusion, harder)))
     tools = {"thermojax": lambda observations: fusion.predict(observations).state, **rules}
-    rows += early_warning(tools, 2 if quick else 30)
-
-    episode = simulate_episode(FIRST_SEED)
-    frame = episode.frame(0)
-    seconds = best_of(lambda: fusion.predict(observe(frame, 0, episode.layout, episode.power)), 30)
-    return [*rows, Row("nine devices from a 640x512 frame", "thermojax", {"warm_s": seconds})]
+    rows += early_warning(tools, 1 if quick else 30)
+    return [*rows, Row("nine devices from a 640x512 frame", "thermojax", times)]

@@ -14,7 +14,6 @@ a head on frozen features. `python -m benchmarks.rack_tables ROW... --log FILE` 
 
 import argparse
 import json
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,11 +23,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.measure import Row
+from benchmarks.measure import Row, has_weights
 from thermojax import learning
 from thermojax.devices import on_accelerator
-from thermojax.errors import InputError
-from thermojax.learning.backbones import checkpoints, registry
 from thermojax.rack import fusion, paper, rule
 from thermojax.rack.layout import Device
 from thermojax.rack.simulation import Episode, simulate_episode
@@ -159,20 +156,10 @@ def measure(name: str, scale: Scale, seed: int) -> Run:
     return {"row": name, "how": how, "figures": figures | {"run_s": time.perf_counter() - start}}
 
 
-@cache
-def _has_weights(backbone: str) -> bool:
-    try:
-        checkpoints.locate(backbone, registry.BACKBONES[backbone].published, None)
-    except InputError as error:
-        print(f"Leaving out {backbone}: {error}", file=sys.stderr)
-        return False
-    return True
-
-
 def runs_of(names: Sequence[str], scale: Scale) -> Iterator[Run]:
     for seed in range(scale.seeds):
         for name in names:
-            if not seed and name.endswith(BACKBONES) and not _has_weights(name.split("/")[1]):
+            if not seed and name.endswith(BACKBONES) and not has_weights(name.split("/")[1]):
                 continue
             if not seed or name in NETWORKS:
                 yield measure(name, scale, seed)
@@ -185,7 +172,8 @@ def table(runs: Sequence[Run]) -> list[Row]:
         figures = {key: float(np.mean([each[key] for each in own])) for key in own[0]}
         if len(own) > 1:
             figures["sd_accuracy"] = float(np.std([each["accuracy"] for each in own], ddof=1))
-        rows.append(Row(f"simulated, {how}", name, figures | {"runs": len(own)}))
+        images, model = name.split("/")
+        rows.append(Row(f"{images}, {how}", model, figures | {"runs": len(own)}))
     return rows
 
 
@@ -194,7 +182,7 @@ def _scale(quick: bool) -> Scale:
 
 
 def run(quick: bool) -> list[Row]:
-    return table(list(runs_of(["roi/cnn-lstm", *RULES] if quick else ROWS, _scale(quick))))
+    return table(list(runs_of(["roi/cnn-lstm", "roi/rule"] if quick else ROWS, _scale(quick))))
 
 
 def main() -> None:

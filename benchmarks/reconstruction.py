@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inversion import OFFSET, PRINTED, truth
-from benchmarks.measure import Row, best_of, real_data, timed
+from benchmarks.measure import Row, cold_and_warm, real_data
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.loading import load_picture
@@ -123,21 +123,17 @@ def run(quick: bool) -> list[Row]:
         pair = simulate_pair(0, size)
         for tool, predict in tools.items():
             call = partial(predict, pair.picture, pair.limits)
-            rows.append(
-                Row(f"one {size[1]}x{size[0]}", tool, {"first_s": timed(call)[1], "warm_s": best_of(call, 3)})
-            )
-    scenes = [simulate_pair(seed, (240, 320) if quick else None) for seed in range(3 if quick else 60)]
+            rows.append(Row(f"one {size[1]}x{size[0]}", tool, cold_and_warm(call, 1 if quick else 3)[1]))
+    scenes = [simulate_pair(seed, (240, 320) if quick else None) for seed in range(2 if quick else 60)]
     rows += compare("held-out scenes, simulated", scenes, tools)
-    if data := real_data():
-        for folder in ["pcb"] if quick else PRINTED:
-            rows += compare(f"{folder}, real", real_pairs(data, folder, OFFSET.get(folder, 0)), tools)
-        if not quick:
-            rows += compare("pcb, real, truth not aligned", real_pairs(data, "pcb", 0), tools)
-            for name, limits in CAMERAS.items():
-                rows += compare(f"cameras/{name}, real", [camera_pair(data, name, limits)], tools)
-            others = (camera_pair(data, *item) for item in OTHER_CAMERAS.items())
-            rows += compare("other cameras, real", others, tools)
-            rows += [
-                Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools
-            ]
-    return rows
+    if quick or not (data := real_data("cameras", "transformers", *PRINTED)):
+        return rows
+    for folder in PRINTED:
+        rows += compare(f"{folder}, real", real_pairs(data, folder, OFFSET.get(folder, 0)), tools)
+    rows += compare("pcb, real, truth not aligned", real_pairs(data, "pcb", 0), tools)
+    for name, limits in CAMERAS.items():
+        rows += compare(f"cameras/{name}, real", [camera_pair(data, name, limits)], tools)
+    rows += compare(
+        "other cameras, real", (camera_pair(data, *item) for item in OTHER_CAMERAS.items()), tools
+    )
+    return rows + [Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools]

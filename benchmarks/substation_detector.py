@@ -1,56 +1,40 @@
-"""Oriented parts: precision on unseen simulated scenes, and recall on unseen views of real bushings."""
+"""Oriented parts: precision on unseen simulated scenes, and recall on real bushings."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
-from sklearn.model_selection import GroupKFold
 
-from benchmarks.measure import Row, best_of, real_data, timed
-from thermojax.devices import on_accelerator
+from benchmarks.measure import Row, cold_and_warm, real_data
 from thermojax.imaging.boxes import Labels, average_precision, paired_iou, read_labels
-from thermojax.substation.detection import Detector, fit
+from thermojax.substation.detection import Detector
 from thermojax.substation.scenes import simulate_scene
 
 FIRST_SEED = 700_000  # apart from those of the recipe
-FOLDS = 4
 FAINTEST = 0.05  # the lowest score that counts towards average precision
 
 
 def simulated(detector: Detector, count: int, size: tuple[int, int] | None = None) -> Row:
     scenes = [simulate_scene(FIRST_SEED + number, size=size) for number in range(count)]
     frame = scenes[0].temperature
-    first = timed(lambda: detector.detect(frame))[1]
+    times = cold_and_warm(lambda: detector.detect(frame))[1]
     found = [detector.detect(scene.temperature, FAINTEST) for scene in scenes]
     scores = average_precision([scene.labels for scene in scenes], found)
     figures = {"map50": scores["map"]} | {name: one["ap"] for name, one in scores["classes"].items()}
-    figures |= {"first_s": first, "warm_s": best_of(lambda: detector.detect(frame))}
+    figures |= times | {"least_ap50": float(np.nanmin([one["ap"] for one in scores["classes"].values()]))}
     return Row(f"{count} simulated scenes of {frame.shape[1]}×{len(frame)}", "thermojax", figures)
 
 
-def bushings(folder: Path) -> tuple[list[np.ndarray], list[Labels], list[tuple[np.ndarray, np.ndarray]]]:
-    """The pictures, their labels, and folds that never divide a view."""
+def bushings(folder: Path) -> tuple[list[np.ndarray], list[Labels], list[str]]:
+    """The pictures, their labels, and the view that each shows."""
     paths = sorted((folder / "images").iterdir())
     pictures = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
     labels = [
         read_labels(folder / "labels" / f"{path.stem}.txt", picture.shape[:2])
         for path, picture in zip(paths, pictures, strict=True)
     ]
-    return (
-        pictures,
-        labels,
-        list(GroupKFold(FOLDS).split(paths, groups=[p.stem.split("_")[1] for p in paths])),
-    )
-
-
-def held_out(folder: Path, fold: int, **options: Any) -> dict[int, Labels]:
-    """What is found in one fold's pictures after `fit` on the others."""
-    pictures, labels, folds = bushings(folder)
-    seen, unseen = folds[fold]
-    detector = fit([pictures[i] for i in seen], [labels[i] for i in seen], classes=["bushing"], **options)[0]
-    return {int(i): detector.detect(pictures[i], FAINTEST) for i in unseen}
+    return pictures, labels, [path.stem.split("_")[1] for path in paths]
 
 
 def recalls(labels: Sequence[Labels], found: Sequence[Labels]) -> dict[str, float]:
@@ -66,21 +50,15 @@ def recalls(labels: Sequence[Labels], found: Sequence[Labels]) -> dict[str, floa
     return dict(zip(names, np.mean(rows, 0).tolist(), strict=True)) | {"ap50": precision}
 
 
-def real(detector: Detector, folder: Path) -> list[Row]:
+def real(detector: Detector, folder: Path) -> Row:
     pictures, labels, _ = bushings(folder)
-    task = f"{len(pictures)} real bushings, unseen views"
-    rows = [Row(task, "as shipped", recalls(labels, [detector.detect(one, FAINTEST) for one in pictures]))]
-    if on_accelerator():  # the eight trainings take hours without one
-        starts: dict[str, Any] = {"shipped": {"start": detector}, "resnet18": {"configuration": "resnet18"}}
-        for name, options in starts.items():
-            found = {i: own for fold in range(FOLDS) for i, own in held_out(folder, fold, **options).items()}
-            rows.append(Row(task, f"trained from {name}", recalls(labels, [found[i] for i in sorted(found)])))
-    return rows
+    found = [detector.detect(picture, FAINTEST) for picture in pictures]
+    return Row(f"{len(pictures)} real bushings", "as shipped", recalls(labels, found))
 
 
 def run(quick: bool) -> list[Row]:
     detector = Detector.load()
     if quick:
-        return [simulated(detector, 10)]
-    rows, folder = [simulated(detector, 500), simulated(detector, 200, (480, 640))], real_data()
-    return rows + (real(detector, folder / "bushings") if folder else [])
+        return [simulated(detector, 5)]
+    rows, data = [simulated(detector, 500), simulated(detector, 200, (480, 640))], real_data("bushings")
+    return [*rows, real(detector, data / "bushings")] if data else rows

@@ -75,7 +75,7 @@ def compare(task: str, source: Source, lessons: tuple[int, ...], normals: int, d
 
 def run(quick: bool) -> list[Row]:
     if quick:
-        return compare("labelled scenes", labelled, (40,), 40, 20)
+        return compare("labelled scenes", labelled, (20,), 10, 10)
     return [
         *compare("labelled scenes", labelled, (20, 100, 300, 1000), 2000, 600),
         *compare("rectangles", plain, (300,), 1000, 300),

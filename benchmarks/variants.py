@@ -1,24 +1,25 @@
 """Every shipped part of the PINN, changed one at a time: error against time on three simulated walls.
 
 Each variant starts cold on the dam, as the peers do, and is warm on the other two walls. The peers are
-scored on the dam's stored grid, which is as fine as the one that judges the variants.
+scored on the dam's stored grid, which is as fine as the one that judges the variants. Times include
+compilation, which is part of each variant's budget.
 """
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 import optax
 
 import thermojax as tj
 from benchmarks import dam
-from benchmarks.measure import Row, in_fresh_process
+from benchmarks.measure import Row, has_peer, in_fresh_process
 from thermojax import pinn
 
-RESULTS = Path(__file__).parent / "results"
 COLD, WARM, PEER = 12.0, 2.0, 20.0  # s
 UNREACHED = 1e-9  # a tolerance under which only the clock ends training
-PEERS = {"DeepXDE": "benchmarks.peers.deepxde_pinn", "jinns": "benchmarks.peers.jinns_pinn"}
+PEERS = {"DeepXDE": ("deepxde_pinn", "deepxde", "torch"), "jinns": ("jinns_pinn", "jinns")}
+POINTS = 40  # of each curve in the record
 
 
 def problems() -> dict[str, tj.Slab]:
@@ -57,19 +58,22 @@ def variants() -> dict[str, object]:
     }
 
 
+def _row(trial: pinn.Trial) -> Row:
+    curve = np.asarray(trial.curve, float)
+    kept = np.unique(np.geomspace(1, len(curve), POINTS).round().astype(int)) - 1
+    figures = {"time_s": trial.seconds, "relative_l2": trial.relative_error}
+    points = [[float(f"{value:.4g}") for value in point] for point in curve[kept]]
+    return Row(trial.problem, trial.variant, figures, points)
+
+
 def run(quick: bool) -> list[Row]:
+    theirs = [
+        pinn.Trial("dam", name, in_fresh_process(f"benchmarks.peers.{module}", "trace", 0, PEER))
+        for name, (module, *needed) in PEERS.items()
+        if not quick and has_peer(*needed)
+    ]
     chosen, slabs = variants(), problems()
     if quick:
-        chosen, slabs = {name: chosen[name] for name in ("default", "FiniteVolume")}, {"dam": slabs["dam"]}
-    comparison = pinn.compare(chosen, slabs, dict.fromkeys(slabs, WARM) | {"dam": COLD})
-    if not quick:
-        for name, module in PEERS.items():
-            comparison.trials.append(pinn.Trial("dam", name, in_fresh_process(module, "trace", 0, PEER)))
-        for problem in slabs:
-            comparison.plot(RESULTS / f"variants_{problem.replace(' ', '_')}.png", problem)
-    return [
-        Row(trial.problem, trial.variant, {"time_s": trial.seconds, "relative_l2": trial.relative_error})
-        for problem in slabs
-        for trial in comparison.trials
-        if trial.problem == problem
-    ]
+        chosen, slabs = {"default": chosen["default"]}, {"dam": slabs["dam"]}
+    trials = pinn.compare(chosen, slabs, dict.fromkeys(slabs, WARM) | {"dam": COLD}).trials + theirs
+    return [_row(trial) for problem in slabs for trial in trials if trial.problem == problem]

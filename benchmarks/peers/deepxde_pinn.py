@@ -17,6 +17,8 @@ LAYERS = range(3)
 def _load(backend):
     """DeepXDE, and its backend's array library."""
     os.environ["DDE_BACKEND"] = backend
+    if backend == "pytorch" and importlib.import_module("benchmarks.peers.torch_device").DEVICE == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or DeepXDE would take any GPU that it finds
     import deepxde as dde
 
     if dde.backend.backend_name != backend:

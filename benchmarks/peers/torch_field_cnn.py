@@ -8,6 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.peers.torch_device import DEVICE
+
 
 def _block(convolution: nn.Module) -> list[nn.Module]:
     return [convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True)]
@@ -22,15 +24,15 @@ def network(width: int) -> nn.Sequential:
     for a, b in pairwise(widths[::-1]):
         decoder += [nn.Dropout(0.2), *_block(nn.ConvTranspose2d(a, b, 4, stride=2, padding=1, bias=False))]
     whole = nn.Sequential(nn.Sequential(*encoder), nn.Sequential(*decoder, nn.Conv2d(width, 1, 1)))
-    return whole.to(memory_format=torch.channels_last)
+    return whole.to(DEVICE, memory_format=torch.channels_last)
 
 
 def _channels_last(pictures: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(pictures).permute(0, 3, 1, 2)
+    return torch.from_numpy(pictures).to(DEVICE).permute(0, 3, 1, 2)
 
 
 def training_step(pictures: np.ndarray, temperatures: np.ndarray, width: int) -> Callable[[], float]:
-    model, x, truth = network(width), _channels_last(pictures), torch.from_numpy(temperatures)
+    model, x, truth = network(width), _channels_last(pictures), torch.from_numpy(temperatures).to(DEVICE)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=1e-5, fused=True)
 
     def step() -> float:
@@ -61,6 +63,7 @@ def mc_dropout(pictures: np.ndarray, width: int, passes: int, encode_once: bool)
     @torch.inference_mode()
     def spread() -> tuple:
         repeated, start = (model[1], model[0](x)) if encode_once else (model, x)
-        return torch.std_mean(torch.stack([repeated(start) for _ in range(passes)]), 0, correction=0)
+        answers = torch.stack([repeated(start) for _ in range(passes)])
+        return tuple(part.cpu() for part in torch.std_mean(answers, 0, correction=0))
 
     return spread

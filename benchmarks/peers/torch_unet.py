@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.peers.torch_device import DEVICE
 from thermojax.pcb.segmentation import Segmenter, UNet
 from thermojax.pcb.segmentation.frames import SIDE, squared
 from thermojax.pcb.segmentation.network import KNEE, LEAST_PEAK
@@ -72,10 +73,9 @@ class TorchSegmenter(Segmenter):
 
     @cached_property
     def module(self) -> nn.Module:
-        module = Network(self.network).eval().to(memory_format=torch.channels_last)
-        return (
-            torch.jit.freeze(torch.jit.trace(module, torch.zeros(2, SIDE, SIDE))) if self.frozen else module
-        )
+        module = Network(self.network).eval().to(DEVICE, memory_format=torch.channels_last)
+        example = torch.zeros(2, SIDE, SIDE, device=DEVICE)
+        return torch.jit.freeze(torch.jit.trace(module, example)) if self.frozen else module
 
     @cached_property
     def worker(self) -> ThreadPoolExecutor:
@@ -89,4 +89,4 @@ class TorchSegmenter(Segmenter):
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
         with torch.inference_mode():
-            return module(torch.from_numpy(squares)).numpy()
+            return module(torch.from_numpy(squares).to(DEVICE)).cpu().numpy()

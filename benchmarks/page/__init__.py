@@ -1,0 +1,1 @@
+"""The performance page and its plots, made from the committed records."""
