@@ -89,3 +89,27 @@ def test_a_damaged_table_names_the_row(tmp_path, old, new, message, options):
 def test_a_lost_run_is_described(table):
     with pytest.raises(InputError, match=r"A = 8.03, B = 13.87, C = 5.43, D = 28.51 is missing"):
         analyse(table.drop([6, 7]))
+
+
+def test_two_values_that_differ_between_numbered_repeats_are_no_factor(table):
+    operator = ["left", "right"] * 4 + ["right", "left"] * 5
+    assert list(analyse(table.assign(operator=operator)).tables) == list("ABCD")
+
+
+def test_a_coarser_copy_does_not_take_a_factors_place():
+    columns = doe.design({"a": [1, 2, 3, 4], "b": [1, 2, 3, 4]}).columns()
+    table = {"big": [a > 2 for a in columns["a"]]} | columns | {"y": np.arange(16.0) ** 2}
+    assert list(doe.analyze(table, "y", "larger").tables) == ["a", "b"]
+
+
+def test_two_balanced_values_that_may_be_stray_are_not_guessed_at(table):
+    table = table.drop(columns="Rep. N.")
+    table.insert(1, "operator", ["left", "right"] * 9)
+    with pytest.raises(InputError, match="operator takes both its values within every run"):
+        analyse(table)
+    assert "operator" in analyse(table, factors=[*"ABCD", "operator"]).tables
+    columns = doe.design({name: [1, 2] for name in "abcd"}, array="L8").columns() | {"y": np.arange(8.0) ** 2}
+    spare = columns.pop("d")
+    assert list(doe.analyze(columns | {"passed": spare}, "y", "larger").tables) == list("abc")
+    with pytest.raises(InputError, match="rain is balanced like a factor, but stands after the response"):
+        doe.analyze(columns | {"rain": spare}, "y", "larger")

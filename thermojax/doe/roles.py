@@ -45,6 +45,10 @@ def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column]
             candidates.remove(column)
             left_out[column.name] = f"changes with the repeats ({counter.name})"
             notes.append(f"{column.name} changes with the repeats of a run, so it is not taken as a factor.")
+    for column in _varying_between_repeats(sheet, counters, candidates):
+        candidates.remove(column)
+        left_out[column.name] = "differs between the repeats of a run"
+        notes.append(f"{column.name} differs between the repeats of a run, so it is not taken as a factor.")
     if not candidates:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in left_out.items())
         raise InputError(f"{sheet.table.path}: no column looks like a factor ({reasons}); name the factors")
@@ -78,6 +82,7 @@ def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column]
             notes.append(f"{column.name} is balanced like a factor. If it is one, name its empty level.")
     if not any(_REPEAT.fullmatch(_word(column)) for column in sheet.columns.values()):
         notes += _doubt_unnamed_repeats(sheet, factors)
+    _refuse_stray(sheet, factors, counters)
     return [column for column in sheet.columns.values() if column in factors], left_out, notes
 
 
@@ -93,6 +98,8 @@ def _plainly_not(column: Column) -> str:
         return "often empty"
     if _REMARK.fullmatch(_word(column)) or all(_DATE.fullmatch(str(level)) for level in levels):
         return "a note, date or S/N ratio"
+    if len(levels) == 2 and _VERDICT.fullmatch(_word(column)):
+        return "a verdict on the run"
     if len(levels) > min(rows // 2 + 1, _MOST_LEVELS):
         return "too many different values"
     return ""
@@ -125,13 +132,29 @@ def _counted_with(counter: Column, columns: Sequence[Column]) -> list[Column]:
     return []
 
 
+def _varying_between_repeats(
+    sheet: Sheet, counters: Sequence[Column], columns: Sequence[Column]
+) -> list[Column]:
+    """Where a run and a repeat number tell every row, all the rows of a run have the same settings."""
+    repeats = [counter for counter in counters if _REPEAT.fullmatch(_word(counter))]
+    for run in (column for column in sheet.columns.values() if _RUN.fullmatch(_word(column))):
+        varying = [column for column in columns if not determines(run.codes, column.codes)]
+        numbered = any(settings([run, repeat]).max() + 1 == len(sheet.y) for repeat in repeats)
+        if numbered and len(columns) - len(varying) > 1:
+            fixed = [column for column in columns if column not in varying]
+            # One that is unbalanced may be a factor with a typing error, which is reported later.
+            return [c for c in varying if all(orthogonal(c.codes, other.codes) for other in fixed)]
+    return []
+
+
 def _largest_orthogonal_set(columns: Sequence[Column]) -> list[Column]:
     fits: dict[Column, set[Column]] = {column: set() for column in columns}
     for a, b in combinations(columns, 2):
         if orthogonal(a.codes, b.codes):
             fits[a].add(b)
             fits[b].add(a)
-    ranked = sorted(columns, key=lambda column: (-len(fits[column]), np.ptp(column.counts) > 0))
+    # Of a factor and a coarser copy of it, such as "thick: yes or no", the factor has more levels.
+    ranked = sorted(columns, key=lambda c: (-len(fits[c]), np.ptp(c.counts) > 0, -len(c.levels)))
     sets = []
     for first in ranked:
         chosen = [first]
@@ -172,6 +195,34 @@ def _fills_a_column(column: Column, factors: Sequence[Column]) -> bool:
     """Orthogonal to each factor, yet not repeated in full within every run as a counter would be."""
     crossed = orthogonal(settings(factors), column.codes)
     return not crossed and all(orthogonal(column.codes, factor.codes) for factor in factors)
+
+
+def _refuse_stray(sheet: Sheet, factors: Sequence[Column], counters: Sequence[Column]) -> None:
+    """Two values, such as two operators', are often balanced by habit or by chance."""
+    place = sheet.table.columns.index
+    for column in factors:
+        others = [other for other in factors if other is not column]
+        if len(column.levels) > 2 or len(others) < 2:
+            continue
+        runs = settings(others)
+        fraction = runs.max() + 1 < math.prod(len(other.levels) for other in others)
+        alone = all(len(other.levels) > 2 for other in others)
+        planned = any(determines(counter.codes, column.codes) for counter in counters)
+        if alone and fraction and not planned and orthogonal(runs, column.codes) and not _repeated(factors):
+            doubt = (
+                "takes both its values within every run, so it could be a factor or tell the repeats apart"
+            )
+        elif max(place(other.name) for other in others) < place(sheet.response) < place(column.name):
+            doubt = "is balanced like a factor, but stands after the response like a remark"
+        else:
+            continue
+        raise InputError(
+            f"{sheet.table.path}: {column.name} {doubt}; ignore that column, or name the factors"
+        )
+
+
+def _repeated(factors: Sequence[Column]) -> bool:
+    return bool(np.bincount(settings(factors)).min() > 1)
 
 
 def _doubt_unnamed_repeats(sheet: Sheet, factors: Sequence[Column]) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -135,7 +136,7 @@ def _coded(name: str, cells: Sequence[Any]) -> Column:
     level_keys = {
         key: (0, cell, "")
         if isinstance(cell, numbers.Real)
-        else (1, 0, " ".join(str(cell).casefold().split()))
+        else (1, 0, " ".join(normalize("NFKC", str(cell)).casefold().split()))
         for key, cell in distinct.items()
     }
     spelling = {level_keys[key]: cell for key, cell in reversed(distinct.items())}  # the first one met
