@@ -150,8 +150,10 @@ def test_a_forcing_table_as_people_save_it(edited, tmp_path, text):
     [
         ("t,air\n0,1\n50000,2\n9,3\n60000,1\n", "line 4, t: 9 is repeated or out of order"),
         ("t,air\n0,1\n9,NaN\n50000,2\n", "line 3, air: 'NaN' is not a number"),
+        ("t,air\n0,1\n9,9999\n50000,2\n", "line 3, air: 9999 looks like a mark for a missing value"),
+        ("t,air\n0,1\n9,-999\n50000,2\n", "line 3, air: -999 looks like a mark"),
         ("t,air (°F)\n0,70\n50000,80\n", "must be converted"),
-        ("t (ms),air\n0,1\n50000,2\n", "time is in 'ms'"),
+        ("t (weeks),air\n0,1\n50000,2\n", "time is in 'weeks'"),
         ("t,air,wind\n0,1,1\n50000,2,1\n", "needs two columns"),
     ],
 )

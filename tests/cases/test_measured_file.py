@@ -59,7 +59,8 @@ def test_options(read):
         ("time,T1,T2|0,1,2|1,2,3", {}, "which of T1, T2"),
         ("time,T|2023-07-15 23:30,1|2023-07-15 23:40,2", {"start": None}, "need the case's start"),
         ("time,T|2023-07-15T23:30Z,1|2023-07-15T23:40Z,2", {}, "UTC offset"),
-        ("time,T|0,20|1,-9999", {}, "line 3.*absolute zero"),
+        ("time,T|0,20|1,-300", {}, "line 3.*absolute zero"),
+        ("time,T 0 cm,T 5 cm|0,20 °C,1|1,21 °C,2", {}, "line 2, T 0 cm: '20 °C' is not a number"),
         ("time (weeks),T|0,20|1,21", {}, "weeks"),
         ("time (h),T|0,20|1,21", {"time_unit": "s"}, "gives time in h"),
         ("stamp,T|45122.5,20|45122.75,21", {}, "number for a date"),
@@ -69,3 +70,9 @@ def test_options(read):
 def test_unclear_files_are_refused(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+@pytest.mark.parametrize(("mark", "kept"), [(9999, False), (-999, False), (-99.9, False), (150, True)])
+def test_a_loggers_mark_is_a_missing_reading(read, mark, kept):
+    measured = read(f"time,T|0,20|1,21|2,{mark}|3,22|4,23")
+    np.testing.assert_array_equal(measured.temperature[:, 0], [20, 21, mark if kept else np.nan, 22, 23])

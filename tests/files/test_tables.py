@@ -25,6 +25,8 @@ def table(tmp_path):
         "time,value\n0,-1.5\n900,1250.25\n",
         "\ufeffTIME ; Value\r\n0;-1,5\r\n900;1.250,25\r\n",
         "time\tvalue\n0\t−1,5\n900\t1\xa0250,25\n",
+        "```csv\ntime,value\n0,-1.5\n900,1250.25\n```\n",
+        "time（s）,value\n０,－１．５\n900,1250.25\n",
         "# time value\n0   -1.5\n900 1250.25\n",
         'time,value\n0,"-1,5"\n900,"1250,25"\n',
         'time,value\n0,-1.5\n900,"1,250.25"\n',

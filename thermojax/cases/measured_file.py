@@ -6,12 +6,13 @@ from datetime import datetime
 
 import numpy as np
 
-from thermojax.cases.series import METRES, without_notes
+from thermojax.cases.series import METRES
 from thermojax.conduction.fitting.forward import Measured
 from thermojax.constants import ABSOLUTE_ZERO, SECONDS
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
-from thermojax.files.cells import is_missing, is_number, is_value
+from thermojax.files.cells import is_number, is_value
+from thermojax.files.marks import stray_marks
 from thermojax.files.tables import Table, read_table
 
 _TIME = re.compile(rf"(time|elapsed|clock|date|stamp).*|(t|{'|'.join(SECONDS)})", re.IGNORECASE)
@@ -22,6 +23,8 @@ _SURFACE = re.compile(r"surf|front", re.IGNORECASE)
 _OTHER = re.compile(
     r"air|amb|dew|sky|wind|humid|rain|solar|radia|flux|cloud|batt|index|record", re.IGNORECASE
 )
+# With its unit in the cell, which must be reported: passing over the column would lose a sensor.
+_READING = re.compile(r"[+−-]?\d+([.,]\d+)?\s*([°º℃\ufffd]|deg|[a-z]{1,2}$)", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 
 
@@ -40,7 +43,7 @@ def read_measured(
     table = read_table(path)
     if not table.has_header and not any(map(is_value, table.rows[0][:1])):
         table = read_table(path, header=True)  # depths as headings look like data
-    table = without_notes(table)
+    table = table.without_notes()
     clocks = _time_columns(table)
     sensors = [_chosen(table, text) for text in columns] or _sensors(table, clocks)
     temperature = np.column_stack([_celsius(table, column) for column, _ in sensors])
@@ -151,7 +154,7 @@ def _sensors(table: Table, clocks: list[int]) -> list[tuple[int, float]]:
     names = {
         index: name
         for index, name in enumerate(table.columns)
-        if index not in clocks and any(map(is_number, table.text(index)))
+        if index not in clocks and any(_READING.match(cell) or is_number(cell) for cell in table.text(index))
     }
     if not names:
         raise InputError(f"{table.path}: needs a column of time and one of temperatures")
@@ -171,7 +174,8 @@ def _sensors(table: Table, clocks: list[int]) -> list[tuple[int, float]]:
 
 def _celsius(table: Table, column: int) -> np.ndarray:
     values, words = table.numbers(column, allow_missing=True), _words(table.columns[column])
-    if all(map(is_missing, table.text(column))):
+    values[stray_marks(values)] = np.nan
+    if np.isnan(values).all():
         raise InputError(f"{table.path}: {table.columns[column]} has no readings")
     if words[-1] in ("f", "degf", "ºf", "fahrenheit"):
         values = (values - 32) / 1.8

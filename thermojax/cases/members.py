@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from thermojax.cases.series import without_notes
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import read_table
@@ -57,7 +56,7 @@ def parse_assignments(assignments: Iterable[str]) -> Columns:
 
 def read_members(path: PathLike) -> Columns:
     """A table with the names as its header and one member a row."""
-    table = without_notes(read_table(path))
+    table = read_table(path).without_notes()
     if not table.has_header:
         raise InputError(f"{path}: the first row must name the numbers, such as layers.0.thickness")
     return {name.removesuffix(" (-)"): table.numbers(name) for name in table.columns}

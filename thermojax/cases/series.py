@@ -1,6 +1,5 @@
 """The two-column tables that a case file names: forcing over time, and temperature over depth."""
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -10,11 +9,10 @@ from thermojax.conduction.forcing import Sampled
 from thermojax.conduction.slab import Profile
 from thermojax.constants import SECONDS
 from thermojax.errors import InputError
+from thermojax.files.marks import stray_marks
 from thermojax.files.tables import Table, read_table
 
 METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
-
-_NOTES = re.compile(r"(note|comment|remark|label|name|description)s?", re.IGNORECASE)
 
 
 def read_forcing(path: Path) -> Sampled:
@@ -25,17 +23,8 @@ def read_profile(path: Path) -> Profile:
     return Profile(*_read(path, "depth", METRES))
 
 
-def without_notes(table: Table) -> Table:
-    """The table less the columns whose headings say that they are for people."""
-    kept = [index for index, name in enumerate(table.columns) if not _NOTES.fullmatch(name)]
-    if len(kept) == len(table.columns):
-        return table
-    rows = [[row[index] for index in kept] for row in table.rows]
-    return dataclasses.replace(table, columns=tuple(table.columns[index] for index in kept), rows=rows)
-
-
 def _read(path: Path, axis: str, units: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    table = without_notes(read_table(path))
+    table = read_table(path).without_notes()
     if len(table.columns) != 2:
         found = f"{len(table.columns)}: {', '.join(table.columns[:8])}"
         raise InputError(f"{path}: needs two columns, {axis} and value, but has {found}")
@@ -47,6 +36,12 @@ def _read(path: Path, axis: str, units: dict[str, float]) -> tuple[np.ndarray, n
     if re.fullmatch(r"(°|º|\ufffd|deg\.? ?)?(f|k)|fahrenheit|kelvin|kw.*", table.unit(1 - first).lower()):
         raise InputError(f"{path}: {table.columns[1 - first]} must be converted to °C or W")
     knots, values = table.numbers(first) * units.get(unit, 1), table.numbers(1 - first)
+    if (marks := np.flatnonzero(stray_marks(values))).size:
+        mark = values[marks[0]]
+        raise InputError(
+            f"{table.where(marks[0], 1 - first)}: {mark:g} looks like a mark for a missing value; "
+            f"delete such rows or, if it is meant, write {mark + np.sign(mark) / 1000:.3f}"
+        )
     return _in_order(table, first, knots, values)
 
 

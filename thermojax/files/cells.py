@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 MISSING = frozenset(["", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"])
 
-_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_TYPOGRAPHY = str.maketrans("−–－．\xa0\u202f\u2009’", "---.   '")
 _PLAIN = re.compile(r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[., '])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d*)?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -30,6 +31,7 @@ def is_number(cell: str) -> bool:
     return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
+@lru_cache(1024)  # finding a table's layout asks about each cell several times
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a date or a time of day."""
     return is_number(cell) or bool(_STAMP.fullmatch(cell.translate(_TYPOGRAPHY)))

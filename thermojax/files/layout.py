@@ -13,7 +13,7 @@ from thermojax.files.cells import is_missing, is_number, is_value
 # In order of preference. NUL stands for a single column, and a space for any run of spaces.
 SEPARATORS = ("\t", ";", "|", ",", "\0", " ")
 # The layout is judged on this corner of the table, so its cost does not grow with the file.
-SAMPLE_ROWS, SAMPLE_COLUMNS = 120, 64
+SAMPLE_ROWS, SAMPLE_COLUMNS, SAMPLE_CHARACTERS = 120, 64, 2**18
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|(°|º|\ufffd|deg\.? ?)[cf]?|%|-|[ck]|s|sec|min|h|[mck]?m|k?w|[hk]?pa|mph|ts|rn|avg|smp|tot"
@@ -72,7 +72,10 @@ def find_layout(text: str, header: bool | None) -> Layout:
 
 def find_separator(text: str) -> str:
     """The one of `SEPARATORS` that turns most of a text into values."""
-    return max(SEPARATORS, key=lambda candidate: _fit(text, candidate))
+    sample = text[:SAMPLE_CHARACTERS]
+    # Separators that are not there all leave one column, so the first of them stands for the rest.
+    absent = [candidate for candidate in SEPARATORS if candidate not in sample]
+    return max((s for s in SEPARATORS if s not in absent[1:]), key=lambda candidate: _fit(sample, candidate))
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:
@@ -90,7 +93,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 def _fit(text: str, separator: str) -> tuple[float, bool]:
     """The share of the text that a separator turns into values, and whether it splits most rows."""
     try:
-        rows = [row.cells for row in islice(_split(text[: 2**18], separator), SAMPLE_ROWS)]
+        rows = [row.cells for row in islice(_split(text, separator), SAMPLE_ROWS)]
     except csv.Error:
         return -1.0, False
     if not rows:
@@ -103,7 +106,7 @@ def _fit(text: str, separator: str) -> tuple[float, bool]:
     counted = [
         cells for cells in rows if separator != " " or all(is_value(c) or is_missing(c) for c in cells)
     ]
-    shares = [sum(len(c) for c in cells if is_value(c)) / max(sum(map(len, cells)), 1) for cells in counted]
+    shares = [sum(map(len, filter(is_value, cells))) / max(sum(map(len, cells)), 1) for cells in counted]
     return round(sum(shares) / len(rows), 2), splits and separator != " "
 
 
@@ -147,7 +150,8 @@ def _starts_table(row: Row, valued: list[int], width: int) -> bool:
 
 
 def _is_comment(row: Row) -> bool:
-    return row.cells[0].startswith("#") and not re.fullmatch(r"#(\d+|[A-Z/0]+[!?]?)", row.cells[0])
+    """Also the fence round a table that was copied from Markdown."""
+    return row.cells[0].startswith(("#", "```")) and not re.fullmatch(r"#(\d+|[A-Z/0]+[!?]?)", row.cells[0])
 
 
 def _uncommented(cells: list[str], separator: str) -> list[str]:

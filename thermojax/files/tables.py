@@ -5,10 +5,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,8 @@ MAX_BYTES = 128 * 2**20
 
 Column: TypeAlias = str | int
 
-_BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
+_BRACKETS = re.compile(r"\s*[(\[（]([^()\[\]（）]*)[)\]）]$")
+_NOTES = re.compile(r"(note|comment|remark|label|name|description)s?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +79,14 @@ class Table:
     def where(self, row: int, column: Column) -> str:
         """File, line and column of a cell, to start a message with."""
         return f"{self.path}, line {self.lines[row]}, {self.columns[self.index(column)]}"
+
+    def without_notes(self) -> Self:
+        """The table less the columns whose headings say that they are for people."""
+        kept = [index for index, name in enumerate(self.columns) if not _NOTES.fullmatch(name)]
+        if len(kept) == len(self.columns):
+            return self
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return replace(self, columns=tuple(self.columns[index] for index in kept), rows=rows)
 
     def text(self, column: Column) -> list[str]:
         index = self.index(column)

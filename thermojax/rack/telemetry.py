@@ -27,7 +27,9 @@ _OF_OTHERS = re.compile(
     r"temp|volt|current|humid|energy|kwh|factor|apparent|reactive|util|rpm|limit|^column \d|^(index|id|row)$",
     re.IGNORECASE,
 )
-_AFFIX = re.compile(r"^power[\s_.:-]+|([\s_.:-]+(power|pwr|watts?|k?w))*\s*([(\[].*[)\]])?$", re.IGNORECASE)
+_AFFIX = re.compile(
+    r"^power[\s_.:-]+|([\s_.:-]+(power|pwr|watts?|k?w))*\s*([(\[（].*[)\]）])?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, kw_only=True)

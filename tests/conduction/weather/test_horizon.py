@@ -68,3 +68,9 @@ def test_a_case_takes_a_list_or_a_table(tmp_path):
 def test_bad_horizons_are_named(horizon, cause):
     with pytest.raises(InputError, match=cause):
         as_horizon(horizon)
+
+
+def test_a_typed_table_with_degree_signs_and_notes(tmp_path):
+    rows = [f"{azimuth}°,{elevation}°,a ridge" for azimuth, elevation in VALLEY]
+    (tmp_path / "hills.csv").write_text("\n".join(["bearing,height,note", *rows]), "utf-8")
+    np.testing.assert_array_equal(np.transpose(as_horizon(tmp_path / "hills.csv")), VALLEY)

@@ -3,6 +3,7 @@ import pandas as pd
 import pvlib
 import pytest
 
+from tests.conduction.weather.conftest import TMY3
 from thermojax.conduction.weather import read_weather
 from thermojax.errors import InputError
 
@@ -168,3 +169,15 @@ def test_stamps_in_utc_do_not_set_the_clock_of_a_distant_site(tmp_path, greensbo
     assert weather.instant("2023-07-15T07:00-05:00") == pd.Timestamp("2023-07-15T12:00Z")
     with pytest.raises(InputError, match="give the site's timezone"):
         weather.instant("2023-07-15T07:00")
+
+
+@pytest.mark.parametrize("marks", [",.", ";,", "\t,"])
+@pytest.mark.parametrize("kind", ["epw", "tmy3"])
+def test_a_published_file_that_a_spreadsheet_saved_again(tmp_path, greensboro_by_pvlib, kind, marks):
+    clean = epw(tmp_path / "clean.txt", greensboro_by_pvlib[:48])
+    if kind == "tmy3":
+        clean.write_text("\n".join(TMY3.read_text().splitlines()[:50]))
+    padded = [line + "," * (75 - line.count(",")) for line in [*clean.read_text().splitlines(), ""]]
+    saved = "\n".join(padded).replace(",24:00,", ",24:00:00,").translate(str.maketrans(",.", marks))
+    (tmp_path / "saved.csv").write_text(saved)
+    pd.testing.assert_frame_equal(read_weather(tmp_path / "saved.csv").data, read_weather(clean).data)

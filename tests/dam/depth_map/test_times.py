@@ -29,3 +29,16 @@ def test_times_of_day_run_on_through_the_start_of_the_next_day():
     assert unwrapped(sound_wall(), moments) == [15 * 3600, 20 * 3600, 25 * 3600]
     with pytest.raises(InputError, match="repeated"):
         unwrapped(sound_wall(), as_times("09:00 20:00 09:00").moments)
+
+
+@pytest.mark.parametrize("header", ["", "name,time\n", "Frame,Date/Time\n", "Picture,Taken\n"])
+def test_files_are_found_under_any_heading(tmp_path, header):
+    (tmp_path / "times.csv").write_text(f"{header}b.tif,9:00\na.tif,10:30\n")
+    assert as_times(tmp_path / "times.csv") == ([time(9), time(10, 30)], ["b.tif", "a.tif"])
+
+
+@pytest.mark.parametrize("cells", ["45122.375 45122.4375", "0.375 0.4375", "9.00 10.30"])
+def test_numbers_that_may_be_dates_or_hours_are_not_taken_for_seconds(tmp_path, cells):
+    (tmp_path / "times.csv").write_text("\n".join(["time", *cells.split()]))
+    with pytest.raises(InputError, match=r"times\.csv, line 2, time: .* may be hours"):
+        as_times(tmp_path / "times.csv")

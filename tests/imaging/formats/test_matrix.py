@@ -98,7 +98,7 @@ def test_frames(save):
 
 
 def test_unknown_pixels(save):
-    frame = read(save([",1.5,NaN", "2.5,-9999,3.5", "#N/A,4.5,"]))
+    frame = read(save([",1.5,NaN", "2.5,-9999,3.5", "#N/A,4.5,9999"]))
     np.testing.assert_array_equal(frame.valid, [[0, 1, 0], [1, 0, 1], [0, 1, 0]])
     assert frame.notes[1:] == ("5 of the cells hold no temperature",)
 

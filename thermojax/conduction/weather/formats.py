@@ -51,7 +51,7 @@ def read_epw(path: PathLike, text: str) -> Rows:
 def read_tmy3(path: PathLike, text: str) -> Rows:
     frame, site = iotools.read_tmy3(io.StringIO(text), map_variables=True)
     days = pd.DatetimeIndex(pd.to_datetime(frame["Date (MM/DD/YYYY)"], format="%m/%d/%Y"))
-    clock = frame["Time (HH:MM)"].str.split(":", expand=True).astype(int)
+    clock = frame["Time (HH:MM)"].str.split(":", expand=True)[[0, 1]].astype(int)  # Excel writes 24:00:00
     # A depth gathered over several hours would otherwise count as that of one.
     rain = frame["Lprecip depth (mm)"].where(frame["Lprecip quantity (hr)"] == 1)
     # Some files hold tenths of a mm, whatever the header says: a gauge's step of 0.01 in shows as 3.

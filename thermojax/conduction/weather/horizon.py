@@ -1,6 +1,7 @@
 """The skyline of a valley, and how much sun and sky it leaves to a face. Angles are in degrees."""
 
 import os
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,8 @@ def as_horizon(horizon: Any) -> Horizon:
 
 def read_horizon(path: PathLike) -> Horizon:
     """A table with the columns azimuth and elevation, or with just two columns in that order."""
-    table = read_table(path)
+    table = read_table(path).without_notes()
+    table = replace(table, rows=[[cell.rstrip("°º\ufffd ") for cell in row] for row in table.rows])
     azimuth = table.find("azimuth", "horizon_azimuth", "azimuth_deg", "bearing", "az")
     elevation = table.find("elevation", "horizon_elevation", "elevation_deg", "horizon", "altitude", "el")
     if not (azimuth and elevation):

@@ -8,6 +8,7 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO, HOUR
 from thermojax.errors import InputError
+from thermojax.files.marks import is_mark
 
 
 class Quantity(NamedTuple):
@@ -52,8 +53,6 @@ QUANTITIES = {
 REQUIRED = ("temp_air", "wind_speed", "ghi")
 SUNSHINE = ("ghi", "dni", "dhi")
 
-# A mark counts as one only where it is not a possible value: 999 W/m² is sunshine.
-_MARKS = (99, 99.9, 99.99, 999, 999.9, 999.99, 6999, 7999, 9900, 9999, 9999.9, 99999, 999999, 32767, 32768)
 # Thermopiles read a little below zero at night, in W/m².
 _NIGHT_OFFSET = -50.0
 
@@ -61,7 +60,7 @@ _NIGHT_OFFSET = -50.0
 def standardise(name: str, values: np.ndarray, unit: str, where: Callable[[int], str]) -> np.ndarray:
     """Values in the standard unit, with NaN for missing ones. `where` names a row for a message."""
     quantity = QUANTITIES[name]
-    marked = np.isin(abs(values), _MARKS)
+    marked = is_mark(values)
     spelling = re.sub(r"deg(rees?)?|[^a-z0-9%]", "", unit.lower().replace("²", "2"))
     if re.search(r"j/?c?m|btu|langley|kwh", unit.lower().replace(" ", "")):
         raise InputError(f"{where(0)}: convert {unit} to {quantity.unit}")

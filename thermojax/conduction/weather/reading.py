@@ -1,5 +1,6 @@
 """Read a weather file of any format into a checked `Weather`."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -26,6 +27,11 @@ SUSPECT_CLOCK, WRONG_CLOCK = 0.75 * HOUR, 1.75 * HOUR
 # An offset within this many seconds of a usual one is taken to be it.
 PRECISION = 300.0
 SAME_SITE = 5.0  # degrees
+
+# The first two lines of each format, which are sought among a file's first `_HEAD` characters.
+_EPW = re.compile(r'^"?LOCATION"?(?P<separator>[,;\t]).*\n"?DESIGN CONDITIONS', re.I | re.M)
+_TMY3 = re.compile(r'^.*\n"?Date \(MM/DD/YYYY\)[" ]*(?P<separator>[,;\t])[" ]*Time \(HH:MM\)', re.M)
+_HEAD = 4096
 
 
 def read_weather(
@@ -83,21 +89,31 @@ def _read_rows(
     path: PathLike, zone: Zone | None, columns: Mapping[str, str], day_first: bool | None
 ) -> formats.Rows:
     text = read_text(path).lstrip()
-    first, second = [*text[:4096].splitlines(), "", ""][:2]
-    if first.upper().startswith("LOCATION,") and second.upper().startswith("DESIGN CONDITIONS"):
+    if heading := _EPW.search(text, 0, _HEAD):
         kind, reader = "EPW", formats.read_epw
-    elif second.startswith("Date (MM/DD/YYYY),Time (HH:MM),"):
+    elif heading := _TMY3.search(text, 0, _HEAD):
         kind, reader = "TMY3", formats.read_tmy3
     else:
         return formats.read_csv(path, None if zone is None else as_timezone(zone), columns, day_first)
     if columns:
         raise InputError(f"{path}: columns applies to CSV files, but this is {kind}")
     try:
-        return reader(path, text)
+        return reader(path, _as_published(text[heading.start() :], heading["separator"]))
     except InputError:
         raise
     except (ValueError, KeyError, IndexError, TypeError, AttributeError) as error:
-        raise InputError(f"{path}: a damaged {kind} file ({str(error).splitlines()[0]})") from error
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+        cause = cause.removesuffix(" You might want to try:")
+        raise InputError(f"{path}: a damaged {kind} file ({cause}); keep the published layout") from error
+
+
+def _as_published(text: str, separator: str) -> str:
+    """Undo a spreadsheet's saving: its separator and decimal mark, its quotes and its padding of rows."""
+    if separator != ",":
+        text = text.replace(",", ".").replace(separator, ",")
+    site, names, rest = [*text.replace('"', "").split("\n", 2), ""][:3]
+    lines = [site, ",".join(map(str.strip, names.split(","))), *rest.split("\n")]
+    return "\n".join(line.rstrip(", ") for line in lines)
 
 
 def _degrees(path: PathLike, name: str, value: float | None, limit: float) -> float:

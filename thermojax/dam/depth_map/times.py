@@ -11,17 +11,19 @@ import numpy as np
 
 from thermojax.cases.build import naming
 from thermojax.cases.case import Case
-from thermojax.cases.series import without_notes
 from thermojax.conduction.slab import Slab
 from thermojax.constants import DAY, SECONDS
 from thermojax.dam.walls import When, at_time, at_times, parse_time
 from thermojax.errors import InputError
-from thermojax.files.tables import read_table
+from thermojax.files.cells import is_number
+from thermojax.files.tables import Table, read_table
 
 Moment: TypeAlias = datetime | time | float
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DATED = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d{8}|[A-Za-z]{3}")
+_FILE = re.compile(r".+\.[a-z]\w{2,3}", re.IGNORECASE)
+_SHORTEST_SERIES = 60.0  # s; nothing inside a wall shows sooner
 _LONGEST_PAUSE = DAY / 4  # between times of day that are taken to follow each other
 
 
@@ -47,25 +49,38 @@ def as_times(times: str | os.PathLike[str] | Sequence[When]) -> Times:
 
 
 def _read(path: Path) -> Times:
-    table = without_notes(read_table(path))
-    names = table.find("file", "filename", "name", "image")
-    column = table.find("time", "timestamp", "datetime", "clock", "time_s", "seconds")
+    table = read_table(path)
+    by_content = (name for name in table.columns if all(map(_FILE.fullmatch, table.text(name))))
+    names = table.find("file", "filename", "image") or next(by_content, None) or table.find("name")
+    others = [name for name in table.without_notes().columns if name != names]
+    column = table.find("time", "timestamp", "datetime", "date/time", "clock", "time_s", "seconds")
     if column is None:
-        if len(table.columns) > 1:
+        if len(others) != 1:
             raise InputError(f"{path}: needs one column of times, or a header with time and optionally file")
-        column = table.columns[0]
+        column = others[0]
     cells, files, date = table.text(column), table.text(names) if names else None, table.find("date")
-    if all(map(_NUMBER.fullmatch, cells)):
-        unit = table.unit(column).lower() or re.split(r"[\s_]+", column.lower())[-1]
-        if table.unit(column) and unit not in SECONDS:
-            raise InputError(f"{path}: time is in {unit!r}; give it in s")
-        whens: Sequence[When] = list(table.numbers(column) * SECONDS.get(unit, 1))
+    if all(map(is_number, cells)):
+        whens: Sequence[When] = list(_seconds(table, column))
     elif any(map(_DATED.search, cells)):
         whens = list(table.times(column).to_pydatetime())
     else:
         whens = list(table.times((date, column)).to_pydatetime()) if date and date != column else cells
     with naming(path):
         return Times([parse_time(when) for when in whens], files)
+
+
+def _seconds(table: Table, column: str) -> np.ndarray:
+    numbers, stated = table.numbers(column), table.unit(column).lower().strip("-")
+    if (unit := stated or re.split(r"[\s_]+", column.lower())[-1]) in SECONDS:
+        return numbers * SECONDS[unit]
+    if stated:
+        raise InputError(f"{table.path}: time is in {unit!r}; give it in s")
+    if np.ptp(numbers) < _SHORTEST_SERIES:
+        raise InputError(
+            f"{table.where(0, column)}: {table.text(column)[0]} may be hours, or a spreadsheet's number for "
+            "a date or time; write times such as 09:30, or head the column 'time (h)' or 'time (s)'"
+        )
+    return numbers
 
 
 def reading_of(moment: Moment) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
+from thermojax.files.marks import is_mark
 from thermojax.imaging.formats import Options
 
 UNITS = {"c": "°C", "celsius": "°C", "f": "°F", "fahrenheit": "°F", "k": "K", "kelvin": "K"}
@@ -69,6 +70,8 @@ def to_celsius(
     with np.errstate(over="ignore", invalid="ignore"):
         celsius = known(values if (scale, offset) == (1, 0) else np.asarray(values, float) * scale + offset)
     celsius[np.ma.getmask(values)] = np.nan
+    if options.scale is None and (beyond := celsius > HOTTEST).any():
+        celsius[beyond & is_mark(np.asarray(values))] = np.nan
     try:
         _check_plausible(source, celsius, unit, bool(given))
     except InputError as error:
