@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,10 +7,23 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
+from xdist.scheduler import LoadFileScheduling
 
 import thermojax as tj
 
 jax.config.update("jax_enable_x64", True)
+
+# Most programs here run once, so compiling them is what costs. These settings halve that. They go through
+# the environment, where subprocesses find them too. `.ci/check_install.py` runs what users get.
+QUICK = ["--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):  # an unknown flag is fatal
+    QUICK.append("--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join([*QUICK, os.environ.get("XLA_FLAGS", "")])
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+jax.config.update("jax_disable_most_optimizations", os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] == "1")
+jax.config.update("jax_traceback_in_locations_limit", 0)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the workers, which have a core each
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",
@@ -24,6 +38,31 @@ settings.load_profile("seeded")
 # fall among the workers. Without them, every run tries the same examples.
 if hasattr(providers, "_get_local_constants"):
     providers._get_local_constants = providers.Constants
+
+# Folders whose files share compiled programs, the slowest first. Each goes whole to one worker, and the
+# other files, which are short, fill the gaps at the end.
+TOGETHER = ["tests/pinn", "tests/conduction", "tests/dam", "tests/learning", "tests/cases"]
+
+
+def folder_of(test):
+    return "/".join(test.split("/")[:2])
+
+
+def pytest_collection_modifyitems(items):
+    rank = {folder: place for place, folder in enumerate(TOGETHER)}
+    items.sort(key=lambda item: rank.get(folder_of(item.nodeid), len(rank)))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    class ByFolder(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return folder_of(nodeid) if folder_of(nodeid) in TOGETHER else super()._split_scope(nodeid)
+
+    return ByFolder(config, log) if config.getoption("dist") == "loadfile" else None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what was imported lives on, and need not be searched for cycles
 
 
 @pytest.fixture
