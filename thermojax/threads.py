@@ -13,16 +13,13 @@ T = TypeVar("T")
 _MOST_THREADS = 4  # each holds a frame's working arrays, and more would mostly wait for the interpreter
 
 
-def in_threads(work: Callable[[Item], T], items: Sequence[Item], devices: int = 1) -> Generator[T]:
-    """`work(item)` for each item in order. Only a few are under way, so memory does not grow with the rest.
-
-    Several `devices` get two threads each: one that waits for it, and one that prepares the next item.
-    """
-    if len(items) == 1:  # in this thread, where an interrupt stops a long sequence at once
-        yield work(items[0])
+def in_threads(work: Callable[[Item], T], items: Sequence[Item], threads: int | None = None) -> Generator[T]:
+    """`work(item)` for each item in order. Few are under way, so memory does not grow with the rest."""
+    threads = threads or min(os.cpu_count() or 1, _MOST_THREADS)
+    if min(threads, len(items)) <= 1:  # in this thread, where an interrupt stops a long item at once
+        yield from map(work, items)
         return
-    threads = 2 * devices if devices > 1 else min(os.cpu_count() or 1, _MOST_THREADS)
-    pool, work = ThreadPoolExecutor(threads), _as_precise_as_here(work)
+    pool, work = ThreadPoolExecutor(threads), _as_here(work)
     try:
         ahead = deque(pool.submit(work, item) for item in items[: 2 * threads])
         for following in range(2 * threads, len(items) + 2 * threads):
@@ -34,14 +31,14 @@ def in_threads(work: Callable[[Item], T], items: Sequence[Item], devices: int = 
         pool.shutdown(cancel_futures=True)
 
 
-def _as_precise_as_here(work: Callable[[Item], T]) -> Callable[[Item], T]:
-    """`jax.enable_x64` holds only for the thread that entered it."""
+def _as_here(work: Callable[[Item], T]) -> Callable[[Item], T]:
+    """JAX's precision and device, when set for a block, hold only in the thread that entered it."""
     if (jax := sys.modules.get("jax")) is None:
         return work
-    double = jax.config.jax_enable_x64
+    double, device = jax.config.jax_enable_x64, jax.config.jax_default_device
 
-    def precise(item: Item) -> T:
-        with jax.enable_x64(double):
+    def alike(item: Item) -> T:
+        with jax.enable_x64(double), jax.default_device(device):
             return work(item)
 
-    return precise
+    return alike

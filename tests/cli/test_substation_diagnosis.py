@@ -57,11 +57,11 @@ def test_learn_and_diagnose(run, site):
 def test_the_detector_needs_no_file(run, site, monkeypatch, words, chosen):
     asked = SimpleNamespace()
 
-    def finder(parts, detector):
+    def finder(detector):
         asked.detector = detector
-        return sources.Finder(lambda *_: rectangles(51, "phase")[1], "a detector")
+        return sources.Finder(lambda *_: rectangles(51, "phase")[1], "a detector", None)
 
-    monkeypatch.setattr("thermojax.substation.diagnosis.workflows.part_finder", finder)
+    monkeypatch.setattr("thermojax.substation.diagnosis.sources._detecting", finder)
     arguments = [word.format(image=site / "new/warm.npy") for word in words.split()]
     status, _, notes = run(
         "substation", "diagnose", *arguments, "--model", site / "normal.h5", "--pictures", 0

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Files, Out, Pictures
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
@@ -40,6 +41,7 @@ def info(
 
 
 @app.command()
+@spreads
 @with_reading
 def convert(
     files: Files,
@@ -79,6 +81,7 @@ def convert(
 
 
 @app.command()
+@spreads
 @with_reading
 def report(
     files: Files,

@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Hot spots o
 
 
 @app.command()
+@spreads
 @with_reading
 def inspect(
     files: Files,
@@ -93,6 +94,7 @@ def train(
 
 
 @app.command()
+@spreads
 def simulate(
     count: Annotated[int, typer.Option(min=1, metavar="N", help="How many boards.")] = 100,
     seed: Seed = 0,

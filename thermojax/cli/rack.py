@@ -55,6 +55,7 @@ def _finish(done: "Outcome", out: Path, **more: str) -> None:
 
 
 @app.command()
+@spreads
 @with_reading
 @_with_sources
 def classify(
@@ -122,6 +123,7 @@ def train(
 
 
 @app.command()
+@spreads
 def simulate(
     count: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many observations, each one device in one frame.")

@@ -25,6 +25,7 @@ Table = Annotated[
 
 
 @app.command()
+@spreads
 @with_picture_reading
 def predict(
     files: Annotated[list[Path], typer.Argument(metavar="FILES...", help="Pictures, or folders of them.")],

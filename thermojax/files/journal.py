@@ -46,13 +46,18 @@ class Journal:
     def writes(self) -> bool:
         return self.folder is not None and hosts.is_first_host()
 
+    def path(self, name: str = "") -> Path:
+        """Where to write what is to be `out / name`, in a job that has an `out`."""
+        assert self.folder is not None
+        return self.folder / name
+
     def each(
         self,
         work: Callable[[Item], Done],
         items: Sequence[Item],
         progress: Progress | None = None,
         doing: Callable[[Item], str] = str,
-        devices: int = 1,
+        threads: int | None = None,
     ) -> Iterator[Done]:
         """Every item's outcome, in order and on every host. Call it once in a job.
 
@@ -67,7 +72,7 @@ class Journal:
             return done
 
         def through(numbers: range, report: Progress | None) -> Iterator[Done]:
-            outcomes = in_threads(finish, numbers, devices)
+            outcomes = in_threads(finish, numbers, threads)
             try:
                 for number in numbers:
                     if report:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from thermojax import imaging
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.files.tables import write_table
 from thermojax.imaging.writing import write_mask
 from thermojax.pcb import views
@@ -38,36 +39,47 @@ def simulate_folder(
     check_count("count", count, 1, MOST_FRAMES)
     check_count("seed", seed, 0)
     stems = [f"board_{number:04}" for number in range(count)]
-    _check_unmixed(Path(out), stems)
-    images: list[Record] = []
-    drawn: list[tuple[str, Board]] = []
-    with atomic_folder(out) as folder:
-        for number, stem in enumerate(stems):
-            progress(f"Simulating board {number + 1:,} of {count:,}", number / count)
-            own = _FIRST_SEED + seed * MOST_FRAMES + number
-            board = simulate_board(own, kind=kind or CLASSES[number % len(CLASSES)], size=size)
-            imaging.write(imaging.Thermogram(board.temperature), folder / f"{stem}.tiff")
-            write_mask(folder / f"{stem}{MASK}", board.mask)
-            spots = [
-                {"position": {"x": s.column, "y": s.row}, "peak": s.peak_c, "rise": s.rise_k, "class": s.kind}
-                for s in board.spots
-            ]
-            images.append({"file": f"{stem}.tiff", "seed": own, "class": board.kind, "hotspots": spots})
-            drawn += [(f"{stem}: {words(board.kind)}", board)] * (number < _DRAWN)
-        results = {"seed": seed, "images": images}
-        write_table(
-            folder / CLASS_TABLE, {key: [image[key] for image in images] for key in ("file", "class")}
+
+    def board_at(number: int) -> tuple[int, Board]:
+        own = _FIRST_SEED + seed * MOST_FRAMES + number
+        return own, simulate_board(own, kind=kind or CLASSES[number % len(CLASSES)], size=size)
+
+    def simulate(number: int) -> Done:
+        (own, board), stem = board_at(number), stems[number]
+        imaging.write(imaging.Thermogram(board.temperature), job.path(f"{stem}.tiff"))
+        write_mask(job.path(stem + MASK), board.mask)
+        spots = [
+            {"position": {"x": s.column, "y": s.row}, "peak": s.peak_c, "rise": s.rise_k, "class": s.kind}
+            for s in board.spots
+        ]
+        image = {"file": f"{stem}.tiff", "seed": own, "class": board.kind, "hotspots": spots}
+        return Done(image, board if number < _DRAWN else None)
+
+    with journal(out, "pcb simulate", count, seed, kind, size) as job:
+        _check_unmixed(Path(out), stems)
+        done = list(
+            job.each(simulate, range(count), progress, lambda n: f"Simulating board {n + 1:,} of {count:,}")
         )
-        write_json(folder / "results.json", results)
-        page = Page(TITLE, f"Seed {seed}")
-        page.key_figures(set_headlines(results))
-        for first in range(0, len(drawn), 2):
-            frames = {
-                title: (board.temperature, board.mask, None) for title, board in drawn[first : first + 2]
-            }
-            page.figure(views.outlined(frames), "The true hot spots are outlined.")
-        page.write(folder / "report.html")
+        results = {"seed": seed, "images": (images := [one.record for one in done])}
+        if job.writes:
+            columns = {key: [image[key] for image in images] for key in ("file", "class")}
+            write_table(job.path(CLASS_TABLE), columns)
+            write_json(job.path("results.json"), results)
+            drawn = {stems[n]: one.extra or board_at(n)[1] for n, one in enumerate(done[:_DRAWN])}
+            _page(results, drawn).write(job.path("report.html"))
     return results
+
+
+def _page(results: Record, drawn: dict[str, Board]) -> Page:
+    page = Page(TITLE, f"Seed {results['seed']}")
+    page.key_figures(set_headlines(results))
+    for first in range(0, len(drawn), 2):
+        frames = {
+            f"{stem}: {words(board.kind)}": (board.temperature, board.mask, None)
+            for stem, board in list(drawn.items())[first : first + 2]
+        }
+        page.figure(views.outlined(frames), "The true hot spots are outlined.")
+    return page
 
 
 def set_headlines(results: Record) -> dict[str, str]:

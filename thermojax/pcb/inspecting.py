@@ -4,21 +4,23 @@ import heapq
 import math
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.files.tables import write_table
+from thermojax.gathering import feeding_threads
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import (
     Failure,
     Inputs,
     by_number,
     distinct_stems,
-    each_file,
+    each_kept,
     find_files,
     for_batch,
     is_batch,
@@ -34,7 +36,7 @@ from thermojax.pcb.inspection import Frame, Inspection, as_thermogram, inspect, 
 from thermojax.pcb.masks import FRAME_TABLE, MASK, is_frame
 from thermojax.pcb.models import Models
 from thermojax.pcb.records import Record, cautions, inspection_record, urgency
-from thermojax.pcb.sequences import Log
+from thermojax.pcb.sequences import Log, glimpse
 from thermojax.progress import Progress, silent
 
 
@@ -85,21 +87,22 @@ def inspect_files(
     reading, files = for_batch(reading or Reading(), given), _frame_files(given, out, sequence)
     good = None if reference is None else _reference(reference, reading)
     stems, models = dict(zip(files, distinct_stems(files), strict=True)), Models.load(model)
-    with nullcontext() if out is None else atomic_folder(out) as folder:
-        job = _Job(models, reading, good, tolerance, rate, sequence, folder, stems)
+    options = reading, good, tolerance, rate, sequence
+    with journal(out, "pcb inspect", files, None if model is None else models, options) as kept:
+        job = _Job(models, *options, kept.folder, stems)
         log, images, failures = Log(rate), [], []
-        shown: list[Inspected] = []
-        watched = progress if len(files) == 1 else silent
-        done = each_file(lambda file: job.run(file, watched), files, progress, "Inspecting")
+        shown: list[tuple[Record, Inspection | None]] = []
+        run = partial(job.run, progress=progress if len(files) == 1 else silent)
+        done = each_kept(kept, run, files, progress, "Inspecting", feeding_threads())
         for number, (file, one) in enumerate(zip(files, done, strict=True)):
-            if sequence and isinstance(one, Inspected) and "tracks" not in one.record:
+            if isinstance(one, Done) and one.record["glimpse"]:
                 one = _tracked(log, number, file, one)
             if isinstance(one, Failure):
                 failures.append(one)
                 images.append({"file": str(file), "error": one.error})
             else:
-                images.append(one.record)
-                shown = heapq.nlargest(pictures, [*shown, one], lambda kept: urgency(kept.record))
+                images.append(one.record["image"])
+                shown = heapq.nlargest(pictures, [*shown, (images[-1], one.extra)], lambda k: urgency(k[0]))
         if len(failures) == len(files):
             raise InputError(named(failures))
         results: Record = {"images": images, "failed": len(failures), "model": str(model or "shipped")}
@@ -107,16 +110,17 @@ def inspect_files(
         if sequence and len(files) > 1:
             results |= log.record() | {"notes": log.cautions()}
         survey = Survey(results, tuple(failures))
-        if folder:
+        if kept.writes:
             from thermojax.pcb.inspection_report import inspection_page
 
             if "tracks" in results:
                 table = log.table()
                 write_table(
-                    folder / FRAME_TABLE[1:], {"file": [str(files[n]) for n in table["frame"]], **table}
+                    kept.path(FRAME_TABLE[1:]), {"file": [str(files[n]) for n in table["frame"]], **table}
                 )
-            write_json(folder / "results.json", results)
-            inspection_page(survey, shown, progress).write(folder / "report.html")
+            write_json(kept.path("results.json"), results)
+            drawn = [Inspected(image, inspection or job.again(image)) for image, inspection in shown]
+            inspection_page(survey, drawn, progress).write(kept.path("report.html"))
     return survey
 
 
@@ -143,12 +147,12 @@ def _frame_files(given: list[Path], out: PathLike | None, sequence: bool) -> lis
     return sorted(files, key=by_number) if sequence else files
 
 
-def _tracked(log: Log, number: int, file: Path, one: Inspected) -> Inspected | Failure:
+def _tracked(log: Log, number: int, file: Path, one: Done) -> Done | Failure:
     try:
-        tracks = log.add(number, one.inspection)
+        tracks = log.add(number, one.record["glimpse"])
     except InputError as error:
         return Failure(file, f"{file}: {error}")
-    for spot, track in zip(one.record["hotspots"], tracks, strict=True):
+    for spot, track in zip(one.record["image"]["hotspots"], tracks, strict=True):
         spot["track"] = track
     return one
 
@@ -164,7 +168,7 @@ class _Job:
     folder: Path | None
     stems: dict[Path, str]
 
-    def run(self, file: Path, progress: Progress) -> Inspected:
+    def run(self, file: Path, progress: Progress) -> Done:
         count, frames = self.reading.frames(file)
         log, tracks = None, None
         if count == 1 or self.reading.frame is not None:
@@ -188,11 +192,18 @@ class _Job:
             write_mask(self.folder / record["mask"], inspection.mask)
             if log:
                 write_table(self.folder / (self.stems[file] + FRAME_TABLE), log.table())
-        return Inspected(record, inspection)
+        seen = glimpse(inspection) if self.sequence and not log else None
+        return Done({"image": record, "glimpse": seen}, inspection)
+
+    def again(self, image: Record) -> Inspection:
+        """The inspection behind an entry that another run or host made."""
+        _, frames = replace(self.reading, frame=image["frame"]).frames(image["file"])
+        inspection = inspect(next(frames)[1], models=self.models)
+        return inspection.against(self.good, self.tolerance) if self.good else inspection
 
     def _followed(
         self, frames: Iterator[Thermogram], count: int, log: Log, progress: Progress
     ) -> Iterator[tuple[int, Inspection, list[int]]]:
         for number, inspection in enumerate(inspect_stream(frames, models=self.models)):
             progress(f"Inspecting frame {number:,} of {count:,}", number / count)
-            yield number, inspection, log.add(number, inspection)
+            yield number, inspection, log.add(number, glimpse(inspection))

@@ -1,13 +1,24 @@
 """What is kept of a sequence as its frames go by: a line for each, the tracks and the clock."""
 
-from datetime import datetime
-
 import numpy as np
 
 from thermojax.imaging.workflows.describing import rounded
+from thermojax.pcb.hot_spots import HotSpot
 from thermojax.pcb.inspection import Inspection
 from thermojax.pcb.records import Record
 from thermojax.pcb.tracking import Track, Tracker
+
+
+def glimpse(inspection: Inspection) -> Record:
+    """All that `Log` needs of a frame, small and plain enough for a journal."""
+    frame, spots = inspection.thermogram, inspection.hotspots
+    return {
+        "shape": frame.shape,
+        "clipped": [(spot.row, spot.column) for spot in spots if not frame.valid[spot.row, spot.column]],
+        "time": frame.time and frame.time.timestamp(),
+        "verdict": (inspection.kind, inspection.confidence),
+        "spots": [vars(spot) | {"descriptors": {}} for spot in spots],
+    }
 
 
 class Log:
@@ -16,18 +27,18 @@ class Log:
     def __init__(self, rate: float | None = None) -> None:
         self._rate, self._tracker = rate, Tracker()
         self._numbers: list[int] = []
-        self._stamps: list[datetime | None] = []
+        self._stamps: list[float | None] = []
         self._lines: list[tuple[str, float, int, float | None]] = []
 
-    def add(self, number: int, inspection: Inspection) -> list[int]:
-        """Enter frame `number`, and give the track of each of its hot spots."""
-        spots = inspection.hotspots
-        tracks = self._tracker.add(spots, inspection.thermogram.valid)
+    def add(self, number: int, seen: Record) -> list[int]:
+        """Enter the `glimpse` of frame `number`, and give the track of each of its hot spots."""
+        spots, valid = [HotSpot(**spot) for spot in seen["spots"]], np.ones(seen["shape"], bool)
+        for row, column in seen["clipped"]:
+            valid[row, column] = False
+        tracks = self._tracker.add(spots, valid)
         self._numbers.append(number)
-        self._stamps.append(inspection.thermogram.time)
-        self._lines.append(
-            (inspection.kind, inspection.confidence, len(spots), spots[0].peak_c if spots else None)
-        )
+        self._stamps.append(seen["time"])
+        self._lines.append((*seen["verdict"], len(spots), spots[0].peak_c if spots else None))
         return tracks
 
     def table(self) -> dict[str, list]:
@@ -60,7 +71,7 @@ class Log:
 
     def _clock(self) -> tuple[np.ndarray, str | None]:
         """Seconds and their source, or else frame numbers and None."""
-        seconds = np.array([stamp.timestamp() for stamp in self._stamps if stamp])
+        seconds = np.array([stamp for stamp in self._stamps if stamp is not None])
         if len(seconds) == len(self._stamps) and np.ptp(seconds) > 0:
             return seconds - seconds.min(), "file"
         return np.array(self._numbers) / (self._rate or 1), "rate" if self._rate else None

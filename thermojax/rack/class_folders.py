@@ -12,11 +12,13 @@ import numpy as np
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.files.journal import Done, Journal, journal
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.workflows.batch import Failure, by_number, each_file, find_files, for_batch, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.scenes import PARTS
 from thermojax.learning.transfer.classifier import KIND
+from thermojax.learning.transfer.pictures import BATCH
 from thermojax.progress import Progress
 from thermojax.rack.folder import PREDICTIONS
 from thermojax.rack.outcome import MODEL, Outcome, Record, checkpoint_in
@@ -154,7 +156,26 @@ def classify_images(
         failures.append(Failure(image, f"{image}: the model was trained on {wanted}, and this holds none"))
     if not files:
         raise InputError(named(failures[:5]) or f"{folder}: has no images")
-    probabilities = model.probabilities(_Pictures(files, reading, span), progress).round(5)
+
+    def classify(first: int) -> Done:
+        return Done(model.probabilities(_Pictures(files[first : first + BATCH], reading, span)).round(5))
+
+    # The backbone is not named here: `load` has checked it against the model's file.
+    with journal(out, "rack classify", files, reading, file) as job:
+        firsts, doing = range(0, len(files), BATCH), "Describing the pictures"
+        parts = [done.record for done in job.each(classify, firsts, progress, lambda _: doing, threads=1)]
+        return _classified(folder, files, np.concatenate(parts), model, file, failures, job)
+
+
+def _classified(
+    folder: Path,
+    files: Sequence[Path],
+    probabilities: np.ndarray,
+    model: "learning.ImageClassifier",
+    file: Path,
+    failures: Sequence[Failure],
+    job: Journal,
+) -> Outcome:
     ids, sure = [_id(image, folder) for image in files], probabilities.max(1)
     states = [model.classes[index] for index in probabilities.argmax(1)]
     counts, unsure = Counter(states), np.count_nonzero(sure < _UNSURE)
@@ -172,7 +193,7 @@ def classify_images(
     chances = {f"p_{name}": own for name, own in zip(model.classes, probabilities.T, strict=True)}
     headlines = {"Images": f"{len(ids):,}"} | {name: f"{count:,}" for name, count in counts.most_common(11)}
     done = Outcome("Classified images", headlines, results, tuple(failures), columns | chances)
-    if out is not None:
+    if job.writes:
         page = done.page(str(folder))
         page.note("Every image gets one of the trained classes, even one that shows something else.")
         page.heading("Images, the least sure first")
@@ -182,6 +203,5 @@ def classify_images(
             [[ids[i], states[i], number(sure[i])] for i in sure.argsort()],
         )
         add_failures(page, [failure.error for failure in failures])
-        with atomic_folder(out) as staging:
-            done.write(staging, page)
+        done.write(job.path(), page)
     return done

@@ -9,20 +9,21 @@ from pathlib import Path
 
 import h5py
 
+from thermojax import hosts
 from thermojax.errors import InputError
-from thermojax.files.atomic import PathLike, atomic_folder
-from thermojax.imaging.workflows.batch import Failure
+from thermojax.files.atomic import PathLike
+from thermojax.files.journal import Journal, journal
 from thermojax.progress import Progress, silent
 from thermojax.rack.clocks import spelt
 from thermojax.rack.doubts import UNKNOWN
 from thermojax.rack.folder import Folder, Sources, existing, open_folder
 from thermojax.rack.fusion import Fusion
 from thermojax.rack.fusion.model import KIND
+from thermojax.rack.judging import judge_folder
 from thermojax.rack.layout import DEFAULT
 from thermojax.rack.outcome import MODEL, Outcome, Record
-from thermojax.rack.sightings import sightings
 from thermojax.rack.states import STATES
-from thermojax.rack.verdicts import Verdict, columns_of, verdicts
+from thermojax.rack.verdicts import Verdict, columns_of
 
 _DEMONSTRATION = 6  # frames
 
@@ -52,7 +53,7 @@ def classify_folder(
         raise InputError("--weights is for a model that was trained on class folders")
     if folder is not None:
         return _classified(open_folder(folder, sources, out), str(folder), out, file, progress)
-    if sources != Sources():
+    if sources != Sources() or hosts.host_count() > 1:
         raise InputError("give the folder that these options are for")
     from thermojax.rack.simulated_folder import simulate_folder
 
@@ -79,8 +80,15 @@ def is_fusion(file: Path) -> bool:
 def _classified(
     folder: Folder, name: str, out: PathLike | None, model: Path | None, progress: Progress
 ) -> Outcome:
-    failures: list[Failure] = []
-    rows = list(verdicts(Fusion.load(model), sightings(folder, failures, progress)))
+    fusion, zoned = Fusion.load(model), folder.telemetry and folder.telemetry.zoned
+    with journal(out, "rack classify", folder.rack, folder.recording, folder.power, zoned, model) as job:
+        return _outcome(folder, name, fusion, str(model or "shipped"), job, progress)
+
+
+def _outcome(
+    folder: Folder, name: str, fusion: Fusion, model: str, job: Journal, progress: Progress
+) -> Outcome:
+    rows, failures = judge_folder(folder, fusion, job, progress)
     # Frames with no time keep their order, before the rest.
     rows.sort(key=lambda row: -math.inf if math.isnan(row.time) else row.time)
     devices: dict[str, list[Verdict]] = defaultdict(list)
@@ -93,7 +101,7 @@ def _classified(
             files[Path(os.path.relpath(row.origin.file, folder.path))][row.state] += 1
     results = {
         "folder": name,
-        "model": str(model or "shipped"),
+        "model": model,
         "observations": len(rows),
         "states": {state: counts[state] for state in (*STATES, UNKNOWN)},
         "sensors": dict(Counter(row.sensors for row in rows)),
@@ -107,12 +115,11 @@ def _classified(
         state: f"{counts[state]:,}" for state in (*STATES, UNKNOWN) if counts[state] or state in STATES
     }
     done = Outcome("The state of a rack", headlines, results, tuple(failures), columns_of(rows))
-    if out is not None:
+    if job.writes:
         from thermojax.rack.state_report import state_page
 
         progress("Writing the report", None)
-        with atomic_folder(out) as staging:
-            done.write(staging, state_page(done, folder, devices))
+        done.write(job.path(), state_page(done, folder, devices))
     return done
 
 

@@ -3,7 +3,10 @@
 import math
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -12,6 +15,7 @@ from thermojax.files.stamps import as_timezone
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.options import Reading
 from thermojax.rack import telemetry
+from thermojax.rack.doubts import WINDOW
 from thermojax.rack.frames import Recording, read_listing
 from thermojax.rack.layout_file import Rack, read_layout
 from thermojax.rack.telemetry import Columns, Series, Telemetry, name_key
@@ -41,6 +45,14 @@ class Folder:
     telemetry: Telemetry | None
     power: dict[str, Series]
     notes: tuple[str, ...]
+
+    @cached_property
+    def moments(self) -> dict[str, np.ndarray]:
+        """When power alone is judged: at each device's last reading of each five minutes."""
+        return {
+            name: series.times[np.diff(np.ceil(series.times / WINDOW), append=np.inf) > 0]
+            for name, series in self.power.items()
+        }
 
 
 def entry(folder: Path, name: str) -> Path | None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,10 +101,16 @@ class Recording:
     zone: tzinfo | None = None
     rate: float | None = None
 
-    def frames(self, progress: Progress = silent) -> Iterator[Frame | Failure]:
+    @cached_property
+    def _stems(self) -> list[str]:
+        return distinct_stems(self.files)
+
+    def frames(self, progress: Progress = silent, part: slice = slice(None)) -> Iterator[Frame | Failure]:
+        """Those of that `part` of the files."""
         if not self.files:
             yield from self._listed()
-        for index, (file, stem) in enumerate(zip(self.files, distinct_stems(self.files), strict=True)):
+        for index in range(len(self.files))[part]:
+            file, stem = self.files[index], self._stems[index]
             try:
                 count, frames = self.reading.frames(file)
                 yield from self._of_file(file, stem, count, frames, index, progress)

@@ -19,6 +19,7 @@ from thermojax.rack.observations import Observation, observe, recent_power
 from thermojax.rack.telemetry import name_key
 
 MOST = 1_000_000
+_PART = 32  # files
 _NO_TIME = f"the frame has no time to find its power by; give one in {LISTING}, or --rate for a sequence"
 _NO_POWER = f"there is no power reading in the {WINDOW / 60:g} minutes before"
 
@@ -47,22 +48,43 @@ class Sighting(NamedTuple):
 
 def sightings(folder: Folder, failures: list[Failure], progress: Progress = silent) -> Iterator[Sighting]:
     """One frame is in memory at a time. Bad ones join `failures`; a bad folder may raise at the end."""
+    times: list[float] = []
+    yield from part_sightings(folder, slice(None), times, failures, progress)
+    check_whole(folder, times, failures)
+
+
+def parts_of(folder: Folder) -> list[slice]:
+    """Runs of its files or, with power alone, its devices one by one."""
     if not (folder.recording and folder.rack):
-        yield from _of_power(folder)
+        return [slice(index, index + 1) for index in range(len(folder.power))]
+    return [slice(first, first + _PART) for first in range(0, len(folder.recording.files) or 1, _PART)]
+
+
+def part_sightings(
+    folder: Folder, part: slice, times: list[float], failures: list[Failure], progress: Progress
+) -> Iterator[Sighting]:
+    """Each good frame's time joins `times`, and each bad one `failures`."""
+    if not (folder.recording and folder.rack):
+        yield from _of_power(folder, part)
         return
-    times, overlap = [], False
-    for frame in folder.recording.frames(progress):
+    for frame in folder.recording.frames(progress, part):
         found = frame if isinstance(frame, Failure) else _of_frame(frame, folder, folder.rack)
         if isinstance(found, Failure):
             failures.append(found)
         else:
             times.append(found[0].time)
-            overlap |= any(len(series.until(times[-1], WINDOW).times) for series in folder.power.values())
             yield from found
+
+
+def check_whole(folder: Folder, times: list[float], failures: list[Failure]) -> None:
+    """Refuse a folder with no good frame, or with telemetry of another time."""
+    if not (folder.recording and folder.rack):
+        return
     if not times:
         more = f" ({len(failures) - 1:,} more files failed too)" * (len(failures) > 1)
         raise InputError(failures[0].error + more)
-    if folder.telemetry and not overlap:
+    overlaps = (len(series.until(time, WINDOW).times) for time in times for series in folder.power.values())
+    if folder.telemetry and not any(overlaps):
         _check_overlap(folder, np.array(times), folder.telemetry.files[0], folder.telemetry.zoned)
 
 
@@ -118,19 +140,15 @@ def _of_frame(frame: Frame, folder: Folder, rack: Rack) -> list[Sighting] | Fail
     return found
 
 
-def _of_power(folder: Folder) -> Iterator[Sighting]:
-    """Each device at the last reading of each five minutes."""
+def _of_power(folder: Folder, part: slice) -> Iterator[Sighting]:
     zoned = bool(folder.telemetry and folder.telemetry.zoned)
     rated = {device.name: device.rated_power for device in folder.rack.layout.devices} if folder.rack else {}
-    moments = {
-        name: series.times[np.diff(np.ceil(series.times / WINDOW), append=np.inf) > 0]
-        for name, series in folder.power.items()
-    }
+    moments = folder.moments
     if (count := sum(map(len, moments.values()))) > MOST:
         raise InputError(
             f"{folder.path}: {count:,} observations are above the limit of {MOST:,}; divide them"
         )
-    for name, series in folder.power.items():
+    for name, series in list(folder.power.items())[part]:
         for time in moments[name].tolist():
             whole = Observation(None, None, recent_power(series.times, series.watts, time), rated.get(name))
             yield Sighting(f"{spelt(time, zoned)}:{name}", name, time, zoned, None, *screened(whole, series))

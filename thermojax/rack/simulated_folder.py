@@ -9,14 +9,15 @@ import numpy as np
 import tifffile
 
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, Journal, journal
 from thermojax.files.tables import read_text, write_table
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.progress import Progress, silent
 from thermojax.rack import folder as names
 from thermojax.rack.clocks import spelt
 from thermojax.rack.frames import DEVICE_SEPARATOR
-from thermojax.rack.layout import SHAPE
+from thermojax.rack.layout import SHAPE, Layout
 from thermojax.rack.layout_file import Rack, write_layout
 from thermojax.rack.simulation import Episode, simulate_episode
 from thermojax.rack.simulation.episode import SPACING
@@ -46,45 +47,67 @@ def simulate_folder(
     check_count("count", count, 1, MOST)
     check_count("seed", seed, 0)
     check_count("frames", frames, 1, _LONGEST)
-    _check_free(out := Path(out))
-    labels: Columns = defaultdict(list)
-    listing: Columns = defaultdict(list)
-    power: Columns = defaultdict(list)
-    layout, number, page = None, 0, Page(TITLE, f"Seed {seed}")
-    with atomic_folder(out) as folder:
-        (folder / names.FRAMES).mkdir()
-        while (left := count - len(labels["id"])) > 0:
-            progress(f"Simulating episode {number + 1:,}", 1 - left / count)
-            episode = simulate_episode([_STREAM, seed, number], frames, layout=layout)
-            layout, start, number = episode.layout, _START + number * (frames * SPACING + _APART), number + 1
-            chosen = _chosen(episode.states, left, np.random.default_rng([_STREAM, seed]))
-            for index in np.flatnonzero(chosen.any(axis=1)).tolist():
-                file = f"{names.FRAMES}/frame_{len(listing['file']):05}.tiff"
-                frame = (episode.frame(index) / _STEP).round() * _STEP
-                tifffile.imwrite(folder / file, frame, compression="zlib", compressionargs={"level": 2})
-                found = _labels(episode, index, chosen[index])
-                for device, (state, fault) in found.items():
-                    _append(labels, id=f"{Path(file).stem}:{device}", state=state, fault=fault)
-                devices = "" if chosen[index].all() else DEVICE_SEPARATOR.join(found)
-                time = spelt(start + episode.times[index], True)
-                _append(listing, file=file, time=time, episode=f"episode-{number}", devices=devices)
-                if len(listing["file"]) <= _DRAWN:
-                    add_rack(page, Path(file).stem, Thermogram(frame), layout, found)
-            power["time"] += [spelt(start + time, True) for time in episode.power_times]
-            for device, (_, watts) in episode.power.items():
-                power[f"{device} (W)"] += watts.tolist()
-        write_layout(folder / names.LAYOUT, Rack(episode.layout, SHAPE[::-1]), TITLE)
-        for name, columns in ((names.LABELS, labels), (names.LISTING, listing), (names.TELEMETRY, power)):
-            write_table(folder / name, columns)
-        results = {"seed": seed, "count": count, "episodes": number, "frames": len(listing["file"])}
-        write_json(folder / "results.json", results)
-        states = Counter(labels["state"])
-        page.heading("The whole set")
-        page.key_figures(set_headlines(results) | {state: f"{states[state]:,}" for state in STATES})
-        page.write(folder / "report.html")
-    for stale in set(out.glob(_FRAMES)) - {out / file for file in listing["file"]}:
+    out, layout = Path(out), simulate_episode([_STREAM, seed, 0], frames).layout
+    episodes = range(-(-count // (each := frames * len(layout.devices))))
+
+    def simulate(number: int) -> Done:
+        episode = simulate_episode([_STREAM, seed, number], frames, layout=layout)
+        chosen = _chosen(episode.states, count - number * each, np.random.default_rng([_STREAM, seed]))
+        return Done(_filmed(episode, number, chosen, job))
+
+    tables: dict[str, Columns] = defaultdict(lambda: defaultdict(list))
+    with journal(out, "rack simulate", count, seed, frames) as job:
+        _check_free(out)
+        job.path(names.FRAMES).mkdir(exist_ok=True)
+        for done in job.each(simulate, episodes, progress, lambda n: f"Simulating episode {n + 1:,}"):
+            for name, columns in done.record.items():
+                for column, cells in columns.items():
+                    tables[name][column] += cells
+        files = tables[names.LISTING]["file"]
+        results = {"seed": seed, "count": count, "episodes": len(episodes), "frames": len(files)}
+        if not job.writes:
+            return results
+        write_layout(job.path(names.LAYOUT), Rack(layout, SHAPE[::-1]), TITLE)
+        for name, columns in tables.items():
+            write_table(job.path(name), columns)
+        write_json(job.path("results.json"), results)
+        drawn = [job.path(file) for file in files[:_DRAWN]]
+        _page(results, drawn, layout, tables[names.LABELS]).write(job.path("report.html"))
+    for stale in set(out.glob(_FRAMES)) - {out / file for file in files}:
         stale.unlink()
     return results
+
+
+def _filmed(episode: Episode, number: int, chosen: np.ndarray, job: Journal) -> dict[str, Columns]:
+    """Write the frames that hold a `chosen` observation, and give the episode's rows of each table."""
+    labels: Columns = defaultdict(list)
+    listing: Columns = defaultdict(list)
+    start = _START + number * (len(chosen) * SPACING + _APART)
+    for place, index in enumerate(np.flatnonzero(chosen.any(axis=1)).tolist(), number * len(chosen)):
+        file = f"{names.FRAMES}/frame_{place:05}.tiff"
+        frame = (episode.frame(index) / _STEP).round() * _STEP
+        tifffile.imwrite(job.path(file), frame, compression="zlib", compressionargs={"level": 2})
+        found = _labels(episode, index, chosen[index])
+        for device, (state, fault) in found.items():
+            _append(labels, id=f"{Path(file).stem}:{device}", state=state, fault=fault)
+        devices = "" if chosen[index].all() else DEVICE_SEPARATOR.join(found)
+        time = spelt(start + episode.times[index], True)
+        _append(listing, file=file, time=time, episode=f"episode-{number + 1}", devices=devices)
+    power: Columns = {"time": [spelt(start + time, True) for time in episode.power_times]}
+    power |= {f"{device} (W)": watts.tolist() for device, (_, watts) in episode.power.items()}
+    return {names.LABELS: labels, names.LISTING: listing, names.TELEMETRY: power}
+
+
+def _page(results: dict[str, Any], drawn: list[Path], layout: Layout, labels: Columns) -> Page:
+    page = Page(TITLE, f"Seed {results['seed']}")
+    for file in drawn:
+        rows, start = zip(labels["id"], labels["state"], labels["fault"], strict=True), f"{file.stem}:"
+        found = {id.removeprefix(start): (state, fault) for id, state, fault in rows if id.startswith(start)}
+        add_rack(page, file.stem, Thermogram(tifffile.imread(file)), layout, found)
+    states = Counter(labels["state"])
+    page.heading("The whole set")
+    page.key_figures(set_headlines(results) | {state: f"{states[state]:,}" for state in STATES})
+    return page
 
 
 def set_headlines(results: dict[str, Any]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import numpy as np
 
 from thermojax import imaging
 from thermojax.errors import ComputationError, InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
+from thermojax.gathering import feeding_threads
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.workflows import batch
@@ -20,11 +23,12 @@ from thermojax.imaging.workflows.pairing import partners
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Field, Model
 from thermojax.reconstruction.folders import OUTPUTS, files_in, is_picture, matrices_in
-from thermojax.reconstruction.limits import Limits, listed_limits, recorded_limits
+from thermojax.reconstruction.limits import Limits, is_limit_table, listed_limits, recorded_limits
 from thermojax.reconstruction.loading import load_model
 from thermojax.reconstruction.pairs import only, own_frame, read_pair
 from thermojax.reconstruction.reports import Gallery, Record, prediction_page
 from thermojax.reconstruction.resizing import padded
+from thermojax.reconstruction.restorer.model import Restorer
 from thermojax.reconstruction.scoring import errors, mean_errors, region_statistics
 from thermojax.reconstruction.views import View
 
@@ -71,7 +75,8 @@ def predict_files(
     listed = listed_limits(table, beside if range is None else ())
     truths, stems = _truths(files, truth, out), dict(zip(files, batch.distinct_stems(files), strict=True))
     network = load_model(model) if model is None or isinstance(model, str | os.PathLike) else model
-    alone = threading.Lock()  # or each thread would compile the same network
+    # The restorer takes turns by itself, for its network alone.
+    alone = nullcontext() if isinstance(network, Restorer) else threading.Lock()
 
     def predict(file: Path) -> tuple[Record, View]:
         picture = load_picture(file, str(file))
@@ -102,17 +107,24 @@ def predict_files(
         with alone:  # given the file, a model can name it in its errors; it reads only the pixels
             field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
         view = View.of(picture, field, known)
-        image = describe(str(file), limits, view, notes, warnings)
-        return image | {"outputs": _write(view.field, picture.shape, staging, stems[file])}, view
+        return describe(str(file), limits, view, notes, warnings), view
+
+    def written(file: Path) -> Done:
+        image, view = predict(file)
+        return Done(
+            image | {"outputs": _write(view.field, view.picture.shape, job.path(), stems[file])}, view
+        )
 
     images, failures = [], []
-    with atomic_folder(out) as staging:
-        for result in batch.each_file(predict, files, progress, "Predicting"):
-            if isinstance(result, Failure):
-                failures.append(result)
+    tables = [Path(table)] if table else list(filter(is_limit_table, beside))
+    options = range, bar, palette, passes, seed, reading, truth is None
+    with journal(out, "reconstruction predict", files, tables, truths, network, options) as job:
+        for done in batch.each_kept(job, written, files, progress, "Predicting", feeding_threads()):
+            if isinstance(done, Failure):
+                failures.append(done)
             else:
-                images.append(result[0])
-                gallery.offer(*result)
+                images.append(done.record)
+                gallery.offer(*done)
         if not images:
             raise InputError(batch.named(failures))
         scored = [image["errors"] for image in images if image["errors"]]
@@ -122,10 +134,12 @@ def predict_files(
             "images": images,
             "failures": [failure._asdict() for failure in failures],
         }
-        if progress:
-            progress("Drawing the report", None)
-        write_json(staging / "results.json", results)
-        prediction_page(results, gallery).write(staging / "report.html")
+        if job.writes:
+            if progress:
+                progress("Drawing the report", None)
+            gallery.complete(lambda name: predict(Path(name))[1])
+            write_json(job.path("results.json"), results)
+            prediction_page(results, gallery).write(job.path("report.html"))
     return Predictions(results, tuple(failures))
 
 

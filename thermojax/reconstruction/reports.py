@@ -3,7 +3,7 @@
 import heapq
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,21 @@ class Gallery:
     def __init__(self, most: int) -> None:
         check_count("pictures", most, 0)
         self._most = most
-        self._kept: list[tuple[tuple[float, float], str, Record, View]] = []
+        self._kept: list[tuple[tuple[float, float], str, Record, View | None]] = []
 
-    def offer(self, image: Record, view: View) -> None:
+    def offer(self, image: Record, view: View | None) -> None:
         rank = (image["errors"]["rmse_k"] if image["errors"] else -1, image["max_c"])
         self._kept = heapq.nlargest(
             self._most, [*self._kept, (rank, image["file"], image, view)], lambda k: k[0]
         )
 
+    def complete(self, view_of: Callable[[str], View]) -> None:
+        """Make the views that were offered as None, from their files' names."""
+        self._kept = [(rank, name, image, view or view_of(name)) for rank, name, image, view in self._kept]
+
     def draw(self, page: Page) -> None:
         for _, name, image, view in self._kept:
+            assert view is not None
             with page.together():
                 page.heading(name)
                 page.figure(

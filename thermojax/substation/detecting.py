@@ -3,7 +3,6 @@
 import json
 import os
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
+from thermojax.gathering import feeding_threads
 from thermojax.imaging.boxes import text_formats
 from thermojax.imaging.boxes.labels import Labels, known_format, write_labels
 from thermojax.imaging.workflows import ledger
@@ -19,7 +20,7 @@ from thermojax.imaging.workflows.batch import (
     Failure,
     Inputs,
     distinct_stems,
-    each_file,
+    each_kept,
     for_batch,
     listed,
     named,
@@ -67,26 +68,37 @@ def detect_files(
     check_count("pictures", pictures, 0)
     files, chosen = find_images(given := listed(inputs), skip=out), for_batch(reading or Reading(), given)
     stems = dict(zip(files, distinct_stems([*files, *_RESERVED]), strict=False))
-    earlier = {} if out is None else _earlier_labels(Path(out), stems)
     progress("Loading the detector", None)
     detector = Detector.load(model)
 
+    drawn = set() if out is None else {files[index] for index in spread(len(files), pictures)}
+
+    def find(file: Path) -> Done:
+        found = detector.detect(image := read_image(file, chosen), threshold)
+        entry = _record(file, image, found)
+        if job.folder:
+            entry["labels"] = name = stems[file] + _SUFFIXES[format]
+            _write(job.path(name), file, found, image.shape[:2], format, detector.classes)
+        return Done([entry, found.boxes, found.names, found.scores], image if file in drawn else None)
+
     labels, failures, shown = {}, [], []
     images: list[dict[str, Any]] = []
-    drawn = {files[index] for index in spread(len(files), pictures)}
-    with nullcontext() if out is None else atomic_folder(out) as folder:
-        read = each_file(lambda file: read_image(file, chosen), files, progress, "Finding parts in")
-        for file, image in zip(files, read, strict=True):
-            if isinstance(image, Failure):
-                failures.append(image)
-                images.append({"file": str(file), "error": image.error})
+    # YOLO's numbers follow the class list in `out`.
+    there = out is not None and format == "yolo" and text_formats.listed_classes(Path(out, "any"))
+    with journal(out, "substation detect", files, chosen, detector, threshold, format, there) as job:
+        earlier = {} if out is None else _earlier_labels(Path(out), stems)
+        outcomes = each_kept(job, find, files, progress, "Finding parts in", feeding_threads())
+        for file, done in zip(files, outcomes, strict=True):
+            if isinstance(done, Failure):
+                failures.append(done)
+                images.append({"file": str(file), "error": done.error})
                 continue
-            labels[file] = found = detector.detect(image, threshold)
-            images.append(_record(file, image, found))
-            if folder:
-                images[-1]["labels"] = name = stems[file] + _SUFFIXES[format]
-                _write(folder / name, file, found, image.shape[:2], format, detector.classes)
-                shown += [Boxed(stems[file], image, found)] * (file in drawn)
+            entry, boxes, names, scores = done.record
+            labels[file] = Labels(boxes, tuple(names), scores)
+            images.append(entry)
+            if job.writes and file in drawn:
+                image = read_image(file, chosen) if done.extra is None else done.extra
+                shown.append(Boxed(stems[file], image, labels[file]))
         if not labels:
             raise InputError(named(failures))
         counts = Counter(name for found in labels.values() for name in found.names)
@@ -98,11 +110,16 @@ def detect_files(
             "images": images,
             "failed": len(failures),
         }
-        if folder:
-            write_json(folder / "results.json", results)
-            detection_page(results, shown).write(folder / "report.html")
-    if out is not None:
-        _enter(Path(out), {stems[file] + _SUFFIXES[format]: file for file in labels}, earlier)
+        written = {stems[file] + _SUFFIXES[format]: file for file in labels}
+        if job.writes:
+            write_json(job.path("results.json"), results)
+            detection_page(results, shown).write(job.path("report.html"))
+            ledger.record(job.path().parent, written, job.path())
+    if job.writes:  # an image's labels in another format are now outdated
+        for name, file in written.items():
+            for path in earlier[file]:
+                if path.name != name:
+                    path.unlink()
     return Detections(labels, results, tuple(failures))
 
 
@@ -114,15 +131,6 @@ def _earlier_labels(out: Path, stems: dict[Path, str]) -> dict[Path, list[Path]]
         if others := [path for path in earlier[file] if path.name not in own]:
             raise InputError(f"{others[0]}: is your own or was edited, so it stays; choose another --out")
     return earlier
-
-
-def _enter(out: Path, written: dict[str, Path], earlier: dict[Path, list[Path]]) -> None:
-    """Note which label files are the detector's, and drop those that they replace in another format."""
-    for name, file in written.items():
-        for path in earlier[file]:
-            if path.name != name:
-                path.unlink()
-    ledger.record(out, written)
 
 
 def _write(

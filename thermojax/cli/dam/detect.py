@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import PIXEL_HELP, RESULTS, FilesOrDemonstration, Out, Pictures, Wall
 from thermojax.cli.reading import with_reading
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from thermojax.imaging.workflows.options import Reading
 
 
+@spreads
 @with_reading
 def detect(
     reading: "Reading",

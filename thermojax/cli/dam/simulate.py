@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import PIXEL_HELP, RESULTS, NumPySeed, Out, Size, Wall, option
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
@@ -20,6 +21,7 @@ Range = tuple[float, float] | None
 Names = list[str] | None
 
 
+@spreads
 @with_reading
 def simulate(
     *,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Model, Out, Pictures
 from thermojax.cli.reading import with_reading
 
@@ -18,6 +19,7 @@ Images = Annotated[
 ]
 
 
+@spreads
 @with_reading
 def detect(
     images: Images,

@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import LABELS_HELP, RESULTS, FilesOrDemonstration, Out, Pictures, option
 from thermojax.cli.reading import with_reading
 from thermojax.errors import InputError
@@ -88,6 +89,7 @@ def learn_normal(
     terminal.finish("Learnt from normal images", figures, None, done.failures)
 
 
+@spreads
 @with_reading
 def diagnose(
     reading: "Reading",

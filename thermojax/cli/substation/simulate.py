@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from thermojax.cli import terminal
+from thermojax.cli.joining import spreads
 from thermojax.cli.options import RESULTS, Out, Seed, Size
 
 
+@spreads
 def simulate(
     count: Annotated[int, typer.Option(min=1, metavar="N", help="How many scenes.")] = 100,
     defects: Annotated[float, typer.Option(metavar="SHARE", help="The share with a defect, 0 to 1.")] = 0.0,

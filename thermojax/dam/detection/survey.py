@@ -1,7 +1,6 @@
 """`thermojax dam detect`: judge many files, and write their masks, results and report."""
 
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from thermojax import hosts
 from thermojax.cases.case import Case
 from thermojax.dam.detection.detector import CAMERA_ERROR, Detector
 from thermojax.dam.pixel_size import check_pixel_size, mapped_pixel_size
 from thermojax.dam.walls import When
 from thermojax.errors import InputError
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows import batch
 from thermojax.imaging.workflows.describing import describe
@@ -99,8 +100,6 @@ def detect_files(
             f"{given[0]}: masks and labels are no thermograms; give the frames that they belong to"
         )
     stems = dict(zip(files, batch.distinct_stems(files), strict=True))
-    if out is not None:
-        _spare_labels(stems, Path(out))
     sound = None if reference is None else reading.one(reference, 0)
     detector = Detector(case, reference=sound, camera_error=camera_error)
     if time is not None:  # a bad time is no fault of any one file
@@ -108,33 +107,34 @@ def detect_files(
             progress("Solving the wall with voids in it", None)
         detector.signatures(time)
 
-    with nullcontext() if out is None else atomic_folder(out) as folder:
+    def judge(file: Path) -> Done:
+        count, frames = reading.frames(file)
+        entries, stated = [], pixel_size or mapped_pixel_size(file)
+        for number, frame in frames:
+            size = stated or frame.pixel_size
+            found = detector(frame, time, size)
+            entry = describe(file, frame, number, count)
+            entry |= found.results() | {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
+            if job.folder:
+                part = f".{number:04d}" if count > 1 and reading.frame is None else ""
+                entry["mask"] = stems[file] + part + MASK
+                write_mask(job.path(entry["mask"]), found.mask)
+            entries.append(entry)
+        return Done(entries)
 
-        def judge(file: Path) -> list[dict[str, Any]]:
-            count, frames = reading.frames(file)
-            entries, stated = [], pixel_size or mapped_pixel_size(file)
-            for number, frame in frames:
-                size = stated or frame.pixel_size
-                found = detector(frame, time, size)
-                entry = describe(file, frame, number, count)
-                entry |= found.results() | {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
-                if folder is not None:
-                    part = f".{number:04d}" if count > 1 and reading.frame is None else ""
-                    entry["mask"] = stems[file] + part + MASK
-                    write_mask(folder / entry["mask"], found.mask)
-                entries.append(entry)
-            return entries
-
-        survey = Survey(detector.case.title, [])
-        for done in batch.each_file(judge, files, progress, "Judging"):
+    survey, options = Survey(detector.case.title, []), (time, pixel_size, detector.reference, camera_error)
+    with journal(out, "dam detect", files, reading, detector.case, options) as job:
+        if out is not None:
+            _spare_labels(stems, Path(out))
+        for done in batch.each_kept(job, judge, files, progress, "Judging"):
             if isinstance(done, batch.Failure):
                 survey.images.append({"file": str(done.file), "error": done.error})
             else:
-                survey.images.extend(done)
+                survey.images.extend(done.record)
         if not survey.ranked():
             raise InputError(batch.named(survey.failures))
-        if folder is not None:
-            _write(survey, reading, folder, pictures)
+        if job.writes:
+            _write(survey, reading, job.path(), pictures)
     return survey
 
 
@@ -145,8 +145,10 @@ def detect_example(out: PathLike, *, time: When | None = None, **options: Any) -
     from thermojax.imaging.writing import write
 
     time, case = "15:00" if time is None else time, sound_wall(options.pop("case", None))
-    scene = simulate_scene(case, time, 1, clutter=FIELD, voids=3)
-    write(scene.thermogram, file := Path(out) / "simulated.tiff")
+    scene, file = simulate_scene(case, time, 1, clutter=FIELD, voids=3), Path(out) / "simulated.tiff"
+    if hosts.is_first_host():
+        write(scene.thermogram, file)
+    hosts.meet("example written")
     options["pixel_size"] = scene.pixel_size
     return detect_files(file, out, case=case, time=time, **options)
 

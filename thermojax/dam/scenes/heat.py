@@ -59,7 +59,8 @@ def patch(
     footprint = inside.reshape(CELLS, _SAMPLES, CELLS, _SAMPLES).mean((1, 3))
     slow = all(isinstance(wave, Sinusoid) and wave.period >= DAY for wave in slab.signals(Signal))
     steps = _STEPS if slow and seconds.max() <= DAY else None
-    solution = solve_volume(slab, [Void(footprint, depth, gap, material)], side / CELLS, seconds, steps=steps)
+    void = Void(footprint, depth, gap, material)
+    solution = solve_volume(slab, void, side / CELLS, seconds, steps=steps, gather=True)
     return Patch(np.asarray(solution.contrast, np.float32), corner, side / CELLS)
 
 

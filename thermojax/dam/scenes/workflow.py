@@ -13,8 +13,10 @@ from thermojax.dam import walls
 from thermojax.dam.scenes import report
 from thermojax.dam.scenes.sets import Sample, Survey
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.files.tables import write_table
+from thermojax.gathering import feeding_threads
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.writing import MASK, write_mask
 from thermojax.progress import Progress, silent
@@ -63,27 +65,35 @@ def simulate_set(
     if real is not None and survey.recipe.kind == Survey().recipe.kind:
         survey = replace(survey, recipe=replace(survey.recipe, kind="local"))
     made, plates = SimulatedSet(cases, survey, seed, real.name if real else None), []
-    earlier = _earlier_files(out)
-    if real is not None and Path(real.source).resolve() in {(out / name).resolve() for name in earlier}:
-        raise InputError(
-            f"{real.name}: belongs to the set in {out}, which would be replaced; use another folder"
-        )
-    with atomic_folder(out) as folder:
-        for index in range(count):
-            progress(f"Simulating scene {index + 1} of {count}", index / count)
-            sample = survey.sample(cases, seed, index, real)
-            stem = sample.wall.replace("wall", f"scene-{index:05d}")
-            made.images.append(_save(sample, folder, stem))
-            if index < report.MOST_PLATES:
-                plates.append(report.plate(sample.scene))
+
+    def simulate(index: int) -> Done:
+        sample = survey.sample(cases, seed, index, real)
+        image = _save(sample, job.path(), sample.wall.replace("wall", f"scene-{index:05d}"))
+        return Done(image, report.plate(sample.scene) if index < report.MOST_PLATES else None)
+
+    def doing(index: int) -> str:
+        return f"Simulating scene {index + 1} of {count}"
+
+    with journal(out, "dam simulate", cases, survey, count, seed, real) as job:
+        earlier = _earlier_files(out)
+        if real is not None and Path(real.source).resolve() in {(out / name).resolve() for name in earlier}:
+            raise InputError(
+                f"{real.name}: belongs to the set in {out}, which would be replaced; use another folder"
+            )
+        for index, done in enumerate(job.each(simulate, range(count), progress, doing, feeding_threads())):
+            made.images.append(done.record)
+            if job.writes and index < report.MOST_PLATES:
+                plates.append(done.extra or report.plate(survey.sample(cases, seed, index, real).scene))
+        if not job.writes:
+            return made
         progress("Writing the report", None)
         for name, wall in cases.items():
             target = out / f"{name}.toml"
             if target.resolve() != Path(wall.source).resolve():  # the user's own file keeps its comments
-                (folder / target.name).write_text(wall.to_toml(out), "utf-8")
-        _write_labels(made.images, folder)
-        write_json(folder / "results.json", made.results())
-        report.set_page(made, plates).write(folder / "report.html")
+                job.path(target.name).write_text(wall.to_toml(out), "utf-8")
+        _write_labels(made.images, job.path())
+        write_json(job.path("results.json"), made.results())
+        report.set_page(made, plates).write(job.path("report.html"))
     # Frames left from a larger set would have no labels.
     for name in earlier - {image[key] for image in made.images for key in ("file", "mask")}:
         (out / name).unlink(missing_ok=True)

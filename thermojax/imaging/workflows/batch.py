@@ -151,7 +151,7 @@ def each_kept(
     files: Sequence[Path],
     progress: Progress | None,
     doing: str,
-    devices: int = 1,
+    threads: int | None = None,
 ) -> Iterator[Done | Failure]:
     """`each_file` for a job that resumes, and that hosts share. A bad file is tried again."""
 
@@ -162,5 +162,5 @@ def each_kept(
             return Done(None, Failure(file, str(error) if file.name in str(error) else f"{file}: {error}"))
 
     shown = progress if len(files) > 1 else None
-    for done in job.each(attempt, files, shown, lambda file: f"{doing} {file.name}", devices):
+    for done in job.each(attempt, files, shown, lambda file: f"{doing} {file.name}", threads):
         yield done.extra if isinstance(done.extra, Failure) else done

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.files.journal import Done, journal
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows import ledger, stacks
 from thermojax.imaging.workflows.batch import (
     Failure,
     Inputs,
-    each_file,
+    each_kept,
     find_files,
     for_batch,
     is_batch,
@@ -88,11 +89,12 @@ def convert_files(
     planned = {target.name.casefold() for target in targets.values()}
     folder = pattern.parent
     beside = _identity(folder) in {_identity(parent) for parent in {file.parent for file in files}}
-    own = ledger.own_outputs(folder)
 
     def check(file: Path, output: Path) -> None:
         if original := originals.get(_identity(output) or ()):
             raise InputError(f"{file}: its output would overwrite the input {original}; choose another --out")
+        if output.is_dir():
+            raise InputError(f"{output}: cannot write there: it is a folder")
         if output != targets[file] and output.name.casefold() in planned:
             raise InputError(f"{file}: one of its frames would overwrite {output}; convert it on its own")
         if beside and output != pattern and output.name not in own and _identity(output):
@@ -101,32 +103,39 @@ def convert_files(
                 "choose another --out, or name that file in full to replace it"
             )
 
-    def convert(file: Path) -> Converted:
-        return _convert(file, targets[file], reading, picture, check, progress if len(files) == 1 else None)
+    def convert(file: Path) -> Done:
+        watched = progress if len(files) == 1 else None
+        return Done(_convert(file, targets[file], job.path(), reading, picture, check, watched))
 
-    if len(files) > 1:
-        with atomic_folder(pattern.parent):  # made once, or refused once, before threads race to
-            pass
-    results = list(each_file(convert, files, progress, "Converting"))
-    failures = [result for result in results if isinstance(result, Failure)]
-    if len(failures) == len(files):
-        raise InputError(named(failures))
-    converted = [result for result in results if isinstance(result, Converted)]
-    derived = {output.name: one.file for one in converted for output in one.outputs if output != pattern}
-    # Only outputs that lie among the inputs can be mistaken for them.
-    if derived and (beside or any(folder.resolve().is_relative_to(path.resolve()) for path in given)):
-        ledger.record(folder, derived)
+    converted, failures = [], []
+    with journal(folder, "image convert", files, pattern.name, reading, picture) as job:
+        own = ledger.own_outputs(folder)
+        for file, done in zip(files, each_kept(job, convert, files, progress, "Converting"), strict=True):
+            if isinstance(done, Failure):
+                failures.append(done)
+            else:
+                names, count, notes = done.record
+                converted.append(Converted(file, [folder / name for name in names], count, notes))
+        if not converted:
+            raise InputError(named(failures))
+        derived = {output.name: one.file for one in converted for output in one.outputs if output != pattern}
+        # Only outputs that lie among the inputs can be mistaken for them.
+        among = beside or any(folder.resolve().is_relative_to(path.resolve()) for path in given)
+        if job.writes and derived and among:
+            ledger.record(folder, derived, job.path())
     return Conversion(converted, failures)
 
 
 def _convert(
     file: Path,
     target: Path,
+    staging: Path,
     reading: Reading,
     picture: dict[str, Any],
     check: Callable[[Path, Path], None],
     progress: Progress | None,
-) -> Converted:
+) -> tuple[list[str], int, list[str]]:
+    """The names of the outputs, the number of frames, and the notes."""
     count, numbered = reading.frames(file)
     count = count if reading.frame is None else 1
     notes: dict[str, None] = {}
@@ -146,7 +155,7 @@ def _convert(
         _check_no_other_frames(file, target, outputs)
     for output in outputs:
         check(file, output)
-    with atomic_folder(target.parent) as folder:
+    with atomic_folder(staging) as folder:
         try:
             if stack:
                 stack(frames(), count, folder / target.name)
@@ -155,7 +164,7 @@ def _convert(
                     write(frame, folder / output.name, **picture)
         except OSError as error:
             raise InputError(f"{target}: cannot write there: {error.strerror or error}") from error
-    return Converted(file, outputs, count, list(notes)[:_MOST_NOTES])
+    return [output.name for output in outputs], count, list(notes)[:_MOST_NOTES]
 
 
 def _check_no_other_frames(file: Path, target: Path, outputs: list[Path]) -> None:

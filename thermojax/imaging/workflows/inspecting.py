@@ -3,17 +3,27 @@
 import dataclasses
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.files.tables import write_table
+from thermojax.imaging.regions import Box
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, find_files, for_batch, listed, named
+from thermojax.imaging.workflows.batch import (
+    Failure,
+    Inputs,
+    each_file,
+    each_kept,
+    find_files,
+    for_batch,
+    listed,
+    named,
+)
 from thermojax.imaging.workflows.describing import describe, rounded
 from thermojax.imaging.workflows.findings import NORMAL, Criteria, Finding, findings
 from thermojax.imaging.workflows.options import Reading
@@ -125,13 +135,31 @@ def inspect_files(
         files = [file for file in files if file.name not in OUTPUTS or file.resolve() not in own]
     # Only so many pictures are shown. Which ones is known at once for a small batch, and else at the end.
     drawn = layout if out is not None and len(files) <= layout.pictures else None
-    inspect = partial(_inspect, criteria=criteria, reading=reading, layout=drawn)
-    inspection = Inspection(list(each_file(inspect, files, progress, "Inspecting")), criteria)
-    if not inspection.images:
-        raise InputError(named(inspection.failures) or f"{out}: the only input is the report's own output")
-    if out is not None:
-        _write(inspection if drawn else _with_views(inspection, reading, layout, progress), out, layout)
+
+    def inspect(file: Path) -> Done:
+        one = _inspect(file, criteria, reading, drawn)
+        found = [finding._asdict() | {"box": dataclasses.asdict(finding.box)} for finding in one.findings]
+        return Done([one.image, found], one)
+
+    with journal(out, "image report", files, criteria, reading) as job:
+        outcomes = zip(files, each_kept(job, inspect, files, progress, "Inspecting"), strict=True)
+        inspection = Inspection([_recalled(*outcome) for outcome in outcomes], criteria)
+        if not inspection.images:
+            raise InputError(
+                named(inspection.failures) or f"{out}: the only input is the report's own output"
+            )
+        if job.writes:
+            _write(_with_views(inspection, reading, layout, progress), job.path(), layout)
     return inspection
+
+
+def _recalled(file: Path, done: Done | Failure) -> Inspected | Failure:
+    if isinstance(done, Failure):
+        return done
+    image, found = done.record
+    return done.extra or Inspected(
+        file, image, [Finding(**one | {"box": Box(**one["box"])}) for one in found]
+    )
 
 
 def _inspect(file: Path, criteria: Criteria, reading: Reading, layout: Layout | None) -> Inspected:
@@ -154,7 +182,7 @@ def highest(thermogram: Thermogram) -> float:
 def _with_views(
     inspection: Inspection, reading: Reading, layout: Layout, progress: Progress | None
 ) -> Inspection:
-    shown = {image.file: image for image in inspection.images[: layout.pictures]}
+    shown = {image.file: image for image in inspection.images[: layout.pictures] if not image.view}
 
     def draw(file: Path) -> Inspected:
         _, frames = dataclasses.replace(reading, frame=shown[file].image["frame"]).frames(file)
@@ -164,13 +192,12 @@ def _with_views(
     return dataclasses.replace(inspection, files=[drawn.get(file.file, file) for file in inspection.files])
 
 
-def _write(inspection: Inspection, out: PathLike, layout: Layout) -> None:
+def _write(inspection: Inspection, folder: Path, layout: Layout) -> None:
     from thermojax.imaging.workflows.inspection_report import inspection_page
 
-    with atomic_folder(out) as folder:
-        inspection_page(inspection, layout).write(folder / "report.html")
-        write_table(folder / "findings.csv", inspection.table())
-        write_json(folder / "results.json", inspection.results())
+    inspection_page(inspection, layout).write(folder / "report.html")
+    write_table(folder / "findings.csv", inspection.table())
+    write_json(folder / "results.json", inspection.results())
 
 
 def _record(finding: Finding) -> dict[str, Any]:

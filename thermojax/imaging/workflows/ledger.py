@@ -23,14 +23,20 @@ def own_outputs(folder: Path) -> dict[str, Path]:
         return {}  # without a record, every file is the user's
 
 
-def record(folder: Path, sources: Mapping[str, Path]) -> None:
-    """Add outputs, by name. Sources are kept as relative paths, so that the folder can be moved."""
-    here = folder.resolve()
+def record(folder: Path, sources: Mapping[str, Path], staging: Path | None = None) -> None:
+    """Add outputs, by name. If they are still in `staging`, so is the record, to move in with them.
+
+    Sources are kept as relative paths, so that the folder can be moved.
+    """
+    here, staging = folder.resolve(), staging or folder
     entries = {
-        name: {"source": os.path.relpath(source.resolve(), here), "stamp": _stamp(folder / name)}
+        name: {
+            "source": os.path.relpath(source.resolve(), here),
+            "stamp": _stamp((staging if name in sources else folder) / name),
+        }
         for name, source in {**own_outputs(folder), **sources}.items()
     }
-    write_json(folder / NAME, entries)
+    write_json(staging / NAME, entries)
 
 
 def _stamp(file: Path) -> list[int] | None:

@@ -14,6 +14,7 @@ from scipy import sparse, special
 
 from thermojax import learning
 from thermojax.files.atomic import PathLike
+from thermojax.gathering import Gathered
 from thermojax.pcb.screening import screened
 from thermojax.pcb.segmentation.frames import interpolation, rise_of, squared
 from thermojax.pcb.segmentation.network import KNEE, Layout, UNet
@@ -64,13 +65,13 @@ class Segmenter:
     def begin_rule(self, rise: np.ndarray) -> Callable[[], np.ndarray]:
         """As `begin_mask`, for `rule`."""
         answer = self._compiled(squared(rise)[None])
-        return lambda: np.asarray(answer)[0]
+        return lambda: answer()[0]
 
     @cached_property
-    def _compiled(self) -> Callable[[np.ndarray], jax.Array]:
+    def _compiled(self) -> Callable[[np.ndarray], Callable[[], np.ndarray]]:
         structure, state = nnx.split(self.network)
         leaves, tree = jax.tree.flatten(state)
-        return partial(_program(structure, tree), leaves)
+        return partial(_program(structure, tree).begin, leaves)
 
 
 def _mask(rule: np.ndarray, rise: np.ndarray) -> np.ndarray:
@@ -109,7 +110,7 @@ def _extent(chosen: np.ndarray) -> slice:
 
 
 @lru_cache(8)
-def _program(structure: nnx.GraphDef, tree: Any) -> Callable[[list[jax.Array], np.ndarray], jax.Array]:
+def _program(structure: nnx.GraphDef, tree: Any) -> Gathered:
     """One for all networks of a layout, since hashing their structure for each frame would be slow."""
 
     def answer(leaves: list[jax.Array], squares: jax.Array) -> jax.Array:
@@ -118,4 +119,4 @@ def _program(structure: nnx.GraphDef, tree: Any) -> Callable[[list[jax.Array], n
         with jax.default_matmul_precision("highest"):
             return network(squares)
 
-    return jax.jit(answer)
+    return Gathered(answer)

@@ -19,12 +19,13 @@ from thermojax.rack.fusion.inputs import Inputs, inputs_of
 from thermojax.rack.fusion.network import Network
 from thermojax.rack.observations import Observation
 from thermojax.rack.states import FAULTS, NO_FAULT, NORMAL, STATES
+from thermojax.sharding import device_count, over_devices
 
 KIND = "rack fusion"
 SHIPPED = Path(__file__).with_name("fusion.h5")
 # Picture, power and rated power. Each set has softmax temperatures of its own.
 SENSOR_SETS = np.array([(1, 1, 1), (1, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, 0)], bool)
-_BATCH = 16  # one shape, so one compilation
+_BATCH = 16  # on each device: one shape, so one compilation
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +83,26 @@ class Fusion:
 
     def logits(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """Of the states and of the three faults, before calibration."""
-        count = len(inputs.present)
-        batches = np.minimum(np.arange(count + -count % _BATCH), count - 1).reshape(-1, _BATCH)
+        count, step = len(inputs.present), _BATCH * device_count(local=True)
+        batches = np.minimum(np.arange(count + -count % step), count - 1).reshape(-1, step)
         parts = [self._forward(inputs.rows(rows)) for rows in batches]
         both = np.concatenate([np.empty((0, len(STATES) + len(FAULTS) - 1)), *parts])[:count]
         return both[:, : len(STATES)], both[:, len(STATES) :]
 
     @cached_property
-    def _forward(self) -> Callable[[Inputs], jax.Array]:
+    def _forward(self) -> Callable[[Inputs], np.ndarray]:
         graph, state = nnx.split(self.network)
         weights, tree = jax.tree.flatten(state)
         return partial(_program(graph, tree), weights)
 
 
 @cache
-def _program(graph: Any, tree: Any) -> Callable[..., jax.Array]:
+def _program(graph: Any, tree: Any) -> Callable[..., np.ndarray]:
     def forward(weights: list[jax.Array], inputs: Inputs) -> jax.Array:
         with jax.default_matmul_precision("highest"):
             return jax.numpy.hstack(nnx.merge(graph, jax.tree.unflatten(tree, weights))(inputs))
 
-    return jax.jit(forward, compiler_options=quick_compilation())
+    return over_devices(forward, local=True, compiler_options=quick_compilation())
 
 
 def _read(path: PathLike) -> Fusion:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.gathering import Gathered
 from thermojax.imaging.pictures.inversion import Reading, read_colours
 from thermojax.imaging.pictures.loading import Picture
 from thermojax.imaging.pictures.palettes import check_range
@@ -117,14 +118,15 @@ class Restorer:
     def _tiled(self, inputs: Inputs, passes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Temperature and variance, as shares of the scale."""
         structure, state = nnx.split(self.network)
+        program, key = _program(structure, passes), jax.random.key_data(jax.random.key(seed))
         share, variance = np.empty((2, *inputs.plain.shape), np.float32)
         for (rows, own_rows), (columns, own_columns) in itertools.product(*map(_spans, share.shape)):
             tile = inputs[rows, columns]
             padding = [(0, -side % _STEP) for side in tile.shape[:2]]
             padded = np.pad(tile, [*padding, (0, 0)], "symmetric")
-            answers = _answer(structure, passes, state, padded[None], jax.random.key(seed))
+            answers = program(state, (padded[None], key))
             for whole, part in zip((share, variance), answers, strict=True):
-                whole[rows, columns][own_rows, own_columns] = np.asarray(part)[0, own_rows, own_columns]
+                whole[rows, columns][own_rows, own_columns] = part[0, own_rows, own_columns]
         return share, variance
 
 
@@ -147,11 +149,15 @@ def _spans(length: int) -> Iterator[tuple[slice, slice]]:
         start += _TILE - 2 * _HALO
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@lru_cache(8)
+def _program(structure: nnx.GraphDef, passes: int) -> Gathered:
+    return Gathered(partial(_answer, structure, passes))
+
+
 def _answer(
-    structure: nnx.GraphDef, passes: int, state: nnx.State, inputs: jax.Array, key: jax.Array
+    structure: nnx.GraphDef, passes: int, state: nnx.State, tile: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    network = nnx.merge(structure, state)
+    network, inputs, key = nnx.merge(structure, state), tile[0], jax.random.wrap_key_data(tile[1])
     network.eval()
     with jax.default_matmul_precision("highest"):
         features = network.features(inputs)

@@ -17,6 +17,7 @@ from thermojax import learning
 from thermojax.devices import quick_compilation
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.gathering import Gathered
 from thermojax.imaging.boxes.coding import decode_rotated
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.suppression import nms
@@ -60,7 +61,7 @@ class Detector:
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
         square, scale = squared(image, self.network.layout.side)
-        boxes, scores, classes = jax.device_get(self._compiled(square, np.float32(threshold)))
+        boxes, scores, classes = self._compiled((square, np.float32(threshold)))
         boxes = boxes.astype(np.float64) / [scale, scale, scale, scale, 1]
         inside = ((boxes[:, :2] >= 0) & (boxes[:, :2] <= np.shape(image)[1::-1])).all(1)
         kept = inside & (scores >= threshold)
@@ -68,7 +69,7 @@ class Detector:
         return Labels(boxes[kept], names, scores[kept].astype(np.float64))
 
     @cached_property
-    def _compiled(self) -> Callable[..., tuple[jax.Array, ...]]:
+    def _compiled(self) -> Callable[..., tuple[np.ndarray, ...]]:
         structure, state = nnx.split(self.network)
         leaves, tree = jax.tree.flatten(state)
         return partial(_program(structure, tree), leaves)
@@ -90,10 +91,10 @@ def _parts(network: OrientedRCNN, square: jax.Array, threshold: jax.Array) -> tu
 
 
 @lru_cache(8)
-def _program(structure: nnx.GraphDef, tree: Any) -> Callable[..., tuple[jax.Array, ...]]:
+def _program(structure: nnx.GraphDef, tree: Any) -> Gathered:
     """One for all networks of a layout."""
 
-    def answer(leaves: list[jax.Array], square: jax.Array, threshold: jax.Array) -> tuple[jax.Array, ...]:
-        return _parts(nnx.merge(structure, jax.tree.unflatten(tree, leaves)), square, threshold)
+    def answer(leaves: list[jax.Array], asked: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+        return _parts(nnx.merge(structure, jax.tree.unflatten(tree, leaves)), *asked)
 
-    return jax.jit(answer, compiler_options=quick_compilation())
+    return Gathered(answer, quick_compilation())

@@ -1,19 +1,20 @@
 """`thermojax substation learn-normal` and `diagnose`."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
-from thermojax.imaging.workflows.batch import Failure, Inputs, named
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, Journal, journal
+from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, each_kept, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress, silent
 from thermojax.substation.diagnosis.evidence import check_method
 from thermojax.substation.diagnosis.model import FALSE_ALARMS, NormalModel, check_rate, learn_normal
-from thermojax.substation.diagnosis.sources import Seen, part_finder, see_files
-from thermojax.substation.diagnosis.verdicts import Diagnosis, Record, urgency
+from thermojax.substation.diagnosis.sources import Seen, open_images
+from thermojax.substation.diagnosis.verdicts import Record, urgency
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ def learn_files(
     check_method(method)
     if out is not None:
         _check_destination(Path(out))
-    finder, images, failures = part_finder(parts, detector), {}, []
-    for one in see_files(inputs, finder, method, reading, progress):
+    batch, images, failures = open_images(inputs, parts, detector, reading), {}, []
+    for one in each_file(lambda file: batch.see(file, method), batch.files, progress):
         if isinstance(one, Failure):
             failures.append(one)
         else:
@@ -62,7 +63,7 @@ def learn_files(
         )
     except InputError as error:
         raise InputError("\n".join(filter(None, [str(error), named(failures)]))) from error
-    model = replace(model, about=model.about | {"parts_from": finder.origin})
+    model = replace(model, about=model.about | {"parts_from": batch.finder.origin})
     if out is not None:
         model.save(out)
     return Learnt(model, tuple(failures))
@@ -93,42 +94,51 @@ def diagnose_files(
     one, `InputError` is raised and nothing is written.
     """
     normal = model if isinstance(model, NormalModel) else NormalModel.load(model)
-    finder = part_finder(parts, detector)
-    notes = []
+    check_count("pictures", pictures, 0)
+    batch = open_images(inputs, parts, detector, reading, skip=out)
+    finder, notes = batch.finder, []
     if (origin := normal.about.get("parts_from", finder.origin)) != finder.origin:
         notes.append(
             f"The model's parts came from {origin}, and these from {finder.origin}. Its false-alarm rate "
             "holds only for boxes as good as those it was learnt from."
         )
-    images = see_files(inputs, finder, normal.method, reading, progress, skip=out)
-    return survey(images, normal, out, finder.origin, notes, pictures, progress)
+
+    def judge(file: PathLike) -> Done:
+        return judged(batch.see(Path(file), normal.method), normal)
+
+    with journal(out, "substation diagnose", batch.files, batch.reading, finder.source, normal) as job:
+        outcomes = each_kept(job, judge, batch.files, progress, "Diagnosing", finder.threads)
+        return survey(outcomes, judge, normal, job, finder.origin, notes, pictures, progress)
+
+
+def judged(seen: Seen, model: NormalModel) -> Done:
+    """An image's entry in results.json, and what the report draws of it."""
+    diagnosis = model.judge(seen.evidence)
+    record: Record = {"file": seen.name} | diagnosis.record()
+    record["notes"] += seen.frame.notes
+    return Done(record, (seen, diagnosis))
 
 
 def survey(
-    images: Iterable[Seen | Failure],
+    outcomes: Iterable[Done | Failure],
+    again: Callable[[str], Done],
     model: NormalModel,
-    out: PathLike | None,
+    job: Journal,
     origin: str,
     notes: Sequence[str],
     pictures: int,
     progress: Progress,
 ) -> Survey:
-    """Judge images one by one, keeping only the worst for the report."""
-    check_count("pictures", pictures, 0)
+    """Only the worst images are held for the report. `again` judges one that another run or host did."""
     records, failures = [], []
-    shown: list[tuple[Record, Seen, Diagnosis]] = []
-    for one in images:
+    worst: list[Done] = []
+    for one in outcomes:
         if isinstance(one, Failure):
             failures.append(one)
             records.append({"file": str(one.file), "error": one.error})
-            continue
-        diagnosis = model.judge(one.evidence)
-        record: Record = {"file": one.name} | diagnosis.record()
-        record["notes"] += one.frame.notes
-        records.append(record)
-        shown = heapq.nlargest(
-            pictures, [*shown, (record, one, diagnosis)], key=lambda kept: urgency(kept[0])
-        )
+        else:
+            records.append(one.record)
+            worst = heapq.nlargest(pictures, [*worst, one], key=lambda kept: urgency(kept.record))
     if len(failures) == len(records):
         raise InputError(named(failures))
     about = {"method": model.method, **model.about, "limits": model.limits}
@@ -139,10 +149,10 @@ def survey(
         "parts_from": origin,
         "notes": notes,
     }
-    if out is not None:
+    if job.writes:
         from thermojax.substation.diagnosis.report import diagnosis_page
 
-        with atomic_folder(out) as folder:
-            write_json(folder / "results.json", results)
-            diagnosis_page(results, model, shown, progress).write(folder / "report.html")
+        shown = [(record, *(extra or again(record["file"]).extra)) for record, extra in worst]
+        write_json(job.path("results.json"), results)
+        diagnosis_page(results, model, shown, progress).write(job.path("report.html"))
     return Survey(results, tuple(failures))

@@ -8,15 +8,17 @@ import numpy as np
 
 from thermojax import imaging
 from thermojax.errors import InputError, check_count
-from thermojax.files.atomic import PathLike, atomic_folder, write_json
+from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.journal import Done, journal
 from thermojax.files.tables import write_table
 from thermojax.imaging.boxes.labels import write_labels
-from thermojax.progress import Progress, silent
+from thermojax.progress import Progress
 from thermojax.substation.scenes.report import write_report
 from thermojax.substation.scenes.simulation import Scene, simulate_scene
 
 MOST_SCENES = 100_000
 TRUTH_TABLE = "truth.csv"
+_COLUMNS = ("file", "equipment", "phases", "defect")
 _FAULT_COLUMNS = ("kind", "rise_k", "part", "class", "position", "x", "y", "in_view")
 _DRAWN = 6  # sound scenes in the report, and as many with a defect
 _FIRST_SEED = 2**40  # far above the seeds of the scenes that shipped models learn from
@@ -40,27 +42,33 @@ def simulate_folder(
     if not 0 <= defects <= 1:
         raise InputError(f"defects must be a share from 0 to 1, not {defects}")
     stems = [f"scene_{number:04}" for number in range(count)]
-    _check_unmixed(Path(out), stems)
     faulty = np.random.default_rng(seed).permutation(count) < int(count * defects + 0.5)
-    images: list[dict[str, Any]] = []
-    drawn: dict[str, Scene] = {}
-    with atomic_folder(out) as folder:
-        (folder / "labels").mkdir()
-        for number, stem in enumerate(stems):
-            (progress or silent)(f"Simulating scene {number + 1:,} of {count:,}", number / count)
-            own = _FIRST_SEED + seed * MOST_SCENES + number
-            scene = simulate_scene(own, defect=bool(faulty[number]), size=size)
-            imaging.write(imaging.Thermogram(scene.temperature), folder / f"{stem}.tiff")
-            write_labels(folder / "labels" / f"{stem}.txt", scene.labels, scene.temperature.shape)
-            images.append({"file": f"{stem}.tiff", "seed": own} | _record(scene))
-            if sum(other.defect == scene.defect for other in drawn.values()) < _DRAWN:
-                drawn[stem] = scene
-        results = {"seed": seed, "images": images}
-        columns = {key: [image[key] for image in images] for key in ("file", "equipment", "phases", "defect")}
-        columns |= {key: [(image["fault"] or {}).get(key) for image in images] for key in _FAULT_COLUMNS}
-        write_table(folder / TRUTH_TABLE, columns)
-        write_json(folder / "results.json", results)
-        write_report(folder / "report.html", results, drawn)
+    drawn = sorted(n for kind in (False, True) for n in np.flatnonzero(faulty == kind)[:_DRAWN].tolist())
+
+    def scene_at(number: int) -> tuple[int, Scene]:
+        own = _FIRST_SEED + seed * MOST_SCENES + number
+        return own, simulate_scene(own, defect=bool(faulty[number]), size=size)
+
+    def simulate(number: int) -> Done:
+        (own, scene), stem = scene_at(number), stems[number]
+        imaging.write(imaging.Thermogram(scene.temperature), job.path(f"{stem}.tiff"))
+        write_labels(job.path(f"labels/{stem}.txt"), scene.labels, scene.temperature.shape)
+        image = {"file": f"{stem}.tiff", "seed": own} | _record(scene)
+        return Done(image, scene if number in drawn else None)
+
+    with journal(out, "substation simulate", count, seed, defects, size) as job:
+        _check_unmixed(Path(out), stems)
+        done = list(
+            job.each(simulate, range(count), progress, lambda n: f"Simulating scene {n + 1:,} of {count:,}")
+        )
+        results = {"seed": seed, "images": (images := [one.record for one in done])}
+        if job.writes:
+            columns = {key: [image[key] for image in images] for key in _COLUMNS}
+            columns |= {key: [(image["fault"] or {}).get(key) for image in images] for key in _FAULT_COLUMNS}
+            write_table(job.path(TRUTH_TABLE), columns)
+            write_json(job.path("results.json"), results)
+            scenes = {stems[number]: done[number].extra or scene_at(number)[1] for number in drawn}
+            write_report(job.path("report.html"), results, scenes)
     return results
 
 
