@@ -1,7 +1,6 @@
 """What round voids of every size, depth and thickness would look like on one wall at one time."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,6 @@ from thermojax.conduction.volume import solve_disc
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.devices import on_host
 from thermojax.errors import ComputationError, InputError
-from thermojax.sharding import over_devices
 
 GAPS = np.array([0.002, 0.008, 0.035, 0.1])  # m
 OPEN = 2  # the gap that stands for an open cavity
@@ -97,7 +95,7 @@ def signatures(slab: Slab, seconds: float) -> Signatures:
     gap, *places = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
     grid = np.minimum(gap, 0.9 * float(slab.thickness) - places[0]), *places
     with on_host():
-        solved = np.asarray(_discs((slab, jnp.array([seconds])), [axis.ravel() for axis in grid]), float)
+        solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
     if not np.isfinite(solved).all():
         raise ComputationError("the wall could not be solved with voids in it")
     solved = solved.reshape(*grid[0].shape, -1)
@@ -116,16 +114,14 @@ def signatures(slab: Slab, seconds: float) -> Signatures:
     )
 
 
-@partial(over_devices, local=True)
-def _discs(wall: tuple[Slab, jax.Array], voids: list[jax.Array]) -> jax.Array:
-    slab, times = wall
-
-    def profile(void: list[jax.Array]) -> jax.Array:
+@jax.jit
+def _discs(slab: Slab, times: jax.Array, gaps: jax.Array, depths: jax.Array, radii: jax.Array) -> jax.Array:
+    def profile(void: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         gap, depth, radius = void
         disc = solve_disc(slab, radius, depth, gap, AirGap(), times)
         return jnp.interp(radius + OFFSETS, disc.r, disc.contrast[0])
 
-    return jax.lax.map(profile, voids)
+    return jax.lax.map(profile, (gaps, depths, radii))
 
 
 def _sound(slab: Slab, seconds: float) -> tuple[float, float]:
