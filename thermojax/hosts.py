@@ -59,7 +59,7 @@ def exchange(name: str, text: str) -> list[str]:
         store.key_value_delete(f"thermojax/{number - 1}/")
     names, _, texts = zip(*(value.partition("\0") for _, value in sorted(entries)), strict=True)
     if len(set(names)) > 1:
-        raise InputError("the hosts are not doing the same job; give all the same command and files")
+        raise InputError("the hosts have parted ways: one has failed, or their commands or files differ")
     return list(texts)
 
 

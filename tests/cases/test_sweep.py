@@ -1,6 +1,8 @@
 import csv
+import dataclasses
 import json
 import runpy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -42,9 +44,32 @@ def test_the_suns_geometry_varies_beside_traced_numbers(weather_case):
 
 def test_members_that_miss_the_tolerance_get_a_finer_mesh(dam, dam_field):
     _, t, truth = dam_field
-    coarse = tj.FiniteVolume(tolerance=0.005, cells=8, steps=16)
+    coarse = tj.FiniteVolume(tolerance=5e-4, cells=8, steps=16)
     sweep = sweep_slab(dam, {"front.ambient.amplitude": [0, 40]}, coarse, times=t)
-    np.testing.assert_allclose(sweep.temperature[1, :, 0], truth[:, 0], atol=0.005, rtol=0)
+    np.testing.assert_allclose(sweep.temperature[1, :, 0], truth[:, 0], atol=5e-4, rtol=0)
+
+
+@pytest.mark.parametrize("chunks", [1, 2])
+def test_an_interrupted_sweep_goes_on_where_it_stopped(dam_field, tmp_path, monkeypatch, chunks):
+    monkeypatch.setattr("thermojax.cases.sweep_records.KEEP_EVERY", 0)
+    monkeypatch.setattr("thermojax.cases.sweeping._write", lambda *_: None)
+    values, shares = {"front.ambient.amplitude": [0, 40]}, []
+    coarse = tj.FiniteVolume(tolerance=5e-4, cells=8, steps=16)
+    sweep = partial(sweep_case, dataclasses.replace(cases.read_case(), times=dam_field[1]), values, coarse)
+    whole = sweep(progress=lambda _, share: share is None or shares.append(share))
+    unbroken, shares = shares, []
+
+    def note(_, share):
+        if share is not None:
+            shares.append(share)
+            if len(shares) == chunks:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(out=tmp_path, progress=note)
+    np.testing.assert_array_equal(sweep(out=tmp_path, progress=note).temperature, whole.temperature)
+    assert shares == unbroken == [0.5, 1]
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_member_is_named_and_has_no_temperatures(tmp_path):

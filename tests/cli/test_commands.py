@@ -59,6 +59,31 @@ def test_solve_by_pinn_reports_its_error(run, dam_field):
     assert "Error map" in report
 
 
+def test_an_interrupted_pinn_trains_on_from_its_checkpoint(run, monkeypatch):
+    windows = []
+
+    def interrupt(state):
+        windows.append(state.window)
+        if len(windows) == 1:
+            raise KeyboardInterrupt
+        return "", None
+
+    monkeypatch.setattr("thermojax.cases.methods._training", interrupt)
+    assert run("solve", "--method", "pinn", "--out", "out")[0] != 0
+    assert run("solve", "--method", "pinn", "--out", "out")[0] == 0
+    assert windows == [0, 1]
+    assert not list(Path("out").glob(".*"))
+
+
+def test_an_ensemble_reports_its_mean_and_spread(run, dam_field):
+    assert run("solve", "--ensemble", 2)[0] == 2
+    assert run("solve", "--method", "pinn", "--ensemble", 2, "--seed", 5, "--out", "out")[0] == 0
+    results = json.loads(Path("out/results.json").read_text())
+    assert [member["seed"] for member in results["ensemble"]["members"]] == [5, 6]
+    assert 0 < results["ensemble"]["max_spread_k"] < 1e-4 and results["error"]["relative_l2"] < 1e-6
+    assert read_solution("out/solution.h5").temperature[:, 0] == pytest.approx(dam_field[2][:, 0], abs=1e-4)
+
+
 def test_solve_under_real_weather(run):
     assert run("solve", EXAMPLES / "dam_weather.toml", "--out", "out")[0] == 0
     stored = read_solution("out/solution.h5")

@@ -185,7 +185,9 @@ def _side_by_side(members: list[tuple[Slab, MSPINN]], progress: Progress) -> lis
 
     # Here too, since its limit on LAPACK's threads holds for the process and must outlast every member.
     with training_scope():
-        for device in (devices := usable_devices(local=True)):
+        # The first goes by the caller's own name for it, since compilations are kept under that.
+        devices = [jax.config.jax_default_device, *usable_devices(local=True)[1:]]  # type: ignore[attr-defined]
+        for device in devices:
             idle.put(device)
         pool = ThreadPoolExecutor(len(devices))
         try:

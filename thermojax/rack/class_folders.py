@@ -11,7 +11,8 @@ import numpy as np
 
 from thermojax import learning
 from thermojax.errors import InputError
-from thermojax.files.atomic import PathLike, atomic_folder
+from thermojax.files.atomic import PathLike
+from thermojax.files.job_folder import job_folder
 from thermojax.files.journal import Done, Journal, journal
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.workflows.batch import Failure, by_number, each_file, find_files, for_batch, named
@@ -109,7 +110,7 @@ def train_images(
     training, validation, test = ((_Pictures([files[i] for i in p], reading, span), labels[p]) for p in parts)
     options = {name: value for name, value in options.items() if value is not None}
     checkpoint = checkpoint_in(out, options, reading, [(f, f.stat().st_mtime_ns) for f in files])
-    with atomic_folder(out) as staging:
+    with job_folder(out) as staging:
         model, history = learning.fit_images(
             *training, names, validation, checkpoint=checkpoint, progress=progress, **options
         )
