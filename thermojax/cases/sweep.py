@@ -32,7 +32,10 @@ _REFINEMENTS = 3
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`temperature[member, t, x]` in °C for `values[name][member]`. It is NaN where `status` is not OK."""
+    """The solved members of a sweep.
+
+    `temperature[member, t, x]` in °C for `values[name][member]`. It is NaN where `status` is not OK.
+    """
 
     values: Columns
     x: np.ndarray

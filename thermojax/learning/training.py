@@ -28,6 +28,8 @@ _AHEAD = 4  # steps that may wait on the device, which bounds their batches' mem
 
 @dataclass(frozen=True)
 class History:
+    """The losses and scores of a training, by epoch."""
+
     training: np.ndarray  # the mean loss of each epoch
     validation: np.ndarray  # the score after each; empty without validation data
     best_epoch: int  # the index of the one whose weights the model has
