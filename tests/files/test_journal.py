@@ -1,0 +1,142 @@
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from thermojax.errors import InputError
+from thermojax.files import staging
+from thermojax.files.atomic import atomic_folder
+from thermojax.files.fingerprint import fingerprint
+from thermojax.files.journal import Done, journal
+
+needs_locks = pytest.mark.skipif(sys.platform == "win32", reason="needs flock and SIGKILL")
+
+
+def squares(out, *deciding, stop=None):
+    """The records, and the items that were worked on."""
+    worked = []
+
+    def work(number):
+        if number == stop:
+            raise KeyboardInterrupt
+        worked.append(number)
+        job.path(f"{number}.txt").write_text(str(number**2))
+        return Done(number**2)
+
+    with journal(out, "squares", *deciding) as job:
+        records = [done.record for done in job.each(work, range(4), threads=1)]
+    return records, worked
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@needs_locks
+def test_a_killed_process_is_resumed_and_cleared_up_after(tmp_path):
+    script = """if True:
+        import os, signal, sys
+        from thermojax.files.atomic import atomic_folder
+        from thermojax.files.journal import Done, journal
+
+        def work(number):
+            job.path(f"{number}.txt").write_text(str(number**2) if number < 2 else "torn")
+            if number == 2:
+                with atomic_folder(sys.argv[1]), atomic_folder(job.path()) as inner:
+                    (inner / "half").touch()
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return Done(number**2)
+
+        with journal(sys.argv[1], "squares") as job:
+            list(job.each(work, range(4), threads=1))
+    """
+    (tmp_path / "0.txt").write_text("earlier")
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], check=False).returncode == -signal.SIGKILL
+    assert [file.read_text() for file in tmp_path.glob("[!.]*")] == ["earlier"]
+    with jax.enable_x64(False):
+        assert squares(tmp_path) == ([0, 1, 4, 9], [2, 3])
+    assert [(tmp_path / name).read_text() for name in names(tmp_path)] == ["0", "1", "4", "9"]
+
+
+@needs_locks
+@pytest.mark.parametrize("change", ["option", "size", "time"])
+def test_outdated_work_is_not_used_and_not_left(tmp_path, change):
+    (file := tmp_path / "input").write_text("a")
+    with pytest.raises(KeyboardInterrupt):
+        squares(tmp_path / "out", file, 1.0, stop=2)
+    status = file.stat()
+    file.write_text("ab" if change == "size" else "a")
+    os.utime(file, ns=(0, status.st_mtime_ns + 10**9 * (change == "time")))
+    assert squares(tmp_path / "out", file, 1.5 if change == "option" else 1.0)[1] == [0, 1, 2, 3]
+    assert len(names(tmp_path / "out")) == 4
+
+
+@needs_locks
+def test_other_work_in_the_folder_is_left_alone(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        squares(tmp_path, stop=3)
+    with atomic_folder(tmp_path) as running, journal(tmp_path, "other"):
+        (running / "late").touch()
+        staging.tidy(tmp_path)
+        with pytest.raises(InputError, match="already running"), journal(tmp_path, "other"):
+            pass
+    assert squares(tmp_path)[1] == [3]
+    assert names(tmp_path) == ["0.txt", "1.txt", "2.txt", "3.txt", "late"]
+
+
+@needs_locks
+@pytest.mark.parametrize("blow", [KeyboardInterrupt, SystemExit])
+def test_a_move_into_place_that_was_cut_short_is_finished(tmp_path, monkeypatch, blow):
+    replace, blows = Path.replace, [blow]
+
+    def fail_once(file, target):
+        if target.name == "2.txt" and blows:
+            raise blows.pop()
+        return replace(file, target)
+
+    monkeypatch.setattr(Path, "replace", fail_once)
+    with pytest.raises(blow):
+        squares(tmp_path)
+    assert len(list(tmp_path.glob("*.txt"))) == (4 if blow is KeyboardInterrupt else 2)
+    staging.tidy(tmp_path)
+    assert names(tmp_path) == ["0.txt", "1.txt", "2.txt", "3.txt"]
+
+
+def test_a_refused_job_leaves_nothing(tmp_path):
+    with pytest.raises(InputError), journal(tmp_path / "new", "job") as job:
+        job.keep(0, "done")
+        raise InputError("no")
+    assert names(tmp_path) == []
+
+
+def test_records_come_back_with_their_arrays_unless_damaged(tmp_path):
+    grid = np.arange(6, dtype=np.float32).reshape(2, 3)
+    with journal(tmp_path, "job") as job:
+        job.keep(7, {"a": (grid, np.int64(2), "\udcff"), "b": {"c": grid > 2}, "d": np.inf})
+        found = job.recall(7)
+        np.testing.assert_array_equal(found["a"][0], grid, strict=True)
+        assert (found["a"][1:], found["b"]["c"].sum(), found["d"]) == ([2, "\udcff"], 3, np.inf)
+        [file] = job.path().rglob("7")
+        file.write_bytes(file.read_bytes()[:-1])
+        assert job.recall(7) is None
+
+
+def test_fingerprints_tell_apart_whatever_differs():
+    @dataclass
+    class Model:
+        weights: np.ndarray
+
+    def things():
+        large = [Model(np.arange(5000) == n) for n in (2500, 2501)]
+        return [1, 1.0, "1", None, [1], [[1]], [[], 1], {"a": 1}, {"b": 1}, np.ones(1), *large]
+
+    prints = list(map(fingerprint, things()))
+    assert prints == list(map(fingerprint, things()))
+    assert len(set(prints)) == len(prints)
+    assert fingerprint(len) != fingerprint(len)
