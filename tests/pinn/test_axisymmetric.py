@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +11,7 @@ from benchmarks.pinn_extensions import TIMES, finite_volumes
 from thermojax.pinn import TrainingError, solve_finite_void
 from thermojax.pinn.axisymmetric import solving
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "finite_void.py"  # the dam, at RADIUS
 RADIUS, RADII = 0.2, np.linspace(0, 0.5, 21)
 DEGREES = 12, 12, 7
 
@@ -18,11 +22,11 @@ def truth():
 
 
 @pytest.fixture(scope="module")
-def solution(dam):
+def solution():
     """Each resolution costs a compilation, so one stands in for the whole ladder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solving, "DEGREES", [DEGREES] * 2)
-        return solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
+        return runpy.run_path(str(EXAMPLE))["solution"]
 
 
 def test_the_peer_meets_the_exact_solution_over_a_wide_void(dam):

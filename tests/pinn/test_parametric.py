@@ -1,3 +1,7 @@
+import runpy
+from functools import partial
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -8,6 +12,7 @@ import thermojax as tj
 from thermojax.pinn import train_parametric
 from thermojax.pinn.parametric import training
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "parametric.py"
 TIMES = np.linspace(0, 43200, 25)
 
 
@@ -17,8 +22,10 @@ def saved(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def family(dam, saved):
-    return train_parametric(dam, checkpoint=saved)
+def family(saved):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tj.pinn, "train_parametric", partial(train_parametric, checkpoint=saved))
+        return runpy.run_path(str(EXAMPLE))["family"]
 
 
 def wall(dam, depth, thickness):

@@ -1,0 +1,180 @@
+"""Write the API reference and the list of commands from the code: `python docs/generate.py`."""
+
+import ast
+import importlib
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+from dataclasses import fields
+from enum import Enum
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import typer
+
+import thermojax
+from thermojax.cli.commands import app
+from thermojax.imaging import Reading
+
+DOCS, PACKAGE = Path(__file__).parent, Path(thermojax.__file__).parent
+COMMANDS_HEADING = "## Every command\n"
+# The page that describes a command, where it is not named after the command's first word.
+PAGES = {
+    "solve": "walls.md",
+    "sweep": "walls.md#sweeps",
+    "fit": "fitting.md",
+    "image": "camera-files.md",
+    "image report": "inspection.md",
+}
+API_HEAD = """# API reference
+
+Every public name, with its arguments and the first sentence of its docstring; `help(NAME)` has the rest.
+A default of `...` is not a plain value. `python docs/generate.py` writes this page.
+"""
+
+
+def public_packages() -> list[ModuleType]:
+    """Those with an `__all__`, each before its subpackages."""
+    folders = sorted(path.parent.relative_to(PACKAGE.parent).parts for path in PACKAGE.rglob("__init__.py"))
+    modules = [importlib.import_module(".".join(parts)) for parts in folders if "cli" not in parts]
+    return [module for module in modules if hasattr(module, "__all__")]
+
+
+def first_sentence(text: str) -> str:
+    paragraph = " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
+    return re.split(r"(?<=[.?])(?<!Eq\.)(?<!al\.) (?=[A-Z`])", paragraph)[0]
+
+
+@cache
+def _statements(module: str) -> list[ast.stmt]:
+    path = Path(str(sys.modules[module].__file__))
+    stub = path.with_suffix(".pyi")
+    return ast.parse((stub if stub.exists() else path).read_text("utf-8")).body
+
+
+def _constant_docstring(module: str, name: str) -> str:
+    """The string under a constant's assignment, which only its source keeps."""
+    for node, following in pairwise([*_statements(module), ast.Pass()]):
+        match node, following:
+            case ast.ImportFrom(module=source, names=names, level=level), _:
+                if name in (alias.name for alias in names):
+                    origin = importlib.import_module(
+                        "." * level + str(source), sys.modules[module].__package__
+                    )
+                    return _constant_docstring(origin.__name__, name)
+            case (
+                ast.Assign(targets=[*_, ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target)),
+                ast.Expr(value=ast.Constant(value=str(text))),
+            ) if target == name:
+                return text
+    return ""
+
+
+def _is_defined(value: Any) -> bool:
+    """Whether it is a function or class of ours, and not a constant or an alias."""
+    return hasattr(value, "__qualname__") and value.__module__.startswith("thermojax")
+
+
+def summary(module: ModuleType, name: str) -> str:
+    """Empty if there is no docstring."""
+    value = getattr(module, name)
+    if not _is_defined(value):
+        return first_sentence(_constant_docstring(module.__name__, name))
+    text = value.__doc__ or ""
+    return "" if text.startswith(f"{value.__name__}(") else first_sentence(text)  # a dataclass makes one up
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value))
+        if type(value) is tuple
+        else type(value) in (bool, int, float, str, type(None))
+    )
+
+
+def _arguments(value: Any) -> str:
+    if not _is_defined(value) or getattr(value, "_is_protocol", False):
+        return ""
+    if inspect.isclass(value) and issubclass(value, Exception | Enum):
+        return ""
+    # A Flax module's metaclass hides the signature.
+    wrapped = inspect.isclass(value) and type(value).__module__.startswith("flax")
+    parameters = list(inspect.signature(value.__init__ if wrapped else value).parameters.values())[wrapped:]
+    bare = [
+        item.replace(
+            annotation=item.empty,
+            default=item.default if item.default is item.empty or _is_plain(item.default) else ...,
+        )
+        for item in parameters
+    ]
+    return str(inspect.Signature(bare)).replace("=Ellipsis", "=...").replace("(*args, **kwargs)", "")
+
+
+def api_page() -> str:
+    lines, listed = [API_HEAD], []
+    for module in public_packages():
+        own, repeated = [], []
+        for name in sorted(module.__all__, key=str.casefold):
+            value = getattr(module, name)
+            if inspect.ismodule(value):
+                continue
+            if any(name == other and value is seen for other, seen in listed):
+                repeated.append(f"`{name}`")
+                continue
+            listed.append((name, value))
+            own.append(f"- `{name}{_arguments(value)}`: {summary(module, name)}")
+        lines += [f"## `{module.__name__}`\n", first_sentence(module.__doc__ or "")]
+        if repeated:
+            lines[-1] += f" Listed above: {', '.join(repeated)}."
+        lines += ["", *own, ""] if own else [""]
+    return "\n".join(lines)
+
+
+def commands(command: Any = None, words: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each command's words, and its parser."""
+    command = command or typer.main.get_command(app)
+    if not hasattr(command, "commands"):
+        yield " ".join(words), command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, (*words, name))
+
+
+def _usage(parameter: Any) -> str:
+    choices = "|".join(type(parameter.default)) if isinstance(parameter.default, Enum) else ""
+    text = parameter.metavar or choices or parameter.name.upper()
+    if parameter.param_type_name == "option":
+        text = parameter.opts[0] + ("" if parameter.is_flag else f" {text}")
+    elif text.startswith("["):
+        return text
+    if (parameter.multiple or parameter.nargs == -1) and not text.endswith("..."):
+        text += "..."
+    return text if parameter.required else f"[{text}]"
+
+
+def commands_page() -> str:
+    """The written part of commands.md, and then a synopsis of each command."""
+    head = (DOCS / "commands.md").read_text("utf-8").partition(COMMANDS_HEADING)[0]
+    reading = {field.name for field in fields(Reading)}
+    lines = [head + COMMANDS_HEADING, "`READING` stands for the [reading options](#reading-options).\n"]
+    for words, parser in commands():
+        shared = reading if reading <= {item.name for item in parser.params} else set()
+        own = sorted(parser.params, key=lambda item: (item.param_type_name == "option", not item.required))
+        usages = [_usage(item) for item in own if item.name not in shared] + ["[READING]"] * bool(shared)
+        unbroken = " ".join(usage.replace(" ", "\0") for usage in usages)
+        synopsis = textwrap.fill(
+            f"thermojax {words} {unbroken}", 110, subsequent_indent="    ", break_on_hyphens=False
+        ).replace("\0", " ")
+        group = words.split()[0]
+        page = PAGES.get(words, PAGES.get(group, f"{group}.md"))
+        lines.append(f"[{words}]({page}): {first_sentence(parser.help)}\n\n```usage\n{synopsis}\n```\n")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    (DOCS / "api.md").write_text(api_page(), "utf-8")
+    (DOCS / "commands.md").write_text(commands_page(), "utf-8")

@@ -1,0 +1,84 @@
+"""The manual's Python and the examples run, as a user's would: in float32, in a folder of their own."""
+
+import runpy
+import shutil
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from tests.docs.manual import PAGES, ROOT, blocks
+from tests.imaging import flir_writer
+from thermojax import cases, imaging, pinn
+
+EXAMPLES = ROOT / "examples"
+# Blocks that are only compiled, by a text that they contain.
+NOT_RUN = {"learning.fit_images(": "it downloads ImageNet's weights"}
+# Examples whose answers another test checks.
+RUN_ELSEWHERE = {
+    **{f"recipes/{path.name}": "pinn/test_recipes.py" for path in (EXAMPLES / "recipes").glob("*.py")},
+    "finite_void.py": "pinn/test_axisymmetric.py",
+    "parametric.py": "pinn/test_parametric.py",
+    "own_variant.py": "pinn/test_variants.py",
+    "paper_figures.py": "cases/test_sweep.py",
+    "dam_weather.toml": "cli/test_commands.py",
+    "dam_survey.toml": "cli/test_fit.py",
+}
+
+
+def examples(pattern):
+    names = (path.relative_to(EXAMPLES).as_posix() for path in EXAMPLES.rglob(pattern))
+    return sorted(set(names) - set(RUN_ELSEWHERE))
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, float32):
+    """A working folder with the examples, and simulated files under the names that the manual uses."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLES, "examples")
+    row, column = np.mgrid[:120, :160]
+    celsius = 26 + column / 80 + 14 * np.exp(-((row - 55) ** 2 + (column - 28) ** 2) / 50)
+    (tmp_path / "survey").mkdir()
+    for name in ("IR_0001.jpg", "survey/IR_0001.jpg"):
+        (tmp_path / name).write_bytes(flir_writer.jpeg(celsius))
+    (tmp_path / "run.seq").write_bytes(3 * flir_writer.fff(flir_writer.to_counts(celsius)))
+    tifffile.imwrite("mosaic.tiff", np.rint((celsius + 273.15) / 0.04).astype(np.uint16))
+    Image.fromarray(imaging.render(imaging.Thermogram(celsius), range=(25, 43))).save("screenshot.png")
+
+    # One round of each variant, and without emptying the caches that the other tests share.
+    compare = pinn.compare
+    monkeypatch.setattr(pinn, "compare", lambda *both, seconds: compare(*both, seconds=1e-6, cold=False))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_the_snippets_of_a_page_run_in_order(page, desk):
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        # The padding makes a traceback name the page's own line.
+        code = compile("\n" * (block.map[0] + 1) + block.content, str(ROOT / page), "exec")
+        if not any(text in block.content for text in NOT_RUN):
+            exec(code, namespace)
+    assert len(namespace) > 2
+
+
+def test_each_excuse_still_applies():
+    snippets = [block.content for page in PAGES for block in blocks(page, "python")]
+    for text in NOT_RUN:
+        assert sum(text in snippet for snippet in snippets) == 1, text
+    for example, test in RUN_ELSEWHERE.items():
+        assert (EXAMPLES / example).stem in (ROOT / "tests" / test).read_text("utf-8"), example
+
+
+@pytest.mark.parametrize("name", examples("*.py"))
+def test_an_example_runs(name, desk, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name])
+    runpy.run_path(f"examples/{name}", run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed and "nan" not in printed
+
+
+@pytest.mark.parametrize("name", examples("*.toml"))
+def test_an_example_case_is_solved(name):
+    temperature = cases.solve_case(EXAMPLES / name).stored.temperature
+    assert -20 < temperature.min() < temperature.max() < 80
