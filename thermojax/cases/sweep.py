@@ -19,7 +19,7 @@ from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, Status, as_axis, within
 from thermojax.conduction.solve import best_solver, solve
-from thermojax.devices import on_accelerator
+from thermojax.devices import on_accelerator, on_capable_device
 from thermojax.errors import ComputationError, InputError
 from thermojax.progress import Progress, silent
 from thermojax.sharding import device_count, over_devices
@@ -69,9 +69,10 @@ def sweep_slab(
     sweep = blank_sweep(slab, columns, solver, times, depths)
     rows = np.arange(len(sweep.status))
     solver, done = fixed_solver(sweep, rows, slab, columns, solver), 0
-    for chunk in fill(sweep, rows, slab, columns, solver, np.zeros_like(sweep.status)):
-        done += np.count_nonzero(sweep.status[chunk] == Status.OK)
-        progress("Sweeping", done / len(rows))
+    with on_capable_device():
+        for chunk in fill(sweep, rows, slab, columns, solver, np.zeros_like(sweep.status)):
+            done += np.count_nonzero(sweep.status[chunk] == Status.OK)
+            progress("Sweeping", done / len(rows))
     return sweep
 
 

@@ -95,6 +95,7 @@ def _program(structure: nnx.GraphDef, tree: Any) -> Gathered:
     """One for all networks of a layout."""
 
     def answer(leaves: list[jax.Array], asked: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
-        return _parts(nnx.merge(structure, jax.tree.unflatten(tree, leaves)), *asked)
+        with jax.default_matmul_precision("highest"):
+            return _parts(nnx.merge(structure, jax.tree.unflatten(tree, leaves)), *asked)
 
     return Gathered(answer, quick_compilation())
