@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flax import nnx
 from PIL import Image
 from scipy import ndimage
 
@@ -20,7 +21,7 @@ SHAPE = (40, 60)
 class Brightest:
     """Boxes the brightest pixels."""
 
-    classes = ("bushing", "flange")
+    classes, network = ("bushing", "flange"), nnx.Module()
 
     def __init__(self):
         self.about = {"trained_on": "simulated scenes"}

@@ -20,6 +20,7 @@ from thermojax.learning import checkpoint as checkpoints
 from thermojax.learning.batches import Devices, Examples, as_examples, prefetched, untied
 from thermojax.learning.plan import Plan
 from thermojax.learning.steps import Augment, Loss, State, Steps
+from thermojax.learning.training_folder import KeptCheckpoint
 from thermojax.progress import Progress
 
 SAVE_INTERVAL = 30.0  # s; a killed process loses no more than this
@@ -144,7 +145,9 @@ def train(
     if held_out and not np.isfinite(run.scores.min()):
         raise ComputationError("the validation score was never finite; check the validation data")
     steps.keep(untied(run.best if held_out else run.state._replace(optimiser=None)))
-    if path and hosts.is_first_host():
+    if isinstance(checkpoint, KeptCheckpoint):
+        save()
+    elif path and hosts.is_first_host():
         path.unlink(missing_ok=True)
     best = int(run.scores.argmin()) if held_out else epochs - 1
     return History(run.losses[:epochs] / per_epoch, run.scores[: epochs if held_out else 0], best, resumed_at)

@@ -1,9 +1,7 @@
 """`thermojax pcb train`: from labelled frames to models, with their scores on frames that they never saw."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from flax import nnx
@@ -11,12 +9,11 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, write_json
-from thermojax.files.job_folder import job_folder
 from thermojax.imaging import thresholds
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
-from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS, scene_leaders, split_scenes
+from thermojax.learning.training_folder import training_folder
 from thermojax.pcb import classifier, segmentation
 from thermojax.pcb.hot_spots import classify
 from thermojax.pcb.inspection import inspect
@@ -80,13 +77,14 @@ def train_folder(
     options: Record = {"width": width, "depth": depth, "epochs": epochs, "seed": seed}
     options = {name: value for name, value in options.items() if value is not None}
     settings = {"start": "scratch" if from_scratch else str(start or "shipped"), **options}
+    job = settings, nnx.state(first.segmenter.network), _columns(training), _columns(validation)
 
-    with job_folder(out) as staging:
+    with training_folder(out, *job) as (staging, checkpoint):
         segmenter, history = segmentation.fit(
             *_columns(training),
             *_columns(validation),
             start=None if from_scratch else first.segmenter,
-            checkpoint=Path(out, f".checkpoint-{_fingerprint(training + validation, settings, first)}.h5"),
+            checkpoint=checkpoint,
             progress=progress,
             **options,
         )
@@ -125,14 +123,6 @@ def _groups(frames: Sequence[Labelled]) -> np.ndarray:
     else:
         names = [str(frame.file.parent) for frame in frames]
     return np.unique(scene_leaders(_columns(frames)[0], names, firm=listed), return_inverse=True)[1] + 1
-
-
-def _fingerprint(frames: Sequence[Labelled], settings: Record, first: Models) -> str:
-    """Differs between jobs, so that none continues from another's checkpoint."""
-    digest = hashlib.sha256((repr(settings) + fingerprint(nnx.state(first.segmenter.network))).encode())
-    for frame in frames:
-        digest.update(frame.temperature.tobytes() + frame.mask.tobytes())
-    return digest.hexdigest()[:12]
 
 
 def _classifier(

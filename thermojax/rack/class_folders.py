@@ -12,17 +12,17 @@ import numpy as np
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
-from thermojax.files.job_folder import job_folder
 from thermojax.files.journal import Done, Journal, journal
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.workflows.batch import Failure, by_number, each_file, find_files, for_batch, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.scenes import PARTS
+from thermojax.learning.training_folder import training_folder
 from thermojax.learning.transfer.classifier import KIND
 from thermojax.learning.transfer.pictures import BATCH
 from thermojax.progress import Progress
 from thermojax.rack.folder import PREDICTIONS
-from thermojax.rack.outcome import MODEL, Outcome, Record, checkpoint_in
+from thermojax.rack.outcome import MODEL, Outcome, Record
 from thermojax.rack.training_report import training_outcome, training_page
 from thermojax.report.page import number
 from thermojax.report.sections import add_failures, add_rows
@@ -109,8 +109,8 @@ def train_images(
     parts = split_by_blocks(labels, options["seed"])
     training, validation, test = ((_Pictures([files[i] for i in p], reading, span), labels[p]) for p in parts)
     options = {name: value for name, value in options.items() if value is not None}
-    checkpoint = checkpoint_in(out, options, reading, [(f, f.stat().st_mtime_ns) for f in files])
-    with job_folder(out) as staging:
+    begun = options.get("weights") and Path(options["weights"])
+    with training_folder(out, options, begun, reading, files) as (staging, checkpoint):
         model, history = learning.fit_images(
             *training, names, validation, checkpoint=checkpoint, progress=progress, **options
         )

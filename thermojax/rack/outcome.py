@@ -1,12 +1,11 @@
 """What the rack's workflows give back, and how they write it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from thermojax.files.atomic import PathLike, write_json
+from thermojax.files.atomic import write_json
 from thermojax.files.tables import write_table
 from thermojax.imaging.workflows.batch import Failure
 from thermojax.rack.folder import PREDICTIONS
@@ -15,11 +14,6 @@ from thermojax.report.sections import left_out, opening
 
 Record: TypeAlias = dict[str, Any]
 MODEL = "model.h5"
-
-
-def checkpoint_in(out: PathLike, *job: Any) -> Path:
-    """Named for what describes the job, so that none continues from another's."""
-    return Path(out, f".checkpoint-{hashlib.sha256(repr(job).encode()).hexdigest()[:12]}.h5")
 
 
 @dataclass(frozen=True)

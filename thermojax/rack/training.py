@@ -10,19 +10,17 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike
-from thermojax.files.job_folder import job_folder
 from thermojax.imaging.workflows.batch import Failure
-from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS
+from thermojax.learning.training_folder import training_folder
 from thermojax.progress import Progress, silent
 from thermojax.rack import fusion
 from thermojax.rack.classifying import model_file
 from thermojax.rack.doubts import WINDOW
 from thermojax.rack.folder import LABELS, LAYOUT, Sources, entry, existing, open_folder
-from thermojax.rack.fusion.inputs import inputs_of
 from thermojax.rack.fusion.training import EPOCHS
 from thermojax.rack.labels import read_labels
-from thermojax.rack.outcome import MODEL, Outcome, Record, checkpoint_in
+from thermojax.rack.outcome import MODEL, Outcome, Record
 from thermojax.rack.sightings import Sighting, sightings
 from thermojax.rack.states import STATES
 from thermojax.rack.training_report import training_outcome, training_page
@@ -70,15 +68,15 @@ def train_folder(
         ([seen[i].observation for i in part], truth[part, 0], truth[part, 1]) for part in parts
     )
     settings = {"start": str(start or "shipped"), "split_by": how, "epochs": epochs or EPOCHS, "seed": seed}
-    job = fingerprint(nnx.state(first.network), inputs_of([s.observation for s in seen]), truth, parts)
-    with job_folder(out) as staging:
+    job = settings, nnx.state(first.network), training, validation
+    with training_folder(out, *job) as (staging, checkpoint):
         model = fusion.fit(
             *training,
             validation=validation,
             start=first,
             epochs=epochs or EPOCHS,
             seed=seed,
-            checkpoint=checkpoint_in(out, settings, job),
+            checkpoint=checkpoint,
             progress=progress,
         )
         model.save(staging / MODEL)

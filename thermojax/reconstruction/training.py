@@ -1,19 +1,18 @@
 """From a folder of pairs to a model, with its scores on pairs that it never saw."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
+from flax import nnx
 
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, write_json
-from thermojax.files.job_folder import job_folder
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.learning.scenes import PARTS
+from thermojax.learning.training_folder import training_folder
 from thermojax.progress import Progress
 from thermojax.reconstruction import paper_model, restorer
 from thermojax.reconstruction.fields import Model, Pair
@@ -73,9 +72,12 @@ def train_folder(
     parts = split(found.pairs, seed)
     settings: Record = {"model": "paper" if paper else "default", "epochs": epochs, "seed": seed}
     settings |= asdict(paper) if paper else {"start": "shipped" if start is None else str(start)}
-    checkpoint = Path(out, f".checkpoint-{_fingerprint(parts, settings)}.h5")
+    seen = [
+        (pair.picture, pair.temperature, pair.limits, pair.bar)
+        for pair in (*parts.training, *parts.validation)
+    ]
 
-    with job_folder(out) as staging:
+    with training_folder(out, settings, nnx.state(first.network), seen) as (staging, checkpoint):
         options: Record = {"seed": seed, "checkpoint": checkpoint, "progress": progress}
         options |= {"epochs": epochs} if epochs else {}
         model: Model
@@ -117,15 +119,6 @@ def _usable(found: PairFolder, paper: PaperSettings | None, folder: PathLike) ->
             f"{named(found.failures)}".strip()
         )
     return found
-
-
-def _fingerprint(parts: Split, settings: Record) -> str:
-    """Differs between jobs, so that none continues from another's checkpoint."""
-    digest = hashlib.sha256(repr(settings).encode())
-    for pair in (*parts.training, *parts.validation):
-        for content in (pair.picture[::4, ::4], pair.temperature[::4, ::4], np.array(pair.limits)):
-            digest.update(content.tobytes())
-    return digest.hexdigest()[:12]
 
 
 def _tested(

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flax import nnx
 
 from thermojax.errors import InputError, check_choice, check_count
 from thermojax.files.atomic import PathLike, write_json
-from thermojax.files.job_folder import job_folder
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.precision import average_precision
 from thermojax.imaging.workflows.batch import Failure, Inputs, for_batch, listed, named
 from thermojax.imaging.workflows.options import Reading
-from thermojax.learning.checkpoint import fingerprint
 from thermojax.learning.scenes import PARTS as SPLIT
 from thermojax.learning.scenes import split_scenes
+from thermojax.learning.training_folder import training_folder
 from thermojax.progress import Progress, silent
 from thermojax.report.training import split_cautions
 from thermojax.substation import detection
@@ -77,10 +77,10 @@ def train_files(
     training, validation, test = parts = [[examples[i] for i in part] for part in indices]
     origin = f"new {configuration}" if configuration else str(start or "shipped")
     settings = {"start": origin, "group_by": group_by, "epochs": epochs, "seed": seed}
-    # Named after the job, so that none continues from another's checkpoint.
-    job = fingerprint(repr((settings, str(weights), classes)), *map(_arrays, training + validation))
+    begun = nnx.state(first.network) if first else weights and Path(weights)
+    job = settings, begun, classes, _columns(training), _columns(validation)
 
-    with job_folder(out) as staging:
+    with training_folder(out, *job) as (staging, checkpoint):
         detector, history = detection.fit(
             *_columns(training),
             validation=_columns(validation),
@@ -90,7 +90,7 @@ def train_files(
             classes=classes,
             epochs=epochs,
             seed=seed,
-            checkpoint=Path(out, f".checkpoint-{job[:12]}.h5"),
+            checkpoint=checkpoint,
             progress=progress,
         )
         detector.save(staging / "model.h5")
@@ -127,10 +127,6 @@ def _check(configuration: str | None, weights: object, start: object, epochs: in
 
 def _columns(examples: Sequence[Example]) -> tuple[list[np.ndarray], list[Labels]]:
     return [one.image for one in examples], [one.labels for one in examples]
-
-
-def _arrays(one: Example) -> list[Any]:
-    return [one.image, one.labels.boxes, one.labels.difficult, repr(one.labels.names)]
 
 
 def _rarest_classes(examples: Sequence[Example]) -> list[str]:
