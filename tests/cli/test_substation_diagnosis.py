@@ -8,6 +8,7 @@ import pytest
 from tests.substation.diagnosis.rectangles import SHAPE, rectangles
 from thermojax.imaging.boxes.labels import write_labels
 from thermojax.substation.diagnosis import sources
+from thermojax.substation.diagnosis.model import NormalModel
 from thermojax.substation.diagnosis.workflows import learn_files
 
 
@@ -94,3 +95,16 @@ def test_the_demonstration_finds_what_was_put_in(run, monkeypatch):
 
 
 NO_PAGE = SimpleNamespace(write=lambda _: None)  # drawing takes seconds, and is tested above
+
+
+def test_learning_goes_on_after_an_interrupt(site, tmp_path, monkeypatch):
+    def interrupt(doing, share):
+        if doing.startswith("Scoring"):
+            raise KeyboardInterrupt
+
+    arguments = {"inputs": site / "normal", "out": tmp_path / "m.h5", "parts": site / "labels"}
+    with pytest.raises(KeyboardInterrupt):
+        learn_files(**arguments, progress=interrupt)
+    monkeypatch.delattr(sources.Images, "see")
+    assert learn_files(**arguments).model.limits == NormalModel.load(site / "normal.h5").limits
+    assert [file.name for file in tmp_path.iterdir()] == ["m.h5"]

@@ -56,6 +56,11 @@ def gather(image: Thermogram | np.ndarray, labels: Labels, method: str = "defaul
     profiles = profiles_of(temperature, labels)
     if method == "paper":
         profiles = phase_profiles(temperature, profiles)
+    return compared(profiles, method)
+
+
+def compared(profiles: list[Profile], method: str) -> Evidence:
+    """The evidence in an image whose parts have these profiles."""
     stacks = stacks_of(profiles)
     curves = {
         PROFILES: [Curve((i,), one.celsius) for i, one in enumerate(profiles) if one.judged],

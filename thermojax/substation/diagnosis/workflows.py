@@ -2,17 +2,18 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, write_json
 from thermojax.files.journal import Done, Journal, journal
-from thermojax.imaging.workflows.batch import Failure, Inputs, each_file, each_kept, named
+from thermojax.imaging.workflows.batch import Failure, Inputs, each_kept, named
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress, silent
-from thermojax.substation.diagnosis.evidence import check_method
+from thermojax.substation.diagnosis.evidence import check_method, compared
 from thermojax.substation.diagnosis.model import FALSE_ALARMS, NormalModel, check_rate, learn_normal
+from thermojax.substation.diagnosis.profiles import Profile
 from thermojax.substation.diagnosis.sources import Seen, open_images
 from thermojax.substation.diagnosis.verdicts import Record, urgency
 
@@ -45,27 +46,35 @@ def learn_files(
     """Learn from files and folders of normal images, and write the model to the file `out`.
 
     Parts come from the label files in `parts`, or from `detector`: its file, or `True` for the shipped one.
-    A bad image is listed in `failures`.
+    A bad image is listed in `failures`. An interrupted call continues if it is repeated.
     """
     check_rate(false_alarms)
     check_method(method)
     if out is not None:
         _check_destination(Path(out))
-    batch, images, failures = open_images(inputs, parts, detector, reading), {}, []
-    for one in each_file(lambda file: batch.see(file, method), batch.files, progress):
-        if isinstance(one, Failure):
-            failures.append(one)
-        else:
-            images[one.name] = one.evidence
-    try:
-        model = learn_normal(
-            [*images.values()], false_alarms=false_alarms, names=[*images], progress=progress
-        )
-    except InputError as error:
-        raise InputError("\n".join(filter(None, [str(error), named(failures)]))) from error
-    model = replace(model, about=model.about | {"parts_from": batch.finder.origin})
-    if out is not None:
-        model.save(out)
+    batch = open_images(inputs, parts, detector, reading)
+    finder, folder = batch.finder, None if out is None else Path(out).parent
+
+    def see(file: Path) -> Done:
+        return Done([asdict(profile) for profile in batch.see(file, method).evidence.profiles])
+
+    images, failures = {}, []
+    with journal(folder, "substation learn-normal", batch.files, batch.reading, finder.source, method) as job:
+        outcomes = each_kept(job, see, batch.files, progress, "Reading", finder.threads)
+        for file, one in zip(batch.files, outcomes, strict=True):
+            if isinstance(one, Failure):
+                failures.append(one)
+            else:
+                images[str(file)] = compared([Profile(**fields) for fields in one.record], method)
+        try:
+            model = learn_normal(
+                [*images.values()], false_alarms=false_alarms, names=[*images], progress=progress
+            )
+        except InputError as error:
+            raise InputError("\n".join(filter(None, [str(error), named(failures)]))) from error
+        model = replace(model, about=model.about | {"parts_from": finder.origin})
+        if out is not None and job.folder is not None and job.writes:
+            model.save(job.folder / Path(out).name)
     return Learnt(model, tuple(failures))
 
 
