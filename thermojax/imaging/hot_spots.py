@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
-from skimage.morphology import diameter_opening
 
 from thermojax.errors import InputError
 from thermojax.imaging.measuring import out_of_range
+from thermojax.imaging.opening import diameter_opening
 from thermojax.imaging.regions import Box
 from thermojax.imaging.resampling import from_nearest
 from thermojax.imaging.thermogram import Thermogram
@@ -166,8 +166,7 @@ def _background(frame: np.ndarray, size: float, sky: bool | None) -> np.ndarray:
     cells = frame
     for axis in (0, 1):
         cells = np.maximum.reduceat(cells, np.arange(0, frame.shape[axis], step), axis)
-    padded = np.pad(cells, 1, constant_values=cells.min())  # the max-tree needs three cells a side
-    opened = diameter_opening(padded, math.ceil(size / step), connectivity=2)[1:-1, 1:-1]
+    opened = diameter_opening(cells, math.ceil(size / step))
     if sky is not False:
         opened = _without_sky(opened, sky)
     return opened.repeat(step, 0).repeat(step, 1)[: frame.shape[0], : frame.shape[1]]

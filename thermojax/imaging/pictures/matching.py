@@ -6,6 +6,7 @@ import numpy as np
 _AXES = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 _AXES[1:] *= 0.5
 _CHUNK = 1024  # colours whose distances fit in the cache
+_SEARCHED = 30_000  # pixels: up to here, searching is quicker than the page faults of a table
 _JUMP = 0.07  # of the palette: a pixel may differ from its neighbours by this much unquestioned
 _PULL = 2.0  # the cost of each further jump, in multiples of the distance to the nearest colour
 _PASSES = 3
@@ -29,9 +30,12 @@ def match(rgb: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     right = np.r_[-2 * targets.T, (targets**2).sum(axis=1)[None]]
     nearest = np.concatenate([(left[i : i + _CHUNK] @ right).argmin(1) for i in range(0, len(left), _CHUNK)])
     distance = np.linalg.norm(points - targets[nearest], axis=1)
-    slots = np.empty(1 << 24, np.uint32)  # only the pages that are written take memory
-    slots[distinct] = np.arange(len(distinct))
-    slot = slots.take(packed)
+    if packed.size <= _SEARCHED:
+        slot = distinct.searchsorted(packed)
+    else:
+        slots = np.empty(1 << 24, np.uint32)  # only the pages that are written take memory
+        slots[distinct] = np.arange(len(distinct))
+        slot = slots.take(packed)
     return nearest.take(slot), distance.take(slot)
 
 
