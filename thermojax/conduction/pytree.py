@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import jax
@@ -23,6 +24,11 @@ def static(**options: Any) -> Any:
 def is_traced(*trees: Any) -> bool:
     """Whether any value is unknown here, being inside `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy for values on the host, where a JAX operation would have to compile first."""
+    return jax.numpy if is_traced(values) else np
 
 
 def as_float(value: Any, name: str) -> Number:
@@ -70,6 +76,11 @@ def increasing(name: str, values: Number) -> Rule:
     return Rule(name, values[..., 1:], values[..., 1:] > values[..., :-1], "strictly increasing")
 
 
+def require_count(name: str, count: int | None, least: int) -> None:
+    if count is not None and not (isinstance(count, Integral) and count >= least and count % 2 == 0):
+        raise InputError(f"{name} must be an even whole number, at least {least}, not {count!r}")
+
+
 def enforce(rules: Iterable[Rule], prefix: str = "") -> Number:
     """Raise for a broken rule whose value is known, and return whether the traced ones all hold."""
     valid: Number = True
@@ -78,7 +89,7 @@ def enforce(rules: Iterable[Rule], prefix: str = "") -> Number:
             continue
         if isinstance(holds, jax.core.Tracer):
             valid = valid & holds.all()
-        elif not np.all(holds):
+        elif not np.asarray(holds).all():
             culprit = np.broadcast_to(value, np.shape(holds))[~np.asarray(holds)][0]
             raise InputError(f"{prefix}{name} must be {requirement}, not {culprit:.10g}")
     return valid

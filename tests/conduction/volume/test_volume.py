@@ -193,3 +193,11 @@ def test_refusals(changes, message):
 def test_a_footprint_is_a_share():
     with pytest.raises(tj.InputError, match="footprint must be between 0 and 1, not 255"):
         tj.Void(np.full((2, 2), 255), 0.05, 0.05)
+
+
+@pytest.mark.parametrize("ramp", [1, 300])
+def test_steps_crowd_around_a_jump_in_the_forcing(ramp):
+    sun = tj.Sampled([0, 20300, 20300 + ramp, 43200], [0, 0, 600, 600])
+    slab, times = SOUND.replace(front=tj.Robin(10, 20, sun)), np.linspace(0, 43200, 289)
+    solution = tj.solve_volume(slab, tj.Void(np.ones((2, 2)), 0.02, 0.05, AIR), 0.05, times)
+    assert abs(solution.surface[:, 0, 0] - front(hollow(slab, 0.02, 0.05, AIR), times)).max() < 0.03

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from thermojax.conduction.finite_volume.boundary import linearised
 from thermojax.conduction.forcing import Decay, Sampled, Sinusoid
-from thermojax.conduction.pytree import Node, Number
+from thermojax.conduction.pytree import Node, Number, namespace
 from thermojax.conduction.slab import Profile, Settled, Slab
 
 # A disturbance of this many kelvin has a weight of one.
@@ -47,17 +47,18 @@ def scales_of(slab: Slab, times: Number | None) -> Scales:
     memory = jnp.asarray([span, *periods]).max() if isinstance(start, Settled) and start.periodic else span
     quick = [memory, *(period / 4 for period in periods), *(one.time_constant for one in slab.signals(Decay))]
     for table in slab.signals(Sampled):
-        quick.append(_quickest_change(table, slab))
+        quick.append(quickest_change(table, slab.begin, slab.duration))
     jumps = jnp.stack([_jump(slab, side, 100 * first) for side in (0, -1)])
     return jax.lax.stop_gradient(Scales(first, jnp.asarray(quick).min(), memory, weight(jumps)))
 
 
-def _quickest_change(table: Sampled, slab: Slab) -> Number:
-    """The time in which a table would cross its range at its steepest slope."""
+def quickest_change(table: Sampled, begin: Number, end: Number) -> Number:
+    """The time in which a table would cross its range, at its steepest slope between two times."""
+    xp = namespace(table, begin, end)
     low, high = table.bounds()
-    in_run = (table.times[1:] > slab.begin) & (table.times[:-1] < slab.duration)
-    slope = jnp.where(in_run, abs(jnp.diff(table.values)) / jnp.diff(table.times), 0).max()
-    return jnp.where(slope > 0, (high - low) / slope, jnp.inf)
+    inside = (table.times[1:] > begin) & (table.times[:-1] < end)
+    slope = xp.where(inside, abs(xp.diff(table.values)) / xp.diff(table.times), 0).max()
+    return xp.where(slope > 0, (high - low) / xp.where(slope > 0, slope, 1), xp.inf)
 
 
 def _jump(slab: Slab, side: int, after: Number) -> Number:

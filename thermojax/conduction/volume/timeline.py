@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.finite_volume.scales import quickest_change
 from thermojax.conduction.finite_volume.steps import kink_count
 from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
 from thermojax.conduction.pytree import Number, is_traced
@@ -20,6 +21,7 @@ _LEAD_CYCLES = 3
 _LEAD_STEPS = 72
 _PAST_STEPS = 24
 _PAST_SAMPLES = 48
+_JUMPS, _PARTS = 8, 16  # the most jumps that steps crowd around, and the parts of a step they are sought in
 # What a run is given steps for, where its duration is traced.
 _UNKNOWN_DURATION = DAY
 
@@ -52,6 +54,9 @@ def _needed_steps(slab: Slab) -> int:
         for_samples *= float(slab.duration / (slab.duration + slab.spin_up))
     if not is_traced(slab.duration):
         duration = float(slab.duration)
+        for table in slab.signals(Sampled):
+            if not is_traced(table):
+                for_samples = max(for_samples, 4 * duration / quickest_change(table, 0.0, duration))
         # A cover smooths a record that is sampled more often than a day's steps, unless the run is short.
         for_samples = min(for_samples, max(192, _STEPS_PER_CYCLE * duration / DAY))
     wanted = max(64, _STEPS_PER_CYCLE * duration / min(periods, default=math.inf), for_samples)
@@ -97,12 +102,14 @@ def timeline_of(slab: Slab, end: Number, counts: Counts) -> Timeline:
     lead: Number = 0.0
     if not counts.lead:
         # A start is seldom in balance with the faces, so the first steps are short.
-        times = end * (1.1 * along**2 / (along + 0.1))
+        times = _around_jumps(slab, end * (1.1 * along**2 / (along + 0.1)))
     else:
         lead = jnp.minimum(slab.spin_up, _LEAD_CYCLES * cycle_of(slab))
         back = np.linspace(1, 0, counts.lead + 1)[:-1]
         # Shortest at both ends: after what may be the start, and on the way into the run.
-        times = jnp.append(-lead * (back - 0.7 * np.sin(2 * np.pi * back) / (2 * np.pi)), end * along)
+        times = jnp.append(
+            -lead * (back - 0.7 * np.sin(2 * np.pi * back) / (2 * np.pi)), _around_jumps(slab, end * along)
+        )
     if not counts.past:
         return Timeline(times, jnp.zeros((0, _PAST_SAMPLES)))
     age = slab.spin_up - lead
@@ -110,6 +117,23 @@ def timeline_of(slab: Slab, end: Number, counts: Counts) -> Timeline:
         age += memory_of(slab)
     past, samples = _past(slab, age, counts.past)
     return Timeline(jnp.append(past[:-1] - lead, times), samples - lead)
+
+
+def _around_jumps(slab: Slab, times: Number) -> Number:
+    """The same number of steps, crowded about the moments when a table changes faster than they follow."""
+    if not (tables := jax.lax.stop_gradient(slab.signals(Sampled))):
+        return times
+    steps = len(times) - 1
+    even = np.linspace(0, steps, _PARTS * steps + 1)
+    fine = jnp.append(times[:-1, None] + jnp.diff(times)[:, None] * even[:_PARTS], times[-1])
+    moved = [abs(jnp.diff(table(fine))) / jnp.maximum(jnp.ptp(table.values), 1e-12) for table in tables]
+    share, part = jax.lax.top_k(jnp.stack(moved).max(0), _JUMPS)
+    # Steps grow geometrically on both sides of a jump, and all the jumps together take at most half of them.
+    weight = 5 * jnp.sqrt(jnp.maximum(share - 0.5 / _PARTS, 0))
+    extra = (weight * jnp.arcsinh(np.arange(len(fine))[:, None] - (part + 0.5))).sum(1)
+    need = even + (extra - extra[0]) * steps / jnp.maximum(extra[-1] - extra[0], steps)
+    crowded = jnp.interp(need[-1] * np.linspace(0, 1, steps + 1), need, fine)
+    return jnp.where(weight.any(), crowded.at[-1].set(times[-1]), times)
 
 
 def _past(slab: Slab, age: Number, steps: int) -> tuple[Number, Number]:
