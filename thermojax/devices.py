@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import jax
+import numpy as np
 
 from thermojax.errors import ComputationError
 
@@ -22,6 +23,11 @@ def on_accelerator() -> bool:
 
 def is_float64() -> bool:
     return jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+
+def floats() -> np.finfo:
+    """The limits of the floats in use. `jnp.finfo(float)` gives float64's whatever JAX is set to."""
+    return np.finfo(np.float64 if is_float64() else np.float32)
 
 
 def on_host() -> AbstractContextManager[Any]:

@@ -33,6 +33,7 @@ from thermojax.conduction.pytree import (
     static,
     walk,
 )
+from thermojax.devices import floats
 from thermojax.errors import InputError
 
 # Relative allowance at the ends of a range, for sums such as 0.05 + 0.05 + 0.9 in float32.
@@ -222,7 +223,7 @@ class Slab(Node):
     def locate(self, x: Number) -> jax.Array:
         """For each depth, the index among `solids` of its layer: at an interface, the one in front."""
         interfaces = jnp.asarray(self.edges[1:-1], float)
-        rounding = 8 * jnp.finfo(interfaces.dtype).eps
+        rounding = 8 * floats().eps
         return (jnp.asarray(x)[..., None] > interfaces * (1 + rounding)).sum(-1)
 
 

@@ -58,13 +58,12 @@ class Solution(Node):
         return self._evaluate(self.field.flux, x, t)
 
     def _evaluate(self, quantity: Callable[[Number, Number], Number], x: Any, t: Any) -> Number:
-        x, t = self.depths if x is None else x, self.times if t is None else t
-        if x is None or t is None:
+        if (x is None and self.depths is None) or (t is None and self.times is None):
             raise InputError("give x and t, or pass depths= and times= to solve")
         if np.ndim(self.status):
             raise InputError("this solution is a batch: evaluate it inside the vmap")
-        x, t = as_float(x, "x"), as_float(t, "t")
-        depths, times = as_axis(x, "x"), as_axis(t, "t")
+        x, depths = _asked(x, self.depths, "x")
+        t, times = _asked(t, self.times, "t")
         in_slab, in_run = (
             within("x", depths, self.slab.thickness, "m"),
             within("t", times, self.slab.duration, "s"),
@@ -75,6 +74,14 @@ class Solution(Node):
         if is_traced(self.status, in_slab.holds, in_run.holds) or int(self.status) != Status.OK:
             values = jnp.where(self.ok & in_slab.holds & in_run.holds[:, None], values, jnp.nan)
         return values if np.ndim(x) and np.ndim(t) else values.reshape(np.shape(t) + np.shape(x))
+
+
+def _asked(values: Any, stored: Number, name: str) -> tuple[Number, Number]:
+    """The values and their axis. A stored axis is passed on itself, so that a field can recognise it."""
+    if values is None and np.ndim(stored) == 1 and not isinstance(stored, list | tuple):
+        return stored, stored
+    values = as_float(stored if values is None else values, name)
+    return values, as_axis(values, name)
 
 
 class Solver(Protocol):

@@ -9,9 +9,11 @@ import numpy as np
 
 from thermojax.conduction.finite_volume.mesh import Mesh, conductivity
 from thermojax.conduction.finite_volume.radau import STAGES
+from thermojax.conduction.finite_volume.rounding import lost
 from thermojax.conduction.finite_volume.scheme import cell_shape
-from thermojax.conduction.pytree import Node, Number, Rule, enforce, is_traced
+from thermojax.conduction.pytree import Node, Number, Rule, enforce, is_traced, namespace
 from thermojax.conduction.slab import Profile, Slab
+from thermojax.devices import floats
 
 _INSTANTS = (0.0, *STAGES)
 
@@ -23,7 +25,7 @@ def step_of(times: Number, t: Number) -> jax.Array:
 
 def cell_of(nodes: Number, x: Number) -> jax.Array:
     """The cell that holds each depth: on an edge, the one in front, as in `Slab.locate`."""
-    return step_of(nodes * (1 + 8 * jnp.finfo(float).eps), x)
+    return step_of(nodes * (1 + 8 * floats().eps), x)
 
 
 class History(NamedTuple):
@@ -36,10 +38,10 @@ class History(NamedTuple):
     step_slots: Number
     cell_slots: Number
 
-    def cells_at(self, t: Number, step: Number) -> Number:
-        """Every recorded cell at each time, as an array [t, quantity, cell]."""
+    def cells_at(self, t: Number, step: Number, later: Number = 0.0) -> Number:
+        """Every recorded cell at each time `t + later`, as an array [t, quantity, cell]."""
         length = self.times[step + 1] - self.times[step]
-        along = ((t - self.times[step]) / jnp.where(length > 0, length, 1))[:, None, None]
+        along = ((t - self.times[step] + later) / jnp.where(length > 0, length, 1))[:, None, None]
         slot = self.step_slots[step]
         total = start = self.records[slot, 0]
         for index in (1, 2, 3):
@@ -47,6 +49,12 @@ class History(NamedTuple):
             basis = (along - others[0]) * (along - others[1]) * (along - others[2])
             total += basis / np.prod(_INSTANTS[index] - others) * (self.records[slot, index] - start)
         return total
+
+    def pace(self, step: Number) -> Number:
+        """How fast the quickest recorded cell changes in each of some steps, in K/s."""
+        ends = self.records[self.step_slots[step], ::3, :2]
+        mean, tilt = jnp.moveaxis(abs(ends[:, 1] - ends[:, 0]), 1, 0)
+        return (mean + tilt / 2).max(1) / jnp.maximum(jnp.diff(self.times)[step], 1e-12)
 
     def inside(self, slab: Slab, values: Number, cell: Number, across: Number) -> tuple[Number, Number]:
         """Temperature and flux [t, x] from `cells_at`, at a fraction of the way across each of some cells."""
@@ -68,8 +76,11 @@ class StoredField(Node):
     history: History
     times: Number | None
     depths: Number | None
+    asked: Number | None  # the temperatures at all of those, if the run worked them out
 
     def temperature(self, x: Number, t: Number) -> Number:
+        if self.asked is not None and x is self.depths and t is self.times:
+            return self.asked
         return self._evaluate(x, t, flux=False)
 
     def flux(self, x: Number, t: Number) -> Number:
@@ -78,7 +89,7 @@ class StoredField(Node):
     def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
         stored_x, has_x = _match("x", x, "depths", self.depths)
         stored_t, has_t = _match("t", t, "times", self.times)
-        values = _interpolate(self.slab, self.history, x, t, stored_x, stored_t, flux)
+        values = interpolate(self.slab, self.history, x, t, lost(t), stored_x, stored_t, flux)
         if is_traced(has_x, has_t):
             return jnp.where(has_x & jnp.reshape(has_t, (-1, 1)), values, jnp.nan)
         return values
@@ -88,21 +99,28 @@ def _match(name: str, asked: Number, axis: str, stored: Number | None) -> tuple[
     """The stored values that the asked ones stand for, if they differ at all, and whether each has one."""
     if stored is None or asked is stored:
         return None, True
-    xp = jnp if is_traced(asked, stored) else np
+    xp = namespace(asked, stored)
     asked, ordered = xp.asarray(asked), xp.sort(xp.asarray(stored))
     nearest = ordered[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, asked)]
-    found = abs(nearest - asked) <= max(1e-12, 4 * float(jnp.finfo(float).eps)) * abs(asked)
+    found = abs(nearest - asked) <= max(1e-12, 4 * float(floats().eps)) * abs(asked)
     enforce([Rule(name, asked, found, f"one of the {axis} that were passed to solve")])
     return nearest, found
 
 
 @partial(jax.jit, static_argnames="flux")
-def _interpolate(
-    slab: Slab, history: History, x: Number, t: Number, stored_x: Number, stored_t: Number, flux: bool
+def interpolate(
+    slab: Slab,
+    history: History,
+    x: Number,
+    t: Number,
+    later: Number,
+    stored_x: Number,
+    stored_t: Number,
+    flux: bool,
 ) -> Number:
     x, t, nodes = jnp.asarray(x, float), jnp.asarray(t, float), history.mesh.nodes
     cell = cell_of(nodes, x if stored_x is None else stored_x)
-    values = history.cells_at(t, step_of(history.times, t if stored_t is None else stored_t))
+    values = history.cells_at(t, step_of(history.times, t if stored_t is None else stored_t), later)
     width = nodes[cell + 1] - nodes[cell]
     temperatures, fluxes = history.inside(
         slab, values, cell, (x - nodes[cell]) / jnp.where(width > 0, width, 1)

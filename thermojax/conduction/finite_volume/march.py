@@ -11,6 +11,8 @@ from thermojax.conduction.finite_volume.newton import Map, find_root
 from thermojax.conduction.finite_volume.radau import QUADRATURE, RATES, STAGES, SYSTEMS, mix
 from thermojax.conduction.finite_volume.scheme import Moment, Scheme, State, moments_at
 from thermojax.conduction.pytree import Number
+from thermojax.conduction.slab import Slab
+from thermojax.devices import floats, is_float64
 
 # Reverse differentiation keeps one state for each block of this many steps, and repeats the rest.
 BLOCK = 64
@@ -27,13 +29,22 @@ class Plan(NamedTuple):
     def through(cls, scheme: Scheme, times: Number, slots: Number) -> Self:
         # Rounding can leave a step with no length, long after the start in float32.
         lengths = jnp.maximum(jnp.diff(times), 1e-12)
-        return cls(
-            lengths, moments_at(scheme.slab, times[:-1, None] + lengths[:, None] * np.array(STAGES)), slots
-        )
+        return cls(lengths, _at_stages(scheme.slab, times[:-1, None], lengths[:, None]), slots)
 
     def in_blocks(self) -> Self:
         block = math.gcd(len(self.length), BLOCK)
         return jax.tree.map(lambda part: part.reshape(-1, block, *part.shape[1:]), self)
+
+
+def _at_stages(slab: Slab, starts: Number, lengths: Number) -> Moment:
+    """Late in a year float32 misses a stage's time by a second, so the values are moved along the step."""
+    times = starts + lengths * np.array(STAGES)
+    if is_float64():
+        return moments_at(slab, times)
+    times = jax.lax.optimization_barrier(times)  # so that all who read them get the same rounding
+    missed = jax.lax.stop_gradient(np.array(STAGES) - (times - starts) / lengths)
+    values = moments_at(slab, jnp.hstack([starts, times])).values
+    return Moment(times, [one[:, 1:] + missed * (one[:, -1:] - one[:, :1]) for one in values])
 
 
 class Tally(NamedTuple):
@@ -100,7 +111,7 @@ def march(scheme: Scheme, start: Progress, plan: Plan, cells: Number | slice, to
 
     def advance(progress: Progress, step: Plan) -> tuple[Progress, None]:
         state, records, tally = progress
-        rounding = 8 * jnp.finfo(float).eps * (abs(state.mean).max() + abs(scheme.reference))
+        rounding = 8 * floats().eps * (abs(state.mean).max() + abs(scheme.reference))
         stages, left = _step(scheme, state, step, tolerance + rounding)
         entry = jnp.concatenate([record(state, cells)[None], record(stages, cells)])
         records = jax.lax.dynamic_update_index_in_dim(records, entry, step.slot, 0)

@@ -26,6 +26,7 @@ from thermojax.conduction.finite_volume.scheme import (
 from thermojax.conduction.forcing import evaluate
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
+from thermojax.devices import platform
 
 _product = partial(jnp.matmul, precision="highest")
 
@@ -33,7 +34,7 @@ _product = partial(jnp.matmul, precision="highest")
 def pays(slab: Slab, cells: int, steps: int) -> bool:
     """Whether modes apply, are worth finding, and have the float64 that they need."""
     one_linear_face = slab.front.linear_condition() or slab.back.linear_condition()
-    suits = has_constant_conductivity(slab) and one_linear_face and jnp.finfo(float).bits == 64
+    suits = has_constant_conductivity(slab) and one_linear_face and platform() != "tpu"
     return bool(suits) and cells <= 256 and steps >= max(1024, 16 * cells)
 
 
@@ -86,7 +87,18 @@ def _solve_three(matrix: Number, right: Number) -> Number:
 def march_in_modes(
     scheme: Scheme, start: Progress, plan: Plan, cells: Number | slice, tolerance: Number
 ) -> Progress:
-    """As `march`, but not differentiable."""
+    """As `march`, but not differentiable. Only float64 tells the modes apart, whatever JAX is set to."""
+
+    def widened(leaf: Number) -> Number:
+        return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    with jax.enable_x64():
+        scheme, wide, plan = jax.tree.map(widened, (scheme, start, plan))
+        end = _march(scheme, wide, plan, cells, tolerance)
+        return jax.tree.map(lambda leaf, like: leaf.astype(like.dtype), end, start)
+
+
+def _march(scheme: Scheme, start: Progress, plan: Plan, cells: Number | slice, tolerance: Number) -> Progress:
     side = int(scheme.slab.back.linear_condition() is None)
     slopes = scheme.slopes(start.state, jax.tree.map(lambda part: part[0, 0], plan.moments))
     shift = 1 / plan.length.mean()

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from thermojax.conduction.finite_volume.scheme import State
 from thermojax.conduction.pytree import Number
+from thermojax.devices import floats
 
 MOST_ITERATIONS = 60
 
@@ -62,7 +63,7 @@ def find_root(
             return inverse(jax.tree.map(jnp.subtract, linear(value), target))
 
         start = inverse(target)
-        return iterate(change, start, _largest, jnp.finfo(float).eps ** 0.6 * _largest(start))[0]
+        return iterate(change, start, _largest, floats().eps ** 0.6 * _largest(start))[0]
 
     root, left = jax.lax.stop_gradient(solve(residual, guess))
 

@@ -2,14 +2,13 @@
 
 import math
 
-import jax.numpy as jnp
-
 from thermojax.conduction.faces import Dirichlet
 from thermojax.conduction.finite_volume.boundary import signals_in
 from thermojax.conduction.finite_volume.mesh import corner_count
 from thermojax.conduction.finite_volume.steps import cycle_count, kink_count
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
+from thermojax.devices import floats
 
 MOST_BYTES = 4e9
 MOST_CELL_STEPS = 5e8
@@ -47,7 +46,7 @@ def refusal(slab: Slab, cells: int, steps: int, times: Number | None, depths: Nu
     kept_steps = steps if times is None else len(times)
     kept_cells = cells if depths is None else min(cells, 2 * len(depths))
     # The records of both runs and their comparison, then the steps' own tables.
-    size = (28 * kept_steps * kept_cells + 100 * steps) * jnp.finfo(float).bits / 8
+    size = (28 * kept_steps * kept_cells + 100 * steps) * floats().bits / 8
     if size > MOST_BYTES:
         return (
             f"{cells} cells and {steps} steps would take {size / 1e9:.3g} GB, over the limit of "

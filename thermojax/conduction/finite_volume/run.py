@@ -10,16 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.compiling import compiler_options
-from thermojax.conduction.finite_volume.field import History, cell_of, step_of
+from thermojax.conduction.finite_volume.field import History, cell_of, interpolate, step_of
 from thermojax.conduction.finite_volume.march import Plan, Progress, Tally, march, record
 from thermojax.conduction.finite_volume.mesh import graded_nodes, mesh_on
 from thermojax.conduction.finite_volume.modal import march_in_modes, pays
+from thermojax.conduction.finite_volume.rounding import Rounding
 from thermojax.conduction.finite_volume.scales import scales_of, start_temperature
 from thermojax.conduction.finite_volume.scheme import Scheme
 from thermojax.conduction.finite_volume.start import initial_state
 from thermojax.conduction.finite_volume.steps import graded_times
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Settled, Slab
+from thermojax.devices import floats
 
 # At fourth order the two runs differ by 15 times the finer one's error. The rest is a margin.
 _DIFFERENCE_PER_ERROR = 8
@@ -34,6 +36,12 @@ class Checks(NamedTuple):
     def converged(self, tolerance: float) -> Number:
         settled = self.unconverged <= 10 * newton_tolerance(tolerance)
         return settled & (self.least_conductivity > 0) & (self.energy_imbalance < math.inf)
+
+
+class Ran(NamedTuple):
+    history: History  # of the finer run
+    checks: jax.Array  # `Checks`, as one array
+    asked: jax.Array | None  # see `StoredField`
 
 
 def newton_tolerance(tolerance: Number) -> Number:
@@ -82,7 +90,7 @@ def _errors(slab: Slab, fine: History, coarse: History, pairs: Number, t: Number
     # A step as long as all the time before it is too coarse to gain the full order.
     haste = jnp.diff(fine.times)[step] / jnp.maximum(fine.times[step + 1] - slab.begin, 1e-12)
     error = abs(ours - theirs).max(1) * (1 + 5 * haste) / _DIFFERENCE_PER_ERROR
-    return error + 2 * jnp.finfo(float).eps * abs(ours).max(1)
+    return error + 2 * floats().eps * abs(ours).max(1)
 
 
 def _run(
@@ -91,10 +99,10 @@ def _run(
     times: Number | None,
     depths: Number | None,
     tolerance: Number,
+    rounding: Rounding | None,
     cells: int,
     steps: int,
-) -> tuple[History, jax.Array]:
-    """The history of the finer run, and its `Checks` as one array."""
+) -> Ran:
     if traced:
         # XLA would spend many seconds folding a year of closed-over weather into constants.
         slab, times = jax.lax.optimization_barrier((slab, times))
@@ -117,12 +125,20 @@ def _run(
     else:
         t, step = times, step_of(grid, times)
         judged = (t > slab.begin) | isinstance(slab.initial_temperature, Settled)
-    estimate = jnp.where(judged, _errors(slab, fine, coarse, pairs, t, step), 0).max()
+    errors = _errors(slab, fine, coarse, pairs, t, step)
+    if rounding is not None:  # both runs share it, so their difference cannot show it
+        errors += fine.pace(step) * jnp.minimum(rounding.forcing, floats().eps / 2 * abs(t))
+    estimate = jnp.where(judged, errors, 0).max()
     checks = Checks(estimate, imbalance, tally.unconverged, tally.least_conductivity)
-    return history, jax.lax.stop_gradient(jnp.stack(checks))
+    asked = None
+    if not (traced or times is None or depths is None):  # which saves starting a second program
+        asked = interpolate(
+            slab, history, depths, times, rounding.times if rounding else 0.0, None, None, False
+        )
+    return Ran(history, jax.lax.stop_gradient(jnp.stack(checks)), asked)
 
 
 @cache
-def compiled_run(traced: bool) -> Callable[..., tuple[History, jax.Array]]:
+def compiled_run(traced: bool) -> Callable[..., Ran]:
     options = compiler_options(traced)
     return jax.jit(partial(_run, traced), static_argnames=("cells", "steps"), compiler_options=options)

@@ -3,8 +3,8 @@
 import dataclasses
 import math
 from contextlib import nullcontext
-from numbers import Integral, Real
-from types import ModuleType
+from numbers import Real
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,9 +13,10 @@ from thermojax.conduction.compiling import is_staging
 from thermojax.conduction.finite_volume.field import StoredField
 from thermojax.conduction.finite_volume.mesh import corner_count
 from thermojax.conduction.finite_volume.resolution import first_counts, refusal
+from thermojax.conduction.finite_volume.rounding import rounding_of
 from thermojax.conduction.finite_volume.run import Checks, compiled_run
 from thermojax.conduction.finite_volume.steps import kink_count
-from thermojax.conduction.pytree import Number, check, is_traced
+from thermojax.conduction.pytree import Number, check, is_traced, require_count
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status, as_axis
 from thermojax.devices import is_float64, on_host
@@ -37,21 +38,20 @@ class FiniteVolume:
     def __post_init__(self) -> None:
         if not (isinstance(self.tolerance, Real) and self.tolerance > 0):
             raise InputError(f"tolerance must be a positive number of kelvin, not {self.tolerance!r}")
-        for name, count in (("cells", self.cells), ("steps", self.steps)):
-            if count is not None and not (isinstance(count, Integral) and count >= 4 and count % 2 == 0):
-                raise InputError(f"{name} must be an even whole number, at least 4, not {count!r}")
+        require_count("cells", self.cells, 4)
+        require_count("steps", self.steps, 4)
 
     def solve(self, slab: Slab, times: Number | None = None, depths: Number | None = None) -> Solution:
         traced = is_traced(slab, times, depths) or is_staging()
         cells, steps = self._first_counts(slab, traced)
         if reason := refusal(slab, cells, steps, times, depths):
             raise InputError(reason)
-        previous = None
+        previous, rounding = None, rounding_of(slab, times)
         while True:
             with nullcontext() if traced else on_host():
-                history, packed = compiled_run(traced)(slab, times, depths, self._aim, cells, steps)
-            checks = Checks(*(packed if traced else np.asarray(packed).tolist()))
-            status = self._status(checks, jnp if traced else np)
+                ran = compiled_run(traced)(slab, times, depths, self._aim, rounding, cells, steps)
+            checks = Checks(*(ran.checks if traced else np.asarray(ran.checks).tolist()))
+            status = self._status(checks)
             if traced or status == Status.OK:
                 break
             factor = 4 if checks.error_estimate > 16 * self.tolerance and status == Status.INACCURATE else 2
@@ -68,8 +68,8 @@ class FiniteVolume:
             "cells": cells,
             "steps": steps,
         }
-        field = StoredField(slab, history, times, depths)
-        return Solution(slab, field, "fv", status if traced else int(status), statistics, times, depths)
+        field = StoredField(slab, ran.history, times, depths, ran.asked)
+        return Solution(slab, field, "fv", status, statistics, times, depths)
 
     def resolved(
         self, slab: Slab, times: Number | None = None, depths: Number | None = None
@@ -109,9 +109,10 @@ class FiniteVolume:
         """The tolerance that iterations within a step are scaled to."""
         return min(float(self.tolerance), 1e-3)
 
-    def _status(self, checks: Checks, xp: ModuleType) -> Number:
-        accuracy = xp.where(checks.error_estimate <= self.tolerance, int(Status.OK), int(Status.INACCURATE))
-        return xp.where(checks.converged(self._aim), accuracy, int(Status.NOT_CONVERGED))
+    def _status(self, checks: Checks) -> Number:
+        where: Any = jnp.where if is_traced(checks) else lambda holds, then, other: then if holds else other
+        accuracy = where(checks.error_estimate <= self.tolerance, int(Status.OK), int(Status.INACCURATE))
+        return where(checks.converged(self._aim), accuracy, int(Status.NOT_CONVERGED))
 
     def _failure(self, checks: Checks, cells: int, steps: int) -> str:
         if not checks.converged(self._aim):
@@ -125,7 +126,7 @@ class FiniteVolume:
         advice = "raise the tolerance, or pass the times= and depths= that matter"
         if self.cells or self.steps:
             advice = "raise the tolerance, or the fixed cells and steps"
-        elif not is_float64():
+        if not is_float64():
             advice += ", or turn on float64"
         return (
             f"finite volumes reached {checks.error_estimate:.2g} K with {cells} cells and {steps} steps, "

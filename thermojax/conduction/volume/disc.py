@@ -5,13 +5,13 @@ import numpy as np
 
 from thermojax.conduction.compiling import compiled
 from thermojax.conduction.materials import AirGap, Material
-from thermojax.conduction.pytree import Number, as_float, positive
+from thermojax.conduction.pytree import Number, as_float, positive, require_count
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import as_axis
 from thermojax.conduction.volume.column import least_cells
 from thermojax.conduction.volume.drive import Sound, sound_wall
 from thermojax.conduction.volume.network import Axis
-from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, require_count, run
+from thermojax.conduction.volume.run import Outcome, Plan, checked, plan_of, raised, run
 from thermojax.conduction.volume.timeline import cycle_of
 from thermojax.conduction.volume.void import Void
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.forcing import Signal
-from thermojax.conduction.pytree import Node, Number, Rule, check, enforce, is_traced, walk
+from thermojax.conduction.pytree import Node, Number, Rule, check, enforce, is_traced, require_count, walk
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Status, within
 from thermojax.conduction.solve import refuse_arrays
@@ -19,6 +18,7 @@ from thermojax.conduction.volume.march import march
 from thermojax.conduction.volume.network import Axis, network_of
 from thermojax.conduction.volume.timeline import Counts, counts_of, cycle_of, follows_waves
 from thermojax.conduction.volume.void import Void
+from thermojax.devices import floats
 from thermojax.errors import ComputationError, InputError
 
 MOST_BYTES = 16e9
@@ -56,11 +56,6 @@ class Outcome(Node):
         return jnp.expand_dims(self.sound, lateral) + self.contrast
 
 
-def require_count(name: str, count: int | None, least: int) -> None:
-    if count is not None and not (isinstance(count, Integral) and count >= least and count % 2 == 0):
-        raise InputError(f"{name} must be an even whole number, at least {least}, not {count!r}")
-
-
 def checked(slab: Slab, voids: Sequence[Void], times: Number, *rules: Rule) -> Number:
     """Raise for what is known to be wrong or unsupported, and return whether traced values are valid."""
     if not isinstance(slab, Slab):
@@ -93,7 +88,7 @@ def plan_of(slab: Slab, voids: int, lateral: int, outputs: int, cells: int, step
     require_count("cells", cells, least_cells(slab, voids))
     require_count("steps", steps, 8)
     counts = counts_of(slab, steps)
-    size = (_ARRAYS_HELD * cells + 3 * outputs) * lateral * jnp.finfo(float).bits / 8
+    size = (_ARRAYS_HELD * cells + 3 * outputs) * lateral * floats().bits / 8
     if size > MOST_BYTES or lateral * cells * sum(counts) > MOST_CELL_STEPS:
         raise InputError(
             f"{lateral} by {cells} cells, {sum(counts)} steps and {outputs} times are over the limits of "
