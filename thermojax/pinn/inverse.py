@@ -8,10 +8,10 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.pytree import Number, check, static
+from thermojax.conduction.pytree import Number, check, namespace, static
 from thermojax.conduction.slab import Slab
 from thermojax.errors import InputError
-from thermojax.pinn.core.domain import Box, namespace, pick, stack
+from thermojax.pinn.core.domain import Box, pick, stack
 from thermojax.pinn.core.model import Model
 from thermojax.pinn.core.parts import Callback
 from thermojax.pinn.core.problem import Problem, Site, Term

@@ -24,7 +24,7 @@ from thermojax.pinn.networks import MLP, Sines
 from thermojax.pinn.options import check_counts, check_parts
 from thermojax.pinn.samplers import Chebyshev
 from thermojax.pinn.slab.field import NetworkField
-from thermojax.pinn.slab.posing import Outline, on_host, outline, pose
+from thermojax.pinn.slab.posing import Outline, in_numpy, outline, pose
 from thermojax.pinn.slab.residuals import Extra, WallProblem
 from thermojax.pinn.slab.run import Run
 from thermojax.pinn.slab.windows import Window, equal_windows, plan_windows
@@ -102,7 +102,7 @@ class MSPINN:
         tolerance = self.tolerance or TOLERANCE
         with training_scope(), ThreadPoolExecutor(1) as background:
             check(slab)
-            slab = on_host(slab)
+            slab = in_numpy(slab)
             probe = self.checkpoint and behaviour(next(self._attempts()).network, self.seed, 2)
             settings = slab, probe, replace(self, network=None, callbacks=(), checkpoint=None)
             session = Session(self.seed, self.callbacks, self.checkpoint, settings)

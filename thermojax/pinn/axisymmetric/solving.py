@@ -23,7 +23,7 @@ from thermojax.pinn.gauss_newton import LastLayer
 from thermojax.pinn.mspinn import MSPINN
 from thermojax.pinn.polynomials import Polynomials
 from thermojax.pinn.samplers import Chebyshev
-from thermojax.pinn.slab.posing import given_start, on_host
+from thermojax.pinn.slab.posing import given_start, in_numpy
 from thermojax.pinn.slab.windows import Window, equal_windows
 from thermojax.pinn.voids import locate_void, positive_number
 
@@ -101,7 +101,7 @@ def solve_finite_void(
     radius, tolerance = positive_number(radius, "radius"), positive_number(tolerance, "tolerance")
     _check_supported(slab)
     with training_scope():
-        slab, session = on_host(slab), Session(0, callbacks, None, None)
+        slab, session = in_numpy(slab), Session(0, callbacks, None, None)
         windows, layers = _windows(slab), list(slab.solids)
         layers[void] = Layer(layers[void].thickness, layers[void - 1].material, layers[void - 1].source)
         sound = solve(slab.replace(layers=layers), sound_solver or MSPINN())

@@ -7,15 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.pytree import Node, Number, is_traced
+from thermojax.conduction.pytree import Node, Number, namespace
 
 # Fractions of an axis, dense at both ends, on which its warp is tabulated for inverting.
 _TABLE = np.r_[0, 1 / (1 + np.exp(-np.linspace(-18, 18, 361))), 1]
-
-
-def namespace(*values: Any) -> Any:
-    """NumPy for values on the host, where a JAX operation would have to compile first."""
-    return jnp if is_traced(values) else np
 
 
 class Axis(Node):

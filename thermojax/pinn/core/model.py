@@ -132,8 +132,9 @@ class Model(Node):
         count = flat.shape[1]
         flat = np.pad(flat, [(0, 0), (0, -count % BLOCK), (0, 0)], "edge")
         with float64(), jax.core.eval_context():
+            model = jax.device_put(self) if count > BLOCK else self  # or each block would send the weights
             blocks = [
-                _evaluate(self, flat[:, start : start + BLOCK], slope) for start in range(0, count, BLOCK)
+                _evaluate(model, flat[:, start : start + BLOCK], slope) for start in range(0, count, BLOCK)
             ]
         return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1])
 

@@ -28,7 +28,7 @@ from thermojax.pinn.parametric.family import VoidFamily
 from thermojax.pinn.parametric.walls import Range, carry, cut_at_kink, resized
 from thermojax.pinn.polynomials import Polynomials
 from thermojax.pinn.samplers import Chebyshev
-from thermojax.pinn.slab.posing import Outline, initial_state, on_host, outline, pose
+from thermojax.pinn.slab.posing import Outline, in_numpy, initial_state, outline, pose
 from thermojax.pinn.slab.windows import Window, plan_windows
 from thermojax.pinn.voids import locate_void, positive_number
 
@@ -64,7 +64,7 @@ def train_parametric(
         )
     with training_scope():
         # The thickest cover is the one that needs most grading.
-        nominal = on_host(resized(slab, void, depth.high, (thickness.low * thickness.high) ** 0.5))
+        nominal = in_numpy(resized(slab, void, depth.high, (thickness.low * thickness.high) ** 0.5))
         ranges = depth, cut_at_kink(thickness, nominal.solids[void])
         session = Session(0, callbacks, checkpoint, (nominal, void, ranges, tolerance, DEGREES))
         sketch = outline(nominal)

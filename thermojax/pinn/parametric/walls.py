@@ -4,9 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 
-from thermojax.conduction.pytree import Node, Number
+from thermojax.conduction.pytree import Node, Number, namespace
 from thermojax.conduction.slab import Layer, Slab
-from thermojax.pinn.core.domain import namespace
 
 
 class Range(Node):

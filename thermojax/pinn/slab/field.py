@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.pytree import Number, enforce, is_traced
+from thermojax.conduction.pytree import Number, enforce, is_traced, namespace
 from thermojax.conduction.slab import Settled, Slab
 from thermojax.conduction.solution import as_axis, within
 from thermojax.devices import float64
-from thermojax.pinn.core.domain import namespace, pick, stack
+from thermojax.pinn.core.domain import pick, stack
 from thermojax.pinn.core.model import Model
 from thermojax.pinn.slab.posing import given_start
 from thermojax.pinn.slab.residuals import state

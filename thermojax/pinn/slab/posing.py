@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from thermojax.conduction.faces import Dirichlet
-from thermojax.conduction.pytree import Number
+from thermojax.conduction.pytree import Number, namespace
 from thermojax.conduction.slab import Profile, Settled, Slab
 from thermojax.errors import ComputationError
-from thermojax.pinn.core.domain import Graded, SquareRoot, namespace, pick
+from thermojax.pinn.core.domain import Graded, SquareRoot, pick
 from thermojax.pinn.core.problem import Points
 from thermojax.pinn.judge import past_contacts, reference_solution
 from thermojax.pinn.samplers import chebyshev_nodes
@@ -37,7 +37,7 @@ class Outline:
     everywhere: bool  # whether temperatures change far from both faces too
 
 
-def on_host(slab: Slab) -> Slab:
+def in_numpy(slab: Slab) -> Slab:
     return jax.tree.map(lambda leaf: np.asarray(leaf, float) if np.ndim(leaf) else float(leaf), slab)
 
 
