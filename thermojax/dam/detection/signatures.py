@@ -116,10 +116,12 @@ def signatures(slab: Slab, seconds: float) -> Signatures:
 
 @jax.jit
 def _discs(slab: Slab, times: jax.Array, gaps: jax.Array, depths: jax.Array, radii: jax.Array) -> jax.Array:
+    offsets = OFFSETS.copy()  # JAX remembers the precision at which it first met an array
+
     def profile(void: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         gap, depth, radius = void
         disc = solve_disc(slab, radius, depth, gap, AirGap(), times)
-        return jnp.interp(radius + OFFSETS, disc.r, disc.contrast[0])
+        return jnp.interp(radius + offsets, disc.r, disc.contrast[0])
 
     return jax.lax.map(profile, (gaps, depths, radii))
 
