@@ -47,8 +47,7 @@ def inspect(
         options: dict[str, Any] = {"reference": reference, "tolerance": tolerance, "model": model}
         options |= {"sequence": sequence, "rate": rate, "pictures": pictures}
         done = inspect_files(files, out, reading=reading, progress=progress, **options)
-    for note in done.results.get("notes", ()):
-        terminal.warn(note)
+    terminal.warn(*done.results.get("notes", ()))
     terminal.warn_of_files((image["file"], note) for image in done.images for note in image["notes"])
     terminal.finish(TITLE, headlines(done), out, done.failures)
 
@@ -87,8 +86,7 @@ def train(
         options: dict[str, Any] = {"masks": masks, "classes": classes, "start": model, "seed": seed}
         options |= {"from_scratch": from_scratch, "width": width, "depth": depth, "epochs": epochs}
         done = train_folder(folder, out, reading=reading, progress=progress, **options)
-    for note in done.results["notes"]:
-        terminal.warn(note)
+    terminal.warn(*done.results["notes"])
     figures = training_headlines(done.results) | {"To use it": f"thermojax pcb inspect FILES --model {out}"}
     terminal.finish(f"Trained on {folder}", figures, out, done.failures)
 

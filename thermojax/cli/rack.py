@@ -49,9 +49,8 @@ _with_sources = bundle("sources", _SOURCES, _sources)
 
 
 def _finish(done: "Outcome", out: Path, **more: str) -> None:
-    for note in done.results["notes"]:
-        terminal.warn(note)
-    terminal.finish(done.title, {**done.headlines, **more}, out, done.failures)
+    terminal.warn(*done.results["notes"])
+    terminal.finish(done.title, done.figures | more, out, done.failures)
 
 
 @app.command()

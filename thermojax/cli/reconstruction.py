@@ -118,8 +118,7 @@ def train(
             pictures=pictures,
             progress=progress,
         )
-    for note in done.results["notes"]:
-        terminal.warn(note)
+    terminal.warn(*done.results["notes"])
     figures = training_headlines(done.results) | {
         "To use it": f"thermojax reconstruction predict FILES --model {out}"
     }

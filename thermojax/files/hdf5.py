@@ -38,3 +38,12 @@ def open_checked(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]
             raise InputError(f"{path}: holds {found_kind!r}, not {kind!r}")
         check_version(path, int(found_version), version)
         yield file
+
+
+def kind_in(path: PathLike) -> str | None:
+    """What a file says that it holds, or None if it is not one of ours."""
+    try:
+        with h5py.File(path, "r") as file:
+            return kind if isinstance(kind := file.attrs.get("format"), str) else None
+    except OSError:
+        return None

@@ -9,6 +9,8 @@ import jax
 
 def _start_worker() -> None:
     jax.config.update("jax_platforms", "cpu")
+    if hasattr(os, "nice"):  # the workers give way to the process that feeds the accelerator
+        os.nice(5)
 
 
 def workers(count: int | None = None) -> Pool:

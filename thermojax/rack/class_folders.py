@@ -16,13 +16,14 @@ from thermojax.files.journal import Done, Journal, journal
 from thermojax.imaging.pictures.loading import load_picture
 from thermojax.imaging.workflows.batch import Failure, by_number, each_file, find_files, for_batch, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.learning.model_file import MODEL
 from thermojax.learning.scenes import PARTS
 from thermojax.learning.training_folder import training_folder
 from thermojax.learning.transfer.classifier import KIND
 from thermojax.learning.transfer.pictures import BATCH
 from thermojax.progress import Progress
 from thermojax.rack.folder import PREDICTIONS
-from thermojax.rack.outcome import MODEL, Outcome, Record
+from thermojax.rack.outcome import Outcome, Record
 from thermojax.rack.training_report import training_outcome, training_page
 from thermojax.report.page import number
 from thermojax.report.sections import add_failures, add_rows

@@ -7,21 +7,22 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
-
 from thermojax import hosts
 from thermojax.errors import InputError
+from thermojax.files import hdf5
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.files.journal import Journal, journal
+from thermojax.learning.model_file import model_path
 from thermojax.progress import Progress, silent
 from thermojax.rack.clocks import spelt
 from thermojax.rack.doubts import UNKNOWN
-from thermojax.rack.folder import Folder, Sources, existing, open_folder
+from thermojax.rack.folder import Folder, Sources, open_folder
 from thermojax.rack.fusion import Fusion
 from thermojax.rack.fusion.model import KIND
 from thermojax.rack.judging import judge_folder
 from thermojax.rack.layout import DEFAULT
-from thermojax.rack.outcome import MODEL, Outcome, Record
+from thermojax.rack.outcome import Outcome, Record
 from thermojax.rack.states import STATES
 from thermojax.rack.verdicts import Verdict, columns_of
 
@@ -42,8 +43,8 @@ def classify_folder(
     `model` is what `train_folder` wrote, of either kind, and `weights` those of its frozen backbone. A bad
     frame is listed in `failures`.
     """
-    sources, file = sources or Sources(), None if model is None else model_file(model)
-    if file and not is_fusion(file):
+    sources, file = sources or Sources(), None if model is None else model_path(model)
+    if file and _is_of_images(file):
         from thermojax.rack.class_folders import classify_images
 
         if folder is None:
@@ -62,19 +63,12 @@ def classify_folder(
         return _classified(open_folder(scratch), "A simulated rack, as a demonstration", out, file, progress)
 
 
-def model_file(model: PathLike) -> Path:
-    file = Path(model, MODEL) if Path(model).is_dir() else Path(model)
-    if not (file.is_file() and h5py.is_hdf5(file)):
-        raise InputError(f"{file}: {'not a model file' if file.exists() else 'no such file'}")
-    return file
+def _is_of_images(file: Path) -> bool:
+    if (kind := hdf5.kind_in(file)) in (None, KIND):
+        return False
+    from thermojax.learning.transfer import classifier
 
-
-def is_fusion(file: Path) -> bool:
-    try:
-        with h5py.File(file) as opened:
-            return bool(opened.attrs.get("format") == KIND)
-    except OSError as error:
-        raise InputError(f"{file}: the model file is damaged ({error})") from error
+    return kind == classifier.KIND
 
 
 def _classified(

@@ -13,7 +13,6 @@ from thermojax.report.page import Page
 from thermojax.report.sections import left_out, opening
 
 Record: TypeAlias = dict[str, Any]
-MODEL = "model.h5"
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from thermojax import learning
 from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.workflows.batch import Failure
+from thermojax.learning.model_file import MODEL
 from thermojax.learning.scenes import PARTS
 from thermojax.learning.training_folder import training_folder
 from thermojax.progress import Progress, silent
 from thermojax.rack import fusion
-from thermojax.rack.classifying import model_file
 from thermojax.rack.doubts import WINDOW
 from thermojax.rack.folder import LABELS, LAYOUT, Sources, entry, existing, open_folder
 from thermojax.rack.fusion.training import EPOCHS
 from thermojax.rack.labels import read_labels
-from thermojax.rack.outcome import MODEL, Outcome, Record
+from thermojax.rack.outcome import Outcome, Record
 from thermojax.rack.sightings import Sighting, sightings
 from thermojax.rack.states import STATES
 from thermojax.rack.training_report import training_outcome, training_page
@@ -60,7 +60,7 @@ def train_folder(
         return train_images(path, out, options | {"seed": seed}, sources.reading, progress)
     if backbone or weights or fine_tune:
         raise InputError(f"{path}: has {LABELS}; --backbone, --weights and --fine-tune are for class folders")
-    first = fusion.Fusion.load(start and model_file(start))
+    first = fusion.Fusion.load(start)
     failures: list[Failure] = []
     seen, truth, notes = _labelled(path, labels, sources, out, failures, progress)
     parts, how = _split(seen, truth[:, 0], seed)

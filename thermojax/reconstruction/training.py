@@ -11,6 +11,7 @@ from thermojax.errors import InputError, check_count
 from thermojax.files.atomic import PathLike, write_json
 from thermojax.imaging.workflows.batch import Failure, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.learning.model_file import MODEL
 from thermojax.learning.scenes import PARTS
 from thermojax.learning.training_folder import training_folder
 from thermojax.progress import Progress
@@ -86,7 +87,7 @@ def train_folder(
             settings["alpha"] = model.alpha
         else:
             model, history = restorer.fit(parts.training, parts.validation, start=first, **options)
-        model.save(staging / "model.h5")
+        model.save(staging / MODEL)
         images = _tested(model, shipped, parts.test, gallery, progress)
         scores = {
             method: mean_errors(each) if (each := [image[key] for image in images if image[key]]) else None

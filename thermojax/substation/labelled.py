@@ -5,17 +5,10 @@ from pathlib import Path
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.imaging.boxes.labels import Labels, read_labels
 
 _SUFFIXES = (".txt", ".json", ".TXT", ".JSON")
-
-
-def label_folder(label_dir: PathLike) -> Path:
-    """Checked once before a batch, so that a wrong folder is one error and not one for each image."""
-    folder = Path(label_dir)
-    if not folder.is_dir():
-        raise InputError(f"{folder}: {'is not a folder' if folder.exists() else 'no such folder'} of labels")
-    return folder
 
 
 def label_file(image_path: PathLike, label_dir: PathLike) -> Path:
@@ -24,7 +17,7 @@ def label_file(image_path: PathLike, label_dir: PathLike) -> Path:
     Images that share a stem are told apart by a subfolder named like their own, or by the longer names that
     `detect` gives them: `FOLDER_STEM` and `STEM_SUFFIX`.
     """
-    image, folder = Path(image_path), label_folder(label_dir)
+    image, folder = Path(image_path), existing(label_dir)
     own, stem = image.absolute().parent.name, image.stem
     for name in (Path(own, stem), f"{stem}_{image.suffix[1:]}", f"{own}_{stem}", stem):
         if found := [path for suffix in _SUFFIXES if (path := folder / f"{name}{suffix}").is_file()]:

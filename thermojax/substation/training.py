@@ -15,6 +15,7 @@ from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.precision import average_precision
 from thermojax.imaging.workflows.batch import Failure, Inputs, for_batch, listed, named
 from thermojax.imaging.workflows.options import Reading
+from thermojax.learning.model_file import MODEL
 from thermojax.learning.scenes import PARTS as SPLIT
 from thermojax.learning.scenes import split_scenes
 from thermojax.learning.training_folder import training_folder
@@ -93,7 +94,7 @@ def train_files(
             checkpoint=checkpoint,
             progress=progress,
         )
-        detector.save(staging / "model.h5")
+        detector.save(staging / MODEL)
         progress("Testing", None)
         scores, images, worst = _tested(detector, test)
         results = {

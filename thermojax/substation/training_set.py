@@ -10,13 +10,14 @@ import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.imaging.boxes.entries import plain
 from thermojax.imaging.boxes.labels import Labels, read_labels
 from thermojax.imaging.workflows.batch import Failure, each_file
 from thermojax.imaging.workflows.options import Reading
 from thermojax.progress import Progress
 from thermojax.substation.detection.frames import example as checked_example
-from thermojax.substation.labelled import claim, label_file, label_folder
+from thermojax.substation.labelled import claim, label_file
 from thermojax.substation.pictures import read_image
 
 MOST_IMAGES = 8_000
@@ -36,7 +37,7 @@ def read_examples(
     """A file with bad labels or none is left out. An empty label file says that its image has no part."""
     if len(files) > MOST_IMAGES:
         raise InputError(f"training takes up to {MOST_IMAGES:,} images, not {len(files):,}")
-    folder = label_folder(label_dir)
+    folder = existing(label_dir)
 
     def read(file: Path) -> Example:
         image, path = read_image(file, reading), label_file(file, folder)

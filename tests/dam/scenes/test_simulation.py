@@ -35,6 +35,7 @@ def rows(path):
 def simulate(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("thermojax.cli.commands.prepare_process", lambda: None)
+    monkeypatch.setattr("thermojax.cli.terminal._LOG_INTERVAL", np.inf)  # or a slow machine logs progress
 
     def command(line):
         with pytest.raises(SystemExit) as stop:

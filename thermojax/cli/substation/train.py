@@ -48,8 +48,7 @@ def train(
         options: dict[str, Any] = {"configuration": configuration, "weights": weights, "start": start}
         options |= {"group_by": group_by, "epochs": epochs, "seed": seed}
         done = train_files(images, labels, out, reading=reading, progress=progress, **options)
-    for note in done.results["notes"]:
-        terminal.warn(note)
+    terminal.warn(*done.results["notes"])
     figures = training_headlines(done.results)
     for name, scores in done.results["scores"]["classes"].items():
         figures[f"Test, {name}"] = f"AP {scores['ap']:.3f}, recall {scores['recall']:.0%}"

@@ -64,10 +64,12 @@ class Recipe:
         check_span("mismatch", self.mismatch, 0, 0.5)
         if self.cover is not None:
             check_span("cover", self.cover, 0.01, 0.95)
-        if np.shape(self.shape) != (2,) or min(self.shape) < 8 or math.prod(self.shape) > MAX_PIXELS:
+        if np.shape(self.shape) != (2,):
+            raise InputError(f"shape must be (rows, columns), not {self.shape}")
+        if min(self.shape) < 8 or math.prod(self.shape) > MAX_PIXELS:
             raise InputError(
-                f"the frame needs rows and columns, at least 8 of each and at most {MAX_PIXELS:,} pixels in "
-                f"all, not {self.shape}"
+                f"the frame must be at least 8 pixels a side and at most {MAX_PIXELS:,} in all, "
+                f"not {self.shape[1]} wide and {self.shape[0]} high"
             )
 
 

@@ -16,7 +16,8 @@ from flax import nnx
 from scipy import ndimage
 
 from thermojax import learning
-from thermojax.learning.recipes import recipe_parser, workers
+from thermojax.learning.recipes import recipe_parser
+from thermojax.learning.workers import workers
 from thermojax.pcb.boards.simulation import SIZES, simulate_board
 from thermojax.pcb.segmentation.examples import example
 from thermojax.pcb.segmentation.frames import SIDE

@@ -14,7 +14,8 @@ import jax
 import numpy as np
 
 from thermojax import learning
-from thermojax.learning.recipes import recipe_parser, workers
+from thermojax.learning.recipes import recipe_parser
+from thermojax.learning.workers import workers
 from thermojax.rack.fusion.training import Labelled, labelled, trained
 from thermojax.rack.layout import SHAPE, Layout
 from thermojax.rack.simulation import simulate_episode

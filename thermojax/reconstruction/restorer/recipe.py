@@ -17,7 +17,8 @@ import optax
 
 from thermojax import learning
 from thermojax.errors import InputError
-from thermojax.learning.recipes import recipe_parser, workers
+from thermojax.learning.recipes import recipe_parser
+from thermojax.learning.workers import workers
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.restorer.doubts import MISALIGNMENT
 from thermojax.reconstruction.restorer.examples import SIDE, TRUTH, crops, read_pair, typical_error

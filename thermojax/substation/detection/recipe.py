@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import Pool
 
-from thermojax.learning.recipes import recipe_parser, workers
+from thermojax.learning.recipes import recipe_parser
+from thermojax.learning.workers import workers
 from thermojax.progress import Progress
 from thermojax.substation.detection.configurations import CONFIGURATIONS, Augmentation
 from thermojax.substation.detection.frames import Example, example, stacked

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.files.folders import existing
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.text_formats import CLASS_LIST
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.workflows.batch import Inputs, for_batch, listed
 from thermojax.imaging.workflows.options import Reading
 from thermojax.substation.diagnosis.evidence import Evidence, gather
-from thermojax.substation.labelled import claim, label_file, label_folder, labels_for
+from thermojax.substation.labelled import claim, label_file, labels_for
 from thermojax.substation.parts import DIAGNOSED, PARTS
 from thermojax.substation.pictures import find_images
 
@@ -62,7 +63,7 @@ def open_images(
     if (parts is None) == (not detector):
         raise InputError("say where the parts come from: give either --parts DIR or --detector [FILE]")
     files = find_images(given := listed(inputs), skip)
-    finder = _detecting(detector) if parts is None else _labelled(label_folder(parts), files)
+    finder = _detecting(detector) if parts is None else _labelled(existing(parts), files)
     return Images(files, for_batch(reading or Reading(), given), finder)
 
 
