@@ -119,8 +119,9 @@ def run(quick: bool) -> list[Row]:
         "Algorithm 1, untrained": paper(algorithm1.Tuning()),
         "Algorithm 1, synthetic only": paper(algorithm1.learn(labelled[0])),
         "Algorithm 1, joint": paper(joint),
-        "default detector": lambda test: detector(test.thermogram, test.when, test.pixel_size).mask,
     }
+    if not quick:
+        methods["default detector"] = lambda test: detector(test.thermogram, test.when, test.pixel_size).mask
     rows = [
         Row(task, name, figures(method, tests))
         for task, tests in tables.items()

@@ -1,14 +1,13 @@
 """Figures and tables from one record. Tasks and tools are chosen by shell patterns, one or a list."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.measure import Row
-from benchmarks.page.numbers import SECONDS, UNITS, in_seconds, written
+from benchmarks.page.numbers import in_seconds, written
 from thermojax.errors import InputError
 
 Patterns = str | Sequence[str]
@@ -31,10 +30,6 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
         "|" + "".join(f" {cell} |" if cell else " |" for cell in line) for line in (header, *lines)
     )
     return "\n".join([head, "|---" * len(header) + "|", *body])
-
-
-def _words(figure: str) -> str:
-    return re.sub(f"({'|'.join([*UNITS, *SECONDS])})$", "", figure).replace("_", " ")
 
 
 class Recorded:
@@ -96,17 +91,6 @@ class Recorded:
                 labels[0] = ""
             body.append([*labels, *(column.get(key, "") for column in cells.values())])
         return markdown([*(heads or [parts[index].title() for index in shown]), *cells], body)
-
-    def listing(self, title: str) -> str:
-        """Every figure by name, for rows that do not share theirs."""
-        lines = [
-            [
-                row.task,
-                ", ".join(f"{_words(name)} {written(name, value, 2)}" for name, value in row.figures.items()),
-            ]
-            for row in self.rows
-        ]
-        return markdown(["Task", title], lines)
 
     def _cell(self, column: Column, rows: list[Row]) -> str:
         """Of several ways to run a peer, the fastest stands for it."""
