@@ -126,16 +126,16 @@ def _resumable(solver: Any, out: Path, job: str | None, spread: bool) -> Iterato
         return
     from thermojax.pinn.core.session import TrainingError
 
-    def delete() -> None:
-        for file in out.glob(f".checkpoint-{job}*.h5"):
+    def delete(pattern: str) -> None:
+        for file in out.glob(pattern):
             file.unlink(missing_ok=True)
 
     try:
-        yield replace(solver, checkpoint=out / f".checkpoint-{job}.h5")
+        yield replace(solver, checkpoint=out / f".checkpoint-pinn-{job}.h5")
     except TrainingError:
-        delete()
+        delete(f".checkpoint-pinn-{job}*.h5")
         raise
-    delete()
+    delete(".checkpoint-pinn-*.h5")  # also those of the jobs whose place this one has taken
 
 
 def _solve(case: Case, solver: Solver, ensemble: int | None, progress: Progress) -> SolvedCase:
