@@ -39,13 +39,13 @@ settings.load_profile("seeded")
 if hasattr(providers, "_get_local_constants"):
     providers._get_local_constants = providers.Constants
 
-# Folders whose files share compiled programs, the slowest first. Each goes whole to one worker, and the
+# Folders that are slow, and whose files share compiled programs. Each goes whole to one worker, and the
 # other files, which are short, fill the gaps at the end.
-TOGETHER = ["tests/pinn", "tests/conduction", "tests/dam", "tests/learning", "tests/cases"]
+TOGETHER = ["pinn", "conduction", "scaling", "dam", "docs", "lowering", "learning", "cases"]
 
 
 def folder_of(test):
-    return "/".join(test.split("/")[:2])
+    return test.removeprefix("tests/").partition("/")[0]
 
 
 def pytest_collection_modifyitems(items):

@@ -46,7 +46,7 @@ def test_the_surface_matches_finite_volumes(solution, truth):
 
 
 def test_an_unsettled_contrast_is_raised(dam, monkeypatch):
-    monkeypatch.setattr(solving, "DEGREES", [DEGREES])
+    monkeypatch.setattr(solving, "DEGREES", [(4, 4, 3)])
     with pytest.raises(TrainingError, match="misses the tolerance"):
         solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
 
