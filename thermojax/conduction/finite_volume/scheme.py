@@ -11,11 +11,11 @@ The fluxes are those that join the cubics at the edges. That is of fourth order 
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 
 from thermojax.conduction.finite_volume.boundary import knowing, linearised, mismatch, signals_in
 from thermojax.conduction.finite_volume.mesh import Mesh, conductivity, heat_capacity
+from thermojax.conduction.finite_volume.tridiagonal import solve_tridiagonal
 from thermojax.conduction.forcing import evaluate
 from thermojax.conduction.pytree import Number
 from thermojax.conduction.slab import Slab
@@ -152,12 +152,12 @@ class Scheme(NamedTuple):
         ends = jnp.concatenate([on_flux[:1], jnp.zeros(len(arm) - 1), on_flux[1:]])
         series = at_edges(arm) + scale * self.mesh.contact + ends
         ones = jnp.ones(len(arm))
-        solved = jax.lax.linalg.tridiagonal_solve(
+        solved = solve_tridiagonal(
             ladder(-scale.at[0].set(0), -ones),
             ladder(series, storage * gain),
             ladder(scale.at[-1].set(0), ones),
-            ladder(residual.flux - at_edges(give * residual.tilt), gain * residual.mean)[:, None],
-        )[:, 0]
+            ladder(residual.flux - at_edges(give * residual.tilt), gain * residual.mean),
+        )
         flux, junction = solved[::2], solved[1::2]
         mean = gain * (junction + stem * residual.mean)
         return State(mean, give * (12 / 5 * residual.tilt + flux[1:] + flux[:-1]), flux)
