@@ -9,13 +9,16 @@ import tomllib
 from importlib.util import find_spec
 
 import pytest
+import typer
 
 import thermojax
 from docs import generate
 from tests.docs.manual import PAGES, ROOT, anchors, blocks, links, spans
 from thermojax import cases, imaging, rack
+from thermojax.cli.commands import app
 
 COMMANDS = dict(generate.commands())
+PROGRAM = typer.main.get_command(app)
 PACKAGES = {"tj", "thermojax", *(module.name for module in pkgutil.iter_modules(thermojax.__path__))}
 FILE_NAME = re.compile(r"\.(csv|h5|html|json|png|tiff|toml)$")
 
@@ -100,13 +103,15 @@ def test_the_papers_map_names_its_code_in_full():
 def test_command_lines_parse(page):
     for program, *words in shell_lines(page):
         if program == "thermojax":
-            (parser,), arguments = split_command(words)
+            PROGRAM.make_context("thermojax", list(words))
+            first = next(at for at, word in enumerate(words) if word in PROGRAM.commands)
+            (parser,), arguments = split_command(words[first:])
             parser.make_context("thermojax", arguments)
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_options_modules_and_examples_in_the_text_exist(page):
-    every_option = set().union(*map(options, COMMANDS.values()))
+    every_option = options(PROGRAM).union(*map(options, COMMANDS.values()))
     for line in (*spans(page), *map(" ".join, shell_lines(page))):
         first, *words = line.split()
         named = set(re.findall(r"(?<!\S)--[\w-]+", line))

@@ -71,7 +71,7 @@ def sweep_slab(
     solver, done = fixed_solver(sweep, rows, slab, columns, solver), 0
     with on_capable_device():
         for chunk in fill(sweep, rows, slab, columns, solver, np.zeros_like(sweep.status)):
-            done += np.count_nonzero(sweep.status[chunk] == Status.OK)
+            done += int(np.count_nonzero(sweep.status[chunk] == Status.OK))
             progress("Sweeping", done / len(rows))
     return sweep
 

@@ -145,7 +145,7 @@ def _paired(slabs: Any, seeds: Any, first: int) -> tuple[tuple[Slab, ...], tuple
         seeds = range(first, first + seeds)
     if (count := max(len(walls), len(seeds))) > MAX_MEMBERS:
         raise InputError(f"an ensemble of {count:,} members is too large (the limit is {MAX_MEMBERS:,})")
-    if not all(isinstance(seed, Integral) and seed >= 0 for seed in seeds):
+    if not all(isinstance(seed, Integral) and int(seed) >= 0 for seed in seeds):
         raise InputError(f"seeds must be whole numbers from 0 up, not {seeds!r}")
     if {len(walls), len(seeds)} - {1, count}:
         raise InputError(f"there are {len(walls)} walls and {len(seeds)} seeds; they must pair up")
