@@ -3,10 +3,13 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from thermojax import hosts
 from thermojax.cli import main
 from thermojax.errors import InputError
 from thermojax.files.journal import journal
+from thermojax.gathering import Gathered
 from thermojax.rack import sightings
 
 RACK_PART = 1  # so that two frames are two items
@@ -44,8 +47,18 @@ def use_a_folder_each():
         Path(f"refused-{hosts.host_index()}").write_text(str(error))
 
 
+def gather_rows():
+    """Rows of two lengths and with two weights, all handed in before any is asked for."""
+    scaled, weights = Gathered(lambda weight, row: weight * row.sum()), (np.float32(1), np.float32(10))
+    begun = [scaled.begin(weights[number // 5], np.full(1 + number % 2, number)) for number in range(7)]
+    Path("gathered").write_text(" ".join(f"{answer():g}" for answer in reversed(begun)))
+
+
 if __name__ == "__main__":
     sightings._PART, joining = RACK_PART, sys.argv[1:]
     if any(run(name, "spread", joining) for name in (ON_HOSTS if joining else ON_DEVICES)):
         sys.exit(1)
-    use_a_folder_each()
+    if joining:
+        use_a_folder_each()
+    else:
+        gather_rows()

@@ -77,6 +77,10 @@ def test_several_hosts_and_devices_write_what_one_device_does(site, spread, name
         np.testing.assert_allclose(numbers, expected, 1e-5, 2e-4, err_msg=file)
 
 
+def test_rows_that_wait_together_get_their_own_answers(site, spread):
+    assert (site / "gathered").read_text() == "60 100 4 6 2 2 0"
+
+
 def test_every_host_says_that_the_folder_is_not_shared(site, spread):
     assert ["one shared folder" in (site / f"refused-{host}").read_text() for host in (0, 1)] == [True, True]
     assert not (site / "own-1").exists()

@@ -107,7 +107,7 @@ def _mark(lock: BinaryIO, state: bytes) -> None:
 
 def _moves(staging: Path) -> dict[Path, Path]:
     """Each file's place. Whatever can be foreseen to fail does so here, before any is replaced."""
-    moves = {}
+    moves: dict[Path, Path] = {}
     for folder, folders, names in os.walk(staging):
         folders[:] = sorted(name for name in folders if not name.startswith(PREFIX))
         there = staging.parent / Path(folder).relative_to(staging)

@@ -38,7 +38,8 @@ class Log:
         tracks = self._tracker.add(spots, valid)
         self._numbers.append(number)
         self._stamps.append(seen["time"])
-        self._lines.append((*seen["verdict"], len(spots), spots[0].peak_c if spots else None))
+        kind, confidence = seen["verdict"]
+        self._lines.append((kind, confidence, len(spots), spots[0].peak_c if spots else None))
         return tracks
 
     def table(self) -> dict[str, list]:

@@ -26,7 +26,9 @@ def judge_folder(
         # A part with a bad frame is not kept, so that the frame is tried again.
         return Done(None if failures else [_columns(rows), times], (rows, times, failures))
 
-    rows, times, failures = [], [], []
+    rows: list[Verdict] = []
+    times: list[float] = []
+    failures: list[Failure] = []
     # In one thread, since the steps are too small to leave the interpreter free for another.
     for record, extra in job.each(judge, parts_of(folder), threads=1):
         own_rows, own_times, own_failures = extra or (_rows(record[0]), record[1], [])

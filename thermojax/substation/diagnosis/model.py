@@ -71,7 +71,8 @@ class NormalModel:
             try:
                 limits = {test: float(limit) for test, limit in file["limits"].attrs.items()}
                 norms = Norms({}, {}, dict(file["leeways"].attrs))
-                for kind in {PROFILES} | {CHECKS[t].curves for t in limits if CHECKS[t].measure != MEAN}:
+                kinds = {PROFILES} | {CHECKS[t].curves for t in limits if CHECKS[t].measure != MEAN}
+                for kind in sorted(kinds):  # the same in every process, as a journal's fingerprint needs
                     norms.svms[kind] = OneClass(*(file[kind][name][()] for name in OneClass._fields))
                     norms.shapes[kind] = Shapes(*(file[kind][name][()] for name in Shapes._fields))
                 return cls(file.attrs["method"], norms, limits, json.loads(file["about"][()]))
