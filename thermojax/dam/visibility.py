@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Slab
-from thermojax.conduction.volume import solve_disc
+from thermojax.conduction.volume.discs import Discs, solve_discs
 from thermojax.dam.pixel_size import check_pixel_size
-from thermojax.devices import float64, on_host
-from thermojax.errors import ComputationError, InputError
+from thermojax.devices import float64
+from thermojax.errors import InputError
 
 OPEN_GAP = 0.05  # m; past about 2 cm, a cavity's thickness hardly shows on the surface
 SHALLOWEST, DEEPEST = 0.02, 0.5  # m of cover
@@ -46,14 +44,6 @@ class Sensor:
         return _SIGMAS * math.hypot(self.netd, self.clutter)
 
 
-class Discs(NamedTuple):
-    """Round voids: r[radius, depth, n] from their middles, contrast[radius, depth, t, n] and sound[t]."""
-
-    r: np.ndarray
-    contrast: np.ndarray
-    sound: np.ndarray
-
-
 def depth_nodes(slab: Slab, shallowest: float, deepest: float, count: int) -> np.ndarray:
     """Depths in even ratios, at which an open cavity still lies inside the wall."""
     deepest = min(deepest, 0.95 * (float(slab.thickness) - OPEN_GAP))
@@ -70,23 +60,9 @@ def disc_contrasts(
     material: Material | AirGap,
     times: np.ndarray,
 ) -> Discs:
-    """A round void of each radius at each depth, in float64."""
-    with float64(), on_host():
-        rows = [_over_depths(slab, float(radius), depths, thickness, material, times) for radius in radii]
-    r, contrast, sound = (np.array(part) for part in zip(*rows, strict=True))
-    if not np.isfinite(contrast).all():
-        raise ComputationError("the voids' contrast could not be computed; check the case's values and units")
-    return Discs(r, contrast, sound[0, 0])
-
-
-@jax.jit
-def _over_depths(
-    slab: Slab, radius: float, depths: jax.Array, thickness: float, material: Material, times: jax.Array
-) -> tuple[jax.Array, ...]:
-    solved = jax.vmap(
-        lambda depth: solve_disc(slab, radius, depth, thickness, material, times, rings=_RINGS)
-    )(depths)
-    return solved.r, solved.contrast, solved.sound
+    """A round void of each radius at each depth, in float64, as [radius, depth]."""
+    with float64():
+        return solve_discs(slab, radii[:, None], depths, thickness, material, times, _RINGS)
 
 
 def void_contrasts(

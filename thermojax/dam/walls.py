@@ -17,7 +17,7 @@ from thermojax.cases.schema import WeatherTable
 from thermojax.conduction.forcing import Signal, Sinusoid
 from thermojax.conduction.materials import MATERIALS, AirGap
 from thermojax.conduction.slab import Contact, Layer, Slab
-from thermojax.constants import DAY
+from thermojax.constants import DAY, HOUR
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 
@@ -85,7 +85,7 @@ def at_times(case: Case, whens: Sequence[When]) -> tuple[Slab, np.ndarray]:
             "not repeat daily; move start earlier"
         )
     late = seconds.max() > case.slab.duration
-    return (_rerun(case, case.start, seconds.max()) if late else case.slab), seconds
+    return (_lengthened(case, case.start, seconds.max(), HOUR) if late else case.slab), seconds
 
 
 def clock(case: Case, when: When) -> datetime | None:
@@ -186,11 +186,15 @@ def _in_weather(case: Case, seconds: np.ndarray, dated: bool) -> tuple[Slab, np.
         raise InputError(f"{case.source}: times before start, {start}, cannot be mixed with undated ones")
     elif seconds.max() <= case.slab.duration <= _LONGEST_MARCH:
         return case.slab, seconds
+    return _lengthened(case, start, seconds.max(), DAY), seconds
+
+
+def _lengthened(case: Case, start: datetime | None, end: float, unit: float) -> Slab:
+    """To a whole number of units, so that nearby times share a run and a compilation."""
     try:
-        # Runs of whole days have as many samples as each other, and so share a compilation.
-        return _rerun(case, start, DAY * max(math.ceil(seconds.max() / DAY), 1)), seconds
-    except InputError:  # the weather may end within that day
-        return _rerun(case, start, max(seconds.max(), 1.0)), seconds
+        return _rerun(case, start, unit * max(math.ceil(end / unit), 1))
+    except InputError:  # the forcing may end within that unit
+        return _rerun(case, start, max(end, 1.0))
 
 
 def _rerun(case: Case, start: datetime | None, duration: float) -> Slab:

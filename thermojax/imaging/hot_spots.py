@@ -12,6 +12,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
+from thermojax.constants import NORMAL_MAD
 from thermojax.errors import InputError
 from thermojax.imaging.measuring import out_of_range
 from thermojax.imaging.opening import diameter_opening
@@ -193,7 +194,7 @@ def _noise(temperature: np.ndarray) -> float:
     with np.errstate(invalid="ignore"):
         bends = np.abs(rows[:, :-6] - 2 * rows[:, 3:-3] + rows[:, 6:])
     bends = bends[np.isfinite(bends)]
-    return float(np.median(bends)) * 1.4826 / math.sqrt(6) if bends.size else 0.0
+    return float(np.median(bends)) * NORMAL_MAD / math.sqrt(6) if bends.size else 0.0
 
 
 def _hottest_neighbour(frame: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from scipy import ndimage
 import thermojax as tj
 from thermojax import dam, imaging
 from thermojax.cli import main
-from thermojax.conduction.volume import Void, solve_volume
-from thermojax.dam.detection.signatures import OPEN
+from thermojax.conduction.materials import AirGap
+from thermojax.conduction.volume import Void, solve_disc, solve_volume
+from thermojax.dam.detection.signatures import GAPS, OPEN, RADII, Voids
 from thermojax.dam.scenes import CLEAN, FIELD
 
 TIME, PIXEL, SOUND = "15:00", 0.025, 36.54
@@ -27,7 +29,8 @@ def table():
 
 @pytest.fixture(autouse=True)
 def solved_once(table, monkeypatch):
-    monkeypatch.setattr("thermojax.dam.detection.detector.signatures", lambda slab, seconds: table)
+    voids = SimpleNamespace(signatures=lambda index: table)
+    monkeypatch.setattr("thermojax.dam.detection.detector.Voids", lambda slab, times: voids)
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +199,23 @@ def test_dates_given_as_text_do_not_share_signatures(monkeypatch):
     detector = dam.Detector()
     # As with weather, whose run starts again shortly before each date.
     monkeypatch.setattr("thermojax.dam.detection.detector.at_time", lambda case, _: (case.slab, 28800.0))
-    monkeypatch.setattr("thermojax.dam.detection.detector.signatures", lambda *_: object())
+    voids = SimpleNamespace(signatures=lambda index: object())
+    monkeypatch.setattr("thermojax.dam.detection.detector.Voids", lambda slab, times: voids)
     summer = detector.signatures("2023-08-01T15:00")
     assert detector.signatures("2023-08-01 15:00") is summer
     assert detector.signatures("2023-12-01T15:00") is not summer
+
+
+def test_the_frames_of_an_hour_share_a_march_yet_have_their_own_times(monkeypatch):
+    marches = []
+    monkeypatch.setattr(
+        "thermojax.dam.detection.detector.Voids", lambda *given: marches.append(given) or Voids(*given)
+    )
+    detector = dam.Detector()
+    for when, seconds in (("21:05", 50700), ("21:31", 52200), ("22:00", 54000)):
+        table, wall = detector.signatures(when), detector.case.slab.replace(duration=54000)
+        void = table.depths[12], GAPS[OPEN], AirGap()
+        alone = solve_disc(wall, RADII[16], *void, [seconds])
+        assert table.sound == pytest.approx(float(alone.sound[0]), abs=1e-6)
+        assert table.peak[OPEN, 12, 16] == pytest.approx(float(alone.contrast[0, 0]), abs=0.01)
+    assert len(marches) == 1

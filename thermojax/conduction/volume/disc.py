@@ -42,16 +42,25 @@ def solve_disc(
     Half of the `rings` lie within the radius. `cells` and `steps` are those of `solve_volume`.
     """
     require_count("rings", rings, 8)
-    void = Void(np.arange(rings) < rings // 2, depth, thickness, material)
+    void = disc_void(rings, depth, thickness, material)
     times, radius = as_axis(times, "times"), as_float(radius, "radius")
     valid = checked(slab, [void], times, positive("radius", radius))
-    plan = plan_of(slab, 1, rings, len(times), 26 + least_cells(slab, 1) if cells is None else cells, steps)
-    sound, contrast, status, r = _solve(plan, sound_wall(slab, times, plan.counts), void, radius, valid)
+    plan = disc_plan(slab, rings, len(times), cells, steps)
+    sound, contrast, status, r = about_axis(plan, sound_wall(slab, times, plan.counts), void, radius, valid)
     return DiscSolution(times, sound, contrast, raised(status), r)
 
 
+def disc_void(rings: int, depth: Number, thickness: Number, material: Material | AirGap) -> Void:
+    return Void(np.arange(rings) < rings // 2, depth, thickness, material)
+
+
+def disc_plan(slab: Slab, rings: int, outputs: int, cells: int | None, steps: int | None) -> Plan:
+    return plan_of(slab, 1, rings, outputs, 26 + least_cells(slab, 1) if cells is None else cells, steps)
+
+
 @compiled
-def _solve(plan: Plan, wall: Sound, void: Void, radius: Number, valid: Number) -> tuple[Number, ...]:
+def about_axis(plan: Plan, wall: Sound, void: Void, radius: Number, valid: Number) -> tuple[Number, ...]:
+    """The sound face, the contrast, the status and the distances from the axis."""
     slab, end = wall.slab, wall.timeline.times[-1]
     span = jnp.maximum(end, 4 * cycle_of(slab)) if plan.counts.past else end
     capacity = jnp.array([solid.material.heat_capacity for solid in slab.solids])

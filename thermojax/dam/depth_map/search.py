@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage.morphology import h_maxima
 from skimage.segmentation import watershed
 
+from thermojax.constants import NORMAL_MAD
 from thermojax.dam.depth_map.series import Series
 from thermojax.dam.depth_map.signatures import Signatures
 
@@ -19,7 +20,6 @@ _LEAST_CELLS = 7
 _SKIRTS = np.array([0.06, 0.13])  # m, over which the contrast beside a void falls by e
 _FLAT = 2.0  # per m; the contrast around a void fades at least twice as fast
 _LEAST_TERRACE = 0.02  # m²
-_NORMAL_MAD = 1.4826
 
 
 class Field(NamedTuple):
@@ -62,7 +62,7 @@ def contrast_field(series: Series, signatures: Signatures, cell: float) -> Field
     def noise_of(rest: np.ndarray, sound: np.ndarray) -> float:
         # Voids and stains leave next to nothing in the last components.
         last = rest[sound, -max(flat.shape[1] // 3, 1) :]
-        return max(_NORMAL_MAD * float(np.median(abs(last))), _LEAST_NOISE)
+        return max(NORMAL_MAD * float(np.median(abs(last))), _LEAST_NOISE)
 
     def lowest(course: np.ndarray, tilting: bool) -> np.ndarray:
         """Voids like this one score above sound wall, which is so found from below even if it is scarce."""

@@ -2,16 +2,18 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import ndimage
 
 from thermojax.cases.case import Case
+from thermojax.constants import HOUR
 from thermojax.dam.detection.grid import Grid
 from thermojax.dam.detection.search import search
-from thermojax.dam.detection.signatures import Signatures, signatures
+from thermojax.dam.detection.signatures import Signatures, Voids
 from thermojax.dam.detection.verdict import Detection, Expected, judge
 from thermojax.dam.pixel_size import check_pixel_size
 from thermojax.dam.walls import When, at_time, parse_time, sound_wall
@@ -25,10 +27,14 @@ _FOREIGN = 4.0  # K past what error and voids explain, from where a pixel is tak
 _FEWEST_PIXELS = 16
 _CELL, _MOST_CELLS = 0.02, 400  # m, and along the frame's side
 _TIME_STEP = 300.0  # s: frames closer in time than this share their signatures
+_STEPS = round(HOUR / _TIME_STEP)  # of them, which share a march
+_MOST_KEPT = 48
+
+T = TypeVar("T")
 
 
 class Detector:
-    """Judges frames of one sound wall. Voids are solved once for each time, and may be shared by threads.
+    """Judges frames of one sound wall. Voids are solved once for each hour, and may be shared by threads.
 
     `reference` is a frame of sound wall from the same camera at the same hour, and `camera_error` the most
     that the camera's level is off, in K.
@@ -49,6 +55,7 @@ class Detector:
             frame = _measured(reference)
             self.reference = float(np.median(frame.temperature[frame.valid]))
         self._lock = threading.Lock()
+        self._hours: dict[tuple[Any, ...], Voids] = {}
         self._tables: dict[tuple[Any, ...], Signatures] = {}
 
     def __call__(
@@ -84,14 +91,20 @@ class Detector:
         """How voids look on this wall at a time."""
         with self._lock:
             slab, seconds = at_time(self.case, time)
+            hour, index = divmod(round(seconds / _TIME_STEP) - 1, _STEPS)
+            times = (HOUR * hour + _TIME_STEP * np.arange(1, _STEPS + 1)).clip(1, slab.duration)
             # A run through weather may start on another day, which the seconds alone do not tell.
-            key = round(seconds / _TIME_STEP), getattr(parse_time(time), "date", str)()
-            if key not in self._tables:
-                if len(self._tables) >= 32:
-                    del self._tables[next(iter(self._tables))]
-                rounded = float(np.clip(key[0] * _TIME_STEP, 1, slab.duration))
-                self._tables[key] = signatures(slab, rounded)
-            return self._tables[key]
+            key = hour, float(slab.duration), getattr(parse_time(time), "date", str)()
+            voids = _kept(self._hours, key, lambda: Voids(slab, times))
+            return _kept(self._tables, (*key, index), lambda: voids.signatures(index))
+
+
+def _kept(latest: dict[Any, T], key: Any, make: Callable[[], T]) -> T:
+    if key not in latest:
+        if len(latest) >= _MOST_KEPT:
+            del latest[next(iter(latest))]
+        latest[key] = make()
+    return latest[key]
 
 
 def detect(

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, stats
+from scipy import ndimage
 
+from thermojax.constants import NORMAL_MAD
 from thermojax.dam.detection import footprint, outlines
 from thermojax.dam.detection.footprint import Footprint
 from thermojax.dam.detection.grid import Grid
@@ -93,7 +94,8 @@ def _flattened(frame: Grid, low: float = -np.inf) -> tuple[np.ndarray, np.ndarra
     if support < 0.6:  # a free plane may have climbed the edge of a large void
         plane, _ = _floor(held, basis, _STEEPEST)
     above = held - plane @ basis
-    clutter = float(stats.median_abs_deviation(values - plane @ basis, scale="normal"))
+    off = values - plane @ basis
+    clutter = NORMAL_MAD * float(np.median(np.abs(off - np.median(off))))
     plane[0] += min(np.median(above[above <= 3 * clutter + above.min().clip(0)]), 1.0)
     return smooth.clip(low) - np.tensordot(plane, frame.plane, 1), plane, clutter
 

@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Layer, Slab
-from thermojax.conduction.solve import solve
-from thermojax.conduction.volume import solve_disc
+from thermojax.conduction.volume.discs import solve_discs, sound_face
 from thermojax.conduction.weather.face import WeatherFace
-from thermojax.devices import on_host
-from thermojax.errors import ComputationError, InputError
+from thermojax.errors import InputError
 
 GAPS = np.array([0.002, 0.008, 0.035, 0.1])  # m
 OPEN = 2  # the gap that stands for an open cavity
@@ -86,63 +82,53 @@ def at_radius(table: np.ndarray, radius: float) -> np.ndarray:
     return _between(np.moveaxis(table, -1, 0), RADII, radius)
 
 
-def signatures(slab: Slab, seconds: float) -> Signatures:
-    """Solve for a sound `slab` at a time. Other times and constants share the compilation."""
-    deepest = min(DEEPEST, 0.9 * float(slab.thickness) - GAPS[OPEN])
-    if deepest < 0.05:
-        raise InputError(f"the wall is {float(slab.thickness):g} m thick; detection needs at least 0.1 m")
-    depths = np.geomspace(SHALLOWEST, deepest, _DEPTHS)
-    gap, *places = np.meshgrid(GAPS, depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII], indexing="ij")
-    grid = np.minimum(gap, 0.9 * float(slab.thickness) - places[0]), *places
-    with on_host():
-        solved = np.asarray(_discs(slab, jnp.array([seconds]), *(axis.ravel() for axis in grid)), float)
-    if not np.isfinite(solved).all():
-        raise ComputationError("the wall could not be solved with voids in it")
-    solved = solved.reshape(*grid[0].shape, -1)
-    peak = solved[..., 0]
-    # Near the hours when the contrast changes sign, a profile can be anything; none is then of use.
-    profile = np.minimum.accumulate(np.clip(solved / np.where(peak, peak, 1)[..., None], -0.2, 1), axis=-1)
-    share = profile.clip(0)
-    width = np.maximum.accumulate(np.trapezoid(share * (1 - share), OFFSETS), axis=1).clip(0.01)
+class Voids:
+    """The table's voids in a sound `slab`, marched once through some `times` in s."""
 
-    def refined(table: np.ndarray) -> np.ndarray:
-        table = PchipInterpolator(np.log(depths[_SOLVED_DEPTHS]), table, axis=1)(np.log(depths))
-        return PchipInterpolator(np.log(RADII[_SOLVED_RADII]), table, axis=2)(np.log(RADII))
+    def __init__(self, slab: Slab, times: np.ndarray) -> None:
+        room = 0.9 * float(slab.thickness)
+        if (deepest := min(DEEPEST, room - GAPS[OPEN])) < 0.05:
+            raise InputError(f"the wall is {float(slab.thickness):g} m thick; detection needs at least 0.1 m")
+        self._depths = np.geomspace(SHALLOWEST, deepest, _DEPTHS)
+        gap, depth, radius = np.ix_(GAPS, self._depths[_SOLVED_DEPTHS], RADII[_SOLVED_RADII])
+        self._discs = solve_discs(slab, radius, depth, np.minimum(gap, room - depth), AirGap(), times)
+        self._offsets = self._discs.r - radius[..., None]
+        self._model_error = _model_error(slab, times, self._discs.sound)
 
-    return Signatures(
-        depths, refined(peak), refined(width), refined(profile[OPEN, None])[0], *_sound(slab, seconds)
-    )
+    def signatures(self, index: int) -> Signatures:
+        """At one of the times."""
+        across = np.vectorize(np.interp, signature="(o),(n),(n)->(o)")
+        solved = across(OFFSETS, self._offsets, self._discs.contrast[..., index, :])
+        peak = solved[..., 0]
+        # Near the hours when the contrast changes sign, a profile can be anything; none is then of use.
+        profile = np.minimum.accumulate(np.clip(solved / np.where(peak, peak, 1)[..., None], -0.2, 1), -1)
+        share = profile.clip(0)
+        width = np.maximum.accumulate(np.trapezoid(share * (1 - share), OFFSETS), axis=1).clip(0.01)
+        tables = self._refined(peak), self._refined(width), self._refined(profile[OPEN, None])[0]
+        return Signatures(
+            self._depths, *tables, float(self._discs.sound[index]), float(self._model_error[index])
+        )
 
-
-@jax.jit
-def _discs(slab: Slab, times: jax.Array, gaps: jax.Array, depths: jax.Array, radii: jax.Array) -> jax.Array:
-    offsets = OFFSETS.copy()  # JAX remembers the precision at which it first met an array
-
-    def profile(void: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
-        gap, depth, radius = void
-        disc = solve_disc(slab, radius, depth, gap, AirGap(), times)
-        return jnp.interp(radius + offsets, disc.r, disc.contrast[0])
-
-    return jax.lax.map(profile, (gaps, depths, radii))
+    def _refined(self, table: np.ndarray) -> np.ndarray:
+        depths, radii = np.log(self._depths), np.log(RADII)
+        table = PchipInterpolator(depths[_SOLVED_DEPTHS], table, axis=1)(depths)
+        return PchipInterpolator(radii[_SOLVED_RADII], table, axis=2)(radii)
 
 
-def _sound(slab: Slab, seconds: float) -> tuple[float, float]:
-    def surface(wall: Slab) -> float:
-        return float(solve(wall).temperature(0.0, seconds))
-
+def _model_error(slab: Slab, times: np.ndarray, sound: np.ndarray) -> np.ndarray:
     # The surface answers to kρc / h², so one change of density stands for the worst of all three.
-    sound, worst = surface(slab), (1 - MODEL_ERROR) / (1 + MODEL_ERROR)
+    worst = (1 - MODEL_ERROR) / (1 + MODEL_ERROR)
     layers = [
         layer.replace(material=layer.material.replace(density=layer.material.density * worst**2))
         if isinstance(layer, Layer) and isinstance(layer.material, Material)
         else layer
         for layer in slab.layers
     ]
-    error = abs(surface(slab.replace(layers=layers)) - sound)
+    error = abs(sound_face(slab.replace(layers=layers), times) - sound)
     if isinstance(front := slab.front, WeatherFace):
         paler = front.replace(absorptance=front.absorptance * (1 - MODEL_ERROR))
-        error += abs(surface(slab.replace(front=paler)) - sound)
-    return sound, error
+        error += abs(sound_face(slab.replace(front=paler), times) - sound)
+    return error
 
 
 def _between(table: np.ndarray, knots: np.ndarray, value: float) -> np.ndarray:
