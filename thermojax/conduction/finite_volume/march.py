@@ -102,7 +102,7 @@ def _step(scheme: Scheme, state: State, step: Plan, tolerance: Number) -> tuple[
         return lambda residuals: jax.tree.map(jnp.add, *(system(residuals, *one) for one in SYSTEMS))
 
     still = jax.tree.map(lambda part: jnp.zeros((3, len(part))), state)
-    increments, left = find_root(residual, inverse_at, still, tolerance, scheme.slab.is_linear)
+    increments, left = find_root(residual, inverse_at, still, tolerance, scheme)
     return reached(increments), left
 
 

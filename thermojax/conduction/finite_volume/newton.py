@@ -7,7 +7,7 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.finite_volume.scheme import State
+from thermojax.conduction.finite_volume.scheme import Scheme, State
 from thermojax.conduction.pytree import Number
 from thermojax.devices import floats
 
@@ -46,17 +46,20 @@ def _largest(tree: State) -> Number:
 
 
 def find_root(
-    residual: Map, inverse_at: Callable[[State], Map], guess: State, tolerance: Number, exact: bool
+    residual: Map, inverse_at: Callable[[State], Map], guess: State, tolerance: Number, scheme: Scheme
 ) -> tuple[State, Number]:
     """The root, and the error left in it in K. `inverse_at` gives an approximate inverse Jacobian.
 
-    Where that is `exact`, the residual being linear, one step is the answer.
+    For a linear wall that is exact, and one step is the answer.
     """
-    if exact:
+    if scheme.slab.is_linear:
         return jax.tree.map(jnp.subtract, guess, inverse_at(guess)(residual(guess))), jnp.zeros(())
 
-    def solve(function: Map, start: State) -> tuple[State, Number]:
-        return iterate(lambda value: inverse_at(value)(function(value)), start, _kelvin, tolerance)
+    root, left = jax.lax.stop_gradient(
+        iterate(lambda value: inverse_at(value)(residual(value)), guess, _kelvin, tolerance)
+    )
+    if not scheme.differentiable:
+        return root, left
 
     def refine(inverse: Map, linear: Map, target: State) -> State:
         def change(value: State) -> State:
@@ -64,8 +67,6 @@ def find_root(
 
         start = inverse(target)
         return iterate(change, start, _largest, floats().eps ** 0.6 * _largest(start))[0]
-
-    root, left = jax.lax.stop_gradient(solve(residual, guess))
 
     def solve_tangent(linear: Map, target: State) -> State:
         inverse = inverse_at(root)

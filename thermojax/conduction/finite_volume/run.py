@@ -56,9 +56,10 @@ def _history(
     cells: Number | None,
     times: Number | None,
     tolerance: Number,
+    differentiable: bool = False,
 ) -> tuple[History, Number, Tally]:
     """March, keeping `cells` in the steps that hold `times`; None is all. Also gives the energy imbalance."""
-    scheme = Scheme(slab, mesh_on(slab, nodes), start_temperature(slab, 0.0))
+    scheme = Scheme(slab, mesh_on(slab, nodes), start_temperature(slab, 0.0), differentiable)
     steps = size = len(grid) - 1
     step_slots, cell_slots = jnp.arange(steps), jnp.arange(len(nodes) - 1)
     if times is not None and len(times) < steps:
@@ -113,7 +114,7 @@ def _run(
     pairs = cell_of(nodes, depths) // 2 if few else jnp.arange(cells // 2)
     halves = jnp.concatenate([2 * pairs, 2 * pairs + 1])
     history, imbalance, tally = _history(
-        marcher, slab, nodes, grid, halves if few else None, times, tolerance
+        marcher, slab, nodes, grid, halves if few else None, times, tolerance, differentiable=traced
     )
 
     slab, nodes, grid, times, fine = jax.lax.stop_gradient((slab, nodes, grid, times, history))

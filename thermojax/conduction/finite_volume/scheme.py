@@ -73,6 +73,7 @@ class Scheme(NamedTuple):
     slab: Slab
     mesh: Mesh
     reference: Number
+    differentiable: bool  # tracing the rule for it takes as long as tracing the march
 
     @property
     def capacity(self) -> Number:

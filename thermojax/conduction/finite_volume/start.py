@@ -34,7 +34,7 @@ def initial_state(scheme: Scheme, tolerance: Number) -> tuple[State, Number]:
         # A trace of storage keeps every pivot of the ladder from zero.
         return partial(scheme.correction, scheme.slopes(state, moment), 1e-18)
 
-    steady, left = find_root(residual, inverse_at, zero, tolerance, slab.is_linear)
+    steady, left = find_root(residual, inverse_at, zero, tolerance, scheme)
     if start.periodic and signals:
         return jax.tree.map(jnp.add, steady, _waves(scheme, signals, zero, moment)), left
     return steady, left
