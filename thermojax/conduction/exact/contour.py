@@ -37,13 +37,13 @@ class Contour:
         return size * jnp.asarray(nodes), size * jnp.asarray(weights)
 
 
-NARROW, MEDIUM, WIDE = Contour(1e2), Contour(1e4), Contour(1e11)
+_NARROWER, WIDE = (Contour(1e2), Contour(1e4), Contour(1e6)), Contour(1e11)
 
 
 def narrowest(elapsed: np.ndarray) -> Contour:
-    """The cheapest contour for the times given. There are only three, as each is compiled."""
+    """The cheapest contour for the times given. There are only four, as each is compiled."""
     earliest, latest = elapsed.min(initial=np.inf, where=elapsed > 0), max(elapsed.max(), SHORTEST)
-    return next((contour for contour in (NARROW, MEDIUM) if earliest * contour.span >= latest), WIDE)
+    return next((contour for contour in _NARROWER if earliest * contour.span >= latest), WIDE)
 
 
 def exponential_tail(z: jax.Array, order: int) -> jax.Array:

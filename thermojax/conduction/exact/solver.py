@@ -1,6 +1,6 @@
 """`Exact`, and the field that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import jax
@@ -12,7 +12,7 @@ from thermojax.conduction.exact.contour import WIDE, Contour, narrowest
 from thermojax.conduction.exact.expansion import datum, expand
 from thermojax.conduction.exact.transfer import respond
 from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
-from thermojax.conduction.pytree import Node, Number, is_traced
+from thermojax.conduction.pytree import Node, Number, is_traced, static
 from thermojax.conduction.slab import Profile, Slab
 from thermojax.conduction.solution import Solution, Status
 from thermojax.errors import InputError
@@ -22,8 +22,11 @@ from thermojax.errors import InputError
 class Exact:
     """Solves linear problems with constant coefficients, with no mesh and no time steps.
 
-    Nothing is stored: each call of the solution computes the points asked for.
+    Nothing is stored: each call of the solution computes the points asked for. `contour` serves
+    traced times; `resolved` chooses it.
     """
+
+    contour: Contour = field(default=WIDE, repr=False)
 
     @staticmethod
     def applies(slab: Slab) -> bool:
@@ -35,11 +38,24 @@ class Exact:
                 "the exact solver needs constant h and conductivity, no weather face, and forcing that is "
                 "constant, sinusoidal, sampled or decaying; use finite volumes"
             )
-        return Solution(slab, ExactField(slab), "exact", int(Status.OK), {}, times, depths)
+        return Solution(slab, ExactField(slab, self.contour), "exact", int(Status.OK), {}, times, depths)
+
+    def resolved(self, slab: Slab, times: Number) -> "Exact":
+        """This solver for those times alone, which is up to four times as quick once they are traced."""
+        return Exact(_contour(slab, times, WIDE))
+
+
+def _contour(slab: Slab, times: Number, if_traced: Contour) -> Contour:
+    if slab.signals(Sampled):  # a kink may lie just before any time
+        return WIDE
+    if is_traced(times, slab.spin_up):
+        return if_traced
+    return narrowest(np.asarray(times) + np.asarray(slab.spin_up))
 
 
 class ExactField(Node):
     slab: Slab
+    contour: Contour = static()
 
     def temperature(self, x: Number, t: Number) -> Number:
         return self._evaluate(x, t, flux=False)
@@ -49,11 +65,8 @@ class ExactField(Node):
 
     def _evaluate(self, x: Number, t: Number, flux: bool) -> Number:
         def block(x: Number, t: Number) -> Number:
-            contour = WIDE
-            if not (self.slab.signals(Sampled) or is_traced(t, self.slab.spin_up)):
-                contour = narrowest(np.asarray(t) + np.asarray(self.slab.spin_up))
             surface = not is_traced(x) and not np.any(x)
-            return _invert(self.slab, x, t, contour, surface, flux)
+            return _invert(self.slab, x, t, _contour(self.slab, t, self.contour), surface, flux)
 
         return in_blocks(block, x, t, depths=2048, times=32768)
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.exact import Exact
 from thermojax.conduction.pytree import Number, as_float, celsius, enforce, finite
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, as_axis
@@ -46,7 +47,10 @@ class Measured:
 
 def linearised(change: Change, slab: Slab, solver: Solver, times: np.ndarray, depths: np.ndarray) -> Model:
     """The model of one record. Equal `change`s and solvers share a compilation among slabs of one shape."""
-    arguments = jax.device_put((slab, times, depths))
+    if isinstance(solver, Exact):
+        solver = solver.resolved(slab, times)
+    # Known while compiling, a sensor on the surface halves the work.
+    arguments = jax.device_put((slab, times, None if np.array_equal(depths, [0]) else depths))
 
     def model(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         jacobian, temperature = _linearise(change, solver, *arguments, values)
@@ -57,10 +61,10 @@ def linearised(change: Change, slab: Slab, solver: Solver, times: np.ndarray, de
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _linearise(
-    change: Change, solver: Solver, slab: Slab, times: Number, depths: Number, values: Number
+    change: Change, solver: Solver, slab: Slab, times: Number, depths: Number | None, values: Number
 ) -> tuple[jax.Array, jax.Array]:
     def predict(values: Number) -> tuple[jax.Array, jax.Array]:
-        changed, sensors = change(slab, depths, values)
+        changed, sensors = change(slab, np.zeros(1) if depths is None else depths, values)
         temperature = jnp.asarray(solve(changed, solver, times=times, depths=sensors).temperature())
         return temperature, temperature
 

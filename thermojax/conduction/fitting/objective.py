@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.stats import qmc
 
 from thermojax.conduction.fitting.forward import Model
 from thermojax.conduction.fitting.parameter import Parameter
@@ -95,7 +94,7 @@ class Objective:
         scaled = self.unknown & np.array([parameter.scale is None for parameter in self.parameters])
         tries = np.zeros((1, len(scaled)))
         if search and scaled.any():
-            shares = qmc.Sobol(int(scaled.sum()), scramble=False).random(16 if scaled.sum() == 1 else 32)
+            shares = _spread(int(scaled.sum()))
             low, high = np.maximum(self.low, -_SEARCH_RANGE), np.minimum(self.high, _SEARCH_RANGE)
             tries = np.zeros((1 + len(shares), len(scaled)))
             tries[1:, scaled] = low[scaled] + (shares + 0.5 / len(shares)) * (high - low)[scaled]
@@ -109,3 +108,12 @@ class Objective:
 
     def _stacked(self, point: Point, noise: float) -> np.ndarray:
         return np.vstack([point.jacobian / noise, np.diag(1 / self.spread)])
+
+
+def _spread(dimensions: int) -> np.ndarray:
+    """Points that fill the unit cube evenly, from 0."""
+    if dimensions == 1:
+        return np.arange(16)[:, None] / 16
+    from scipy.stats import qmc  # its import takes longer than most fits
+
+    return qmc.Sobol(dimensions, scramble=False).random(32)
