@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 IMPORT = re.compile(r"^ *(?:import (\w+)[\w.]*(?: as \w+)?(?:  #.*)?$|from (\w+)[\w.]* import )", re.M)
-INDIRECT = {"imagecodecs"}  # tifffile needs it for LZW, and does not require it
+# tifffile needs the first for LZW, and does not require it. The second rules out one slow release.
+INDIRECT = {"imagecodecs", "ml-dtypes"}
 
 
 def name_of(requirement):
