@@ -90,7 +90,7 @@ def march_in_modes(
     """As `march`, but not differentiable. Only float64 tells the modes apart, whatever JAX is set to."""
 
     def widened(leaf: Number) -> Number:
-        return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+        return leaf.astype(float) if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
 
     with jax.enable_x64():
         scheme, wide, plan = jax.tree.map(widened, (scheme, start, plan))
