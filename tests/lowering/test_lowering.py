@@ -26,9 +26,9 @@ def jit_lines(module):
         match node:
             case ast.Attribute(attr="jit") | ast.Call(ast.Name("over_devices" | "Gathered")):
                 yield node.lineno
-            case ast.FunctionDef(decorator_list=[ast.Name("compiled") as decorator]):
+            case ast.FunctionDef(decorator_list=[ast.Call(ast.Name("compiled")) as decorator]):
                 yield decorator.lineno
-            case ast.Call(ast.Name("compiled"), [ast.Name(function)]):
+            case ast.Call(ast.Call(ast.Name("compiled")), [ast.Name(function)]):
                 yield functions[function]
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from thermojax.conduction.pytree import is_traced
 from thermojax.devices import on_capable_device, quick_compilation
+
+T = TypeVar("T")
 
 
 def is_staging() -> bool:
@@ -26,16 +28,19 @@ def compiler_options(traced: bool) -> dict[str, Any] | None:
     return None if traced else quick_compilation()
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` under `jit` with those options, its first argument static."""
+def compiled(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """A decorator: `jit` with those options. `static` are the places of the static arguments."""
 
-    @cache
-    def jitted(traced: bool) -> Callable[..., Any]:
-        return jax.jit(function, static_argnums=0, compiler_options=compiler_options(traced))
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        @cache
+        def jitted(traced: bool) -> Callable[..., T]:
+            return jax.jit(function, static_argnums=static, compiler_options=compiler_options(traced))
 
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        with on_capable_device():
-            return jitted(is_traced(arguments) or is_staging())(*arguments)
+        @wraps(function)
+        def call(*arguments: Any) -> T:
+            with on_capable_device():
+                return jitted(is_staging() or is_traced(arguments))(*arguments)
 
-    return call
+        return call
+
+    return decorate

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import compiled
 from thermojax.pinn.core.least_squares import Rows, factor
 from thermojax.pinn.core.objective import Objective, Parameters, loss_of
 from thermojax.pinn.core.parts import Round
@@ -112,7 +113,7 @@ class GaussNewton:
         return Round(moved, state, 1, after, finished=steps >= self.steps or damping > 1e6)
 
 
-@jax.jit
+@compiled()
 def _fit_outputs(
     objective: Objective, parameters: Parameters, damping: float, on_unknowns: float
 ) -> tuple[Any, ...]:
@@ -126,7 +127,7 @@ def _fit_outputs(
     return _moved(parameters, free, factored.step()), _loss(rows), factored.minimum
 
 
-@jax.jit
+@compiled()
 def _bent_step(objective: Objective, parameters: Parameters, damping: float) -> tuple[Any, ...]:
     """As `_fit_outputs` for all weights, and then the true loss after the step."""
     free = (True,) * len(parameters.weights)

@@ -1,13 +1,13 @@
 """`Exact`, and the field that it returns."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.blocks import in_blocks
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.exact.contour import WIDE, Contour, narrowest
 from thermojax.conduction.exact.expansion import datum, expand
 from thermojax.conduction.exact.transfer import respond
@@ -71,7 +71,7 @@ class ExactField(Node):
         return in_blocks(block, x, t, depths=2048, times=32768)
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
+@compiled(3, 4, 5)
 def _invert(slab: Slab, x: jax.Array, t: jax.Array, contour: Contour, surface: bool, flux: bool) -> jax.Array:
     slab = jax.tree.map(jnp.asarray, slab)
     load, bases = expand(slab, t, contour)

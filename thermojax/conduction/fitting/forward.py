@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.pytree import Number, as_float, celsius, enforce, finite
 from thermojax.conduction.slab import Slab
@@ -59,7 +59,7 @@ def linearised(change: Change, slab: Slab, solver: Solver, times: np.ndarray, de
     return model
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(0, 1)
 def _linearise(
     change: Change, solver: Solver, slab: Slab, times: Number, depths: Number | None, values: Number
 ) -> tuple[jax.Array, jax.Array]:

@@ -58,7 +58,7 @@ def disc_plan(slab: Slab, rings: int, outputs: int, cells: int | None, steps: in
     return plan_of(slab, 1, rings, outputs, 26 + least_cells(slab, 1) if cells is None else cells, steps)
 
 
-@compiled
+@compiled(0)
 def about_axis(plan: Plan, wall: Sound, void: Void, radius: Number, valid: Number) -> tuple[Number, ...]:
     """The sound face, the contrast, the status and the distances from the axis."""
     slab, end = wall.slab, wall.timeline.times[-1]

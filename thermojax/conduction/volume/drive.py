@@ -63,7 +63,7 @@ def sound_wall(slab: Slab, times: Number, counts: Counts) -> Sound:
     return Sound(slab, timeline, times, moments, solution.field, solution.status)
 
 
-@compiled
+@compiled(0)
 def _moments(counts: Counts, slab: Slab, times: Number) -> tuple[Number, Timeline, Number]:
     if is_periodic(slab):
         # The sound wall is the same however early it starts, and the voids need the time to fall in step.

@@ -88,7 +88,7 @@ def _march(
     return run(plan, wall, voids, axes, cell_size, cell_size, absorbed, valid)
 
 
-_solve = compiled(_march)
+_solve = compiled(0)(_march)
 
 
 def _spread(plan: Plan, *problem: Any) -> tuple[Number, Number, Number]:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.pytree import Node, Number, static
 from thermojax.devices import float64
 from thermojax.errors import InputError
@@ -139,7 +139,7 @@ class Model(Node):
         return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1])
 
 
-@partial(jax.jit, static_argnums=2)
+@compiled(2)
 def _evaluate(model: Model, points: jax.Array, slope: int | None) -> jax.Array:
     def subdomain(box: Box, weights: list[Number], buffers: list[Number], points: jax.Array) -> jax.Array:
         field = box.field(model.networks.architecture.function(weights, buffers))

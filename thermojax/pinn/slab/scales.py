@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.faces import Dirichlet, Face
 from thermojax.conduction.forcing import evaluate
 from thermojax.conduction.pytree import Number
@@ -40,7 +41,7 @@ def survey(slab: Slab, temperatures: np.ndarray, start: float, end: float) -> Su
     return jax.device_get(_survey(slab, temperatures, np.linspace(start, end, SAMPLES)))
 
 
-@jax.jit
+@compiled()
 def _survey(slab: Slab, temperatures: jax.Array, times: jax.Array) -> Survey:
     def linearised(face: Face, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
         if isinstance(face, Dirichlet):
