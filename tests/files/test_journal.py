@@ -2,6 +2,8 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +34,14 @@ def squares(out, *deciding, stop=None):
     with journal(out, "squares", *deciding) as job:
         records = [done.record for done in job.each(work, range(4), threads=1)]
     return records, worked
+
+
+def tick(file):
+    """Wait until the file system's clock, which is coarse, has passed the file's last change."""
+    with tempfile.TemporaryFile() as clock:
+        while os.fstat(clock.fileno()).st_ctime_ns <= file.stat().st_ctime_ns:
+            time.sleep(0.002)
+            os.utime(clock.fileno())
 
 
 def names(folder):
@@ -65,14 +75,16 @@ def test_a_killed_process_is_resumed_and_cleared_up_after(tmp_path):
 
 
 @needs_locks
-@pytest.mark.parametrize("change", ["option", "size", "time"])
+@pytest.mark.parametrize("change", ["option", "size", "time", "content"])
 def test_outdated_work_is_not_used_and_not_left(tmp_path, change):
     (file := tmp_path / "input").write_text("a")
     with pytest.raises(KeyboardInterrupt):
         squares(tmp_path / "out", file, 1.0, stop=2)
     status = file.stat()
-    file.write_text("ab" if change == "size" else "a")
-    os.utime(file, ns=(0, status.st_mtime_ns + 10**9 * (change == "time")))
+    if change != "option":
+        tick(file)
+        file.write_text({"size": "ab", "time": "a", "content": "b"}[change])
+        os.utime(file, ns=(0, status.st_mtime_ns + 10**9 * (change == "time")))
     assert squares(tmp_path / "out", file, 1.5 if change == "option" else 1.0)[1] == [0, 1, 2, 3]
     assert len(names(tmp_path / "out")) == 4
 
@@ -91,8 +103,17 @@ def test_other_work_in_the_folder_is_left_alone(tmp_path):
 
 
 @needs_locks
-@pytest.mark.parametrize("blow", [KeyboardInterrupt, SystemExit])
-def test_a_move_into_place_that_was_cut_short_is_finished(tmp_path, monkeypatch, blow):
+def test_only_this_machines_own_folders_are_cleared(tmp_path, monkeypatch):
+    cut_short(tmp_path / "elsewhere", monkeypatch)
+    [hidden] = (tmp_path / "elsewhere").glob(".*")
+    (tmp_path / hidden.name).symlink_to(hidden)
+    staging.tidy(tmp_path)
+    monkeypatch.setattr("platform.node", lambda: "another")
+    staging.tidy(hidden.parent)
+    assert (hidden / "2.txt").exists()
+
+
+def cut_short(out, monkeypatch, blow=SystemExit):
     replace, blows = Path.replace, [blow]
 
     def fail_once(file, target):
@@ -102,10 +123,54 @@ def test_a_move_into_place_that_was_cut_short_is_finished(tmp_path, monkeypatch,
 
     monkeypatch.setattr(Path, "replace", fail_once)
     with pytest.raises(blow):
-        squares(tmp_path)
+        squares(out)
+
+
+@needs_locks
+@pytest.mark.parametrize("blow", [KeyboardInterrupt, SystemExit])
+def test_a_move_into_place_that_was_cut_short_is_finished(tmp_path, monkeypatch, blow):
+    cut_short(tmp_path, monkeypatch, blow)
     assert len(list(tmp_path.glob("*.txt"))) == (4 if blow is KeyboardInterrupt else 2)
     staging.tidy(tmp_path)
     assert names(tmp_path) == ["0.txt", "1.txt", "2.txt", "3.txt"]
+
+
+@needs_locks
+def test_a_late_move_replaces_nothing_newer(tmp_path, monkeypatch):
+    cut_short(tmp_path, monkeypatch)
+    tick(*tmp_path.glob(f".*/{staging.LOCK}"))
+    (tmp_path / "3.txt").write_text("newer")
+    staging.tidy(tmp_path)
+    assert (names(tmp_path), (tmp_path / "3.txt").read_text()) == (["0.txt", "1.txt", "3.txt"], "newer")
+
+
+def test_without_locks_a_job_that_was_moving_starts_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "_take", lambda _: None)
+    cut_short(tmp_path, monkeypatch)
+    (tmp_path / "0.txt").unlink()
+    assert squares(tmp_path)[1] == [0, 1, 2, 3]
+    assert names(tmp_path) == ["0.txt", "1.txt", "2.txt", "3.txt"]
+
+
+def test_a_result_may_be_named_like_a_hidden_folder(tmp_path):
+    with atomic_folder(tmp_path) as folder:
+        (folder / ".partial-scan.tiff").touch()
+    assert names(tmp_path) == [".partial-scan.tiff"]
+
+
+@pytest.mark.parametrize("writer", ["thermojax.files.staging._mark", "pathlib.Path.write_bytes"])
+def test_a_full_disk_is_named_and_costs_no_finished_work(tmp_path, monkeypatch, writer):
+    def full(*_):
+        raise OSError(28, "No space left")
+
+    with pytest.raises(KeyboardInterrupt):
+        squares(tmp_path / "begun", stop=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, full)
+        for name in ("begun", "new"):
+            with pytest.raises(InputError, match=f"{name}: cannot write there: No space"):
+                squares(tmp_path / name)
+    assert (names(tmp_path), squares(tmp_path / "begun")[1]) == (["begun"], [2, 3])
 
 
 def test_a_refused_job_leaves_nothing(tmp_path):
@@ -123,8 +188,10 @@ def test_records_come_back_with_their_arrays_unless_damaged(tmp_path):
         np.testing.assert_array_equal(found["a"][0], grid, strict=True)
         assert (found["a"][1:], found["b"]["c"].sum(), found["d"]) == ([2, "\udcff"], 3, np.inf)
         [file] = job.path().rglob("7")
-        file.write_bytes(file.read_bytes()[:-1])
-        assert job.recall(7) is None
+        whole = file.read_bytes()
+        for damaged in (b"", whole[:-1], whole[:-1] + b"\0"):
+            file.write_bytes(damaged)
+            assert job.recall(7) is None
 
 
 def test_fingerprints_tell_apart_whatever_differs():

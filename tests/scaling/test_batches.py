@@ -82,7 +82,7 @@ def test_rows_that_wait_together_get_their_own_answers(site, spread):
 
 
 def test_every_host_says_that_the_folder_is_not_shared(site, spread):
-    assert ["one shared folder" in (site / f"refused-{host}").read_text() for host in (0, 1)] == [True, True]
+    assert all("need shared folders" in (site / f"refused-{host}").read_text() for host in (0, 1))
     assert not (site / "own-1").exists()
 
 

@@ -32,7 +32,9 @@ def atomic_folder(out: PathLike) -> Iterator[Path]:
             # Inside `out`, so that each move is a rename within one file system.
             folder = Path(tempfile.mkdtemp(prefix=staging.PREFIX, dir=out))
         try:
-            with staging.hold(folder / staging.LOCK, staging.SCRATCH) as lock:
+            with staging.naming(out):
+                lock = staging.hold(folder / staging.LOCK, staging.SCRATCH)
+            with lock:
                 yield folder
                 staging.publish(folder, lock)
         finally:

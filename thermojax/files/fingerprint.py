@@ -20,7 +20,7 @@ _PLAIN = str | bytes | int | float | complex | None | range | date | time | time
 def fingerprint(*things: Any) -> str:
     """Of values, arrays, containers, dataclasses and pytrees, and of the package and JAX's precision.
 
-    A `Path` stands for its file's size and time of change, or for those of all the files in its folder.
+    A `Path` stands for its file's size and times of change, or for those of all the files in its folder.
     An object that cannot be looked into, such as a function, gives another fingerprint each time.
     """
     double = "jax" in sys.modules and sys.modules["jax"].config.jax_enable_x64
@@ -69,12 +69,13 @@ def _files(path: Path) -> Iterator[str]:
         yield from (os.path.join(below, name) for name in sorted(names) if name[0] != ".")  # noqa: PTH118
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    """One camera's files are of one size, and copying or renaming can keep mtime, but never ctime."""
     try:
         status = file.stat()
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @cache

@@ -4,7 +4,9 @@ Each finished item's record and files are kept in a hidden folder inside `out`, 
 the result. The files move into place when the whole job is done.
 """
 
+import io
 import json
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -90,7 +92,7 @@ class Journal:
             progress = None
         return through(range(len(items)), progress)
 
-    def keep(self, key: int | str, record: Any) -> None:
+    def keep(self, key: int, record: Any) -> None:
         """Note that an item is done. Its files must be complete."""
         if self.folder is None:
             return
@@ -102,23 +104,31 @@ class Journal:
             arrays.append(np.asarray(value))
             return {_ARRAY: len(arrays)}
 
+        body = io.BytesIO()
+        body.write(json.dumps(record, default=plain).encode() + b"\n")
+        for array in arrays:
+            np.save(body, array, allow_pickle=False)
         draft = self.folder / _RECORDS / f"{key}.{hosts.host_index()}.draft"
-        with draft.open("wb") as file:
-            file.write(json.dumps(record, default=plain).encode() + b"\n")
-            for array in arrays:
-                np.save(file, array, allow_pickle=False)
-        draft.replace(draft.with_name(str(key)))
+        with staging.naming(self.folder.parent):
+            draft.write_bytes(_checksum(body.getvalue()) + body.getvalue())
+            draft.replace(draft.with_name(str(key)))
 
-    def recall(self, key: int | str) -> Any:
-        """The record that was kept, with lists for its tuples, or None."""
+    def recall(self, key: int) -> Any:
+        """The record that was kept, with lists for its tuples. None if there is none, or it is damaged."""
         if self.folder is None:
             return None
-        with suppress(OSError, ValueError, EOFError), (self.folder / _RECORDS / str(key)).open("rb") as file:
-            return json.loads(
-                file.readline(),
-                object_hook=lambda found: np.load(file, allow_pickle=False) if _ARRAY in found else found,
-            )
+        with suppress(OSError, ValueError, EOFError):
+            kept = (self.folder / _RECORDS / str(key)).read_bytes()
+            if (body := io.BytesIO(kept)).read(4) == _checksum(kept[4:]):
+                return json.loads(
+                    body.readline(),
+                    object_hook=lambda found: np.load(body, allow_pickle=False) if _ARRAY in found else found,
+                )
         return None
+
+
+def _checksum(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(4)
 
 
 @contextmanager
@@ -135,6 +145,8 @@ def journal(out: PathLike | None, command: str, *deciding: Any) -> Iterator[Jour
     folder, first = out / (family + fingerprint(*deciding)), hosts.is_first_host()
     if first:
         staging.tidy(out)
+        if staging.was_moving(folder):  # and `tidy` could not finish, so records would stand for lost files
+            staging.remove(folder / _RECORDS)
     hosts.meet("journal tidied")
     with staging.writable(out):
         lock, resumed = _open(folder), _has_records(folder)
@@ -165,12 +177,17 @@ def _lock_of(folder: Path, host: int) -> Path:
 
 def _open(folder: Path) -> BinaryIO:
     with staging.naming(folder.parent):
-        (folder / _RECORDS).mkdir(parents=True, exist_ok=True)
-    return staging.hold(_lock_of(folder, hosts.host_index()), staging.RESUMABLE)
+        try:
+            (folder / _RECORDS).mkdir(parents=True, exist_ok=True)
+            return staging.hold(_lock_of(folder, hosts.host_index()), staging.RESUMABLE)
+        except OSError:
+            if not _has_records(folder):
+                staging.remove(folder)
+            raise
 
 
 def _has_records(folder: Path) -> bool:
-    return any((folder / _RECORDS).glob("*"))
+    return any((folder / _RECORDS).glob("*[0-9]"))
 
 
 def _check_shared(folder: Path) -> None:
@@ -178,10 +195,11 @@ def _check_shared(folder: Path) -> None:
     absent = [host for host in range(hosts.host_count()) if not _lock_of(folder, host).exists()]
     hosts.meet("journal checked")
     if absent:
-        staging.remove(folder)
+        if not _has_records(folder):
+            staging.remove(folder)
         raise InputError(
-            f"{folder.parent}: host {absent[0]} is not at work on this job there. All hosts need one shared "
-            "folder for the results, and the same command, input files and release of thermojax"
+            f"{folder.parent}: host {absent[0]} is not at work on this job there. All hosts need shared "
+            "folders for the inputs and the results, and the same command and release of thermojax"
         )
 
 

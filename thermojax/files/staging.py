@@ -1,10 +1,11 @@
 """Hidden folders in which results are made, inside the folder that they are for.
 
 Each has a lock file, which its process holds while it lives. So what a killed process left can be told from
-a running one's work, and the file's text says what is to become of it.
+a running one's work. The file's text says what is to become of it, and on which machine it was made.
 """
 
 import os
+import platform
 import shutil
 import sys
 from collections.abc import Iterator
@@ -46,19 +47,22 @@ def naming(target: Path) -> Iterator[None]:
 
 def hold(path: Path, state: bytes) -> BinaryIO:
     """The lock file, held until it is closed."""
-    with naming(path.parents[1]):
-        lock = path.open("a+b", buffering=0)
-    if _take(lock) is False:
+    lock = path.open("a+b", buffering=0)
+    try:
+        if _take(lock) is False:
+            raise InputError(f"{path.parents[1]}: the same job is already running there")
+        _mark(lock, state)
+    except BaseException:
         lock.close()
-        raise InputError(f"{path.parents[1]}: the same job is already running there")
-    _mark(lock, state)
+        raise
     return lock
 
 
 def publish(staging: Path, lock: BinaryIO) -> None:
     """Move the files into place. If the process is killed meanwhile, `tidy` moves the rest."""
     moves = _moves(staging)
-    _mark(lock, _WHOLE)
+    with naming(staging.parent):
+        _mark(lock, _WHOLE)
     try:
         _move(moves)
     except KeyboardInterrupt:
@@ -72,18 +76,39 @@ def remove(staging: Path) -> None:
 
 def tidy(out: Path, outdated: str | None = None) -> None:
     """Clear up after killed processes. Resumable work stays, unless its name starts with `outdated`."""
-    if any(part.startswith(PREFIX) for part in out.parts):
+    if sys.platform == "win32" or any(part.startswith(PREFIX) for part in out.parts):
         return
     for staging in out.glob(f"{PREFIX}*"):
-        spared = (b"",) if outdated and staging.name.startswith(outdated) else (b"", RESUMABLE)
+        spared = None if outdated and staging.name.startswith(outdated) else RESUMABLE
         with suppress(OSError, InputError):
+            if staging.is_symlink() or staging.stat().st_uid != os.geteuid():
+                continue
             with (staging / LOCK).open("r+b", buffering=0) as lock:
-                # A lock with no text is about to be taken, and must not be found busy.
-                if (state := lock.read()) in spared or not _take(lock):
+                state, _, machine = lock.read().partition(b" ")
+                # Some network folders lock within a machine only. A lock with no text is about to be taken.
+                if machine != _machine() or state == spared or not _take(lock):
                     continue
                 if state == _WHOLE:
-                    _move(_moves(staging))
+                    _finish(staging)
             remove(staging)
+
+
+def was_moving(staging: Path) -> bool:
+    """Whether some of its files may have left it."""
+    with suppress(OSError):
+        return (staging / LOCK).read_bytes().startswith(_WHOLE)
+    return False
+
+
+def _finish(staging: Path) -> None:
+    """The rest of a move, unless that would replace a file that was written since."""
+    moves, began = _moves(staging), (staging / LOCK).stat().st_ctime_ns
+    if not any(target.exists() and target.stat().st_ctime_ns > began for target in moves.values()):
+        _move(moves)
+
+
+def _machine() -> bytes:
+    return os.fsencode(platform.node())
 
 
 def _take(lock: BinaryIO) -> bool | None:
@@ -102,7 +127,7 @@ def _take(lock: BinaryIO) -> bool | None:
 def _mark(lock: BinaryIO, state: bytes) -> None:
     if lock.tell():
         lock.truncate(0)
-    lock.write(state)
+    lock.write(state + b" " + _machine())
 
 
 def _moves(staging: Path) -> dict[Path, Path]:
@@ -111,7 +136,7 @@ def _moves(staging: Path) -> dict[Path, Path]:
     for folder, folders, names in os.walk(staging):
         folders[:] = sorted(name for name in folders if not name.startswith(PREFIX))
         there = staging.parent / Path(folder).relative_to(staging)
-        own = {Path(folder, name): there / name for name in sorted(names) if not name.startswith(PREFIX)}
+        own = {Path(folder, name): there / name for name in sorted(names) if not name.startswith(LOCK)}
         if blocked := next(filter(Path.is_dir, own.values()), None):
             raise InputError(f"{blocked}: cannot write there: it is a folder")
         if own:
