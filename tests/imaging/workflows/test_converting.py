@@ -140,3 +140,17 @@ def test_earlier_outputs_are_not_taken_for_inputs(scene, tmp_path):
     assert [file.name for file in tmp_path.rglob("*.tiff")] == ["a.tiff"]
     assert imaging.read(tmp_path / "a.tiff").temperature.min() == 40
     assert len(imaging.inspect_files(tmp_path / "c40").images) == 1
+
+
+def test_a_resumed_conversion_spares_a_file_that_has_appeared(scene, tmp_path):
+    def stop(_, share):
+        if share:
+            raise KeyboardInterrupt
+
+    files = [scene("a.npy"), scene("b.npy")]
+    with pytest.raises(KeyboardInterrupt):
+        imaging.convert_files(files, tmp_path, format="csv", progress=stop)
+    (tmp_path / "a.csv").write_text("mine")
+    [failure] = imaging.convert_files(files, tmp_path, format="csv").failures
+    assert "would overwrite" in failure.error
+    assert (tmp_path / "a.csv").read_text() == "mine"

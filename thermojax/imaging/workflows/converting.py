@@ -108,7 +108,9 @@ def convert_files(
         return Done(_convert(file, targets[file], job.path(), reading, picture, check, watched))
 
     converted, failures = [], []
-    with journal(folder, "image convert", files, pattern.name, reading, picture) as job:
+    # What an earlier run has checked is not checked again, so it holds only while those files are the same.
+    at_risk = beside and sorted(folder.glob(f"*{pattern.suffix}"))
+    with journal(folder, "image convert", files, pattern.name, reading, picture, at_risk) as job:
         own = ledger.own_outputs(folder)
         for file, done in zip(files, each_kept(job, convert, files, progress, "Converting"), strict=True):
             if isinstance(done, Failure):

@@ -59,7 +59,8 @@ def learn_files(
         return Done([asdict(profile) for profile in batch.see(file, method).evidence.profiles])
 
     images, failures = {}, []
-    with journal(folder, "substation learn-normal", batch.files, batch.reading, finder.source, method) as job:
+    deciding = batch.files, batch.reading, finder.source, method, out and Path(out).name
+    with journal(folder, "substation learn-normal", *deciding) as job:
         outcomes = each_kept(job, see, batch.files, progress, "Reading", finder.threads)
         for file, one in zip(batch.files, outcomes, strict=True):
             if isinstance(one, Failure):
