@@ -16,6 +16,7 @@ from flax import nnx
 import thermojax as tj
 from thermojax import cases, hosts, learning, pinn
 from thermojax.cli import main
+from thermojax.errors import InputError
 from thermojax.sharding import device_count, from_each_host, over_devices
 
 WALL = tj.Slab(
@@ -74,6 +75,17 @@ def ensemble():
     return {"members": members.temperature(X, T), "errors": members.relative_error, "places": len(places)}
 
 
+def unlike_jobs():
+    """Each host asks for a wall of its own."""
+    wall, refused = WALL.replace(initial_temperature=20 + hosts.host_index()), []
+    for job in (partial(cases.sweep_slab, wall, WAVES), partial(pinn.train_ensemble, wall, SEEDS, SMALL)):
+        try:
+            job()
+        except InputError as error:
+            refused.append(str(error))
+    return {"refused": refused}
+
+
 def rows():
     def place(scale, rows):
         return scale * rows, jnp.full(len(rows), jax.lax.axis_index("rows"))
@@ -92,7 +104,7 @@ if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
     with suppress(SystemExit):
         main([*sys.argv[1:], *SWEEP])
-    found = rows() | refined_sweep() | ensemble()
+    found = rows() | unlike_jobs() | refined_sweep() | ensemble()
     with suppress(KeyboardInterrupt):
         training(checkpoint="run.h5", progress=interrupt_second_host)
     found |= training(checkpoint="run.h5")

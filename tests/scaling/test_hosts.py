@@ -50,6 +50,10 @@ def test_a_sweep_refines_the_members_that_need_it(job):
         np.testing.assert_allclose(found["refined"], expected, rtol=0, atol=3e-4)
 
 
+def test_hosts_do_not_pool_the_members_of_unlike_jobs(job):
+    assert [sum("differ" in error for error in found["refused"]) for found in job.found] == [2, 2]
+
+
 def test_a_training_that_one_host_interrupts_ends_as_on_one_device(job):
     alone = jobs.training()
     for found in job.found:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax import hosts
 from thermojax.cases import grid, names
 from thermojax.cases.members import Columns, zipped
 from thermojax.conduction.exact import Exact
@@ -21,6 +22,7 @@ from thermojax.conduction.solution import Solver, Status, as_axis, within
 from thermojax.conduction.solve import best_solver, solve
 from thermojax.devices import on_accelerator, on_capable_device
 from thermojax.errors import ComputationError, InputError
+from thermojax.files.fingerprint import fingerprint
 from thermojax.progress import Progress, silent
 from thermojax.sharding import device_count, over_devices
 
@@ -110,6 +112,8 @@ def blank_sweep(slab: Slab, columns: Columns, solver: Solver, times: Any, depths
     )
     count = len(next(iter(columns.values())))
     grid.check_size("vary fewer values, or ask for fewer times", members=count, times=len(t), depths=len(x))
+    if hosts.host_count() > 1:  # or each would get members of another's sweep
+        hosts.meet(f"sweep {fingerprint(slab, columns, solver, t, x)}")
     method = "exact" if isinstance(solver, Exact) else "fv"
     return Sweep(
         columns,

@@ -22,6 +22,7 @@ from thermojax.conduction.pytree import Number, check, enforce, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution, Status, as_axis, within
 from thermojax.errors import InputError
+from thermojax.files.fingerprint import fingerprint
 from thermojax.pinn.core.session import TrainingError, training_scope
 from thermojax.pinn.mspinn import MSPINN
 from thermojax.pinn.options import check_counts
@@ -113,7 +114,8 @@ def train_ensemble(
     if not isinstance(solver, MSPINN):
         raise InputError(f"solver must be an MSPINN, not {solver!r}")
     walls, chosen = _paired(slabs, seeds, solver.seed)
-    hosts.meet(f"ensemble of {chosen}")
+    if hosts.host_count() > 1:  # or each would get members of another's ensemble
+        hosts.meet(f"ensemble {fingerprint(walls, chosen)}")
     members = {
         index: (walls[index], replace(solver, seed=chosen[index], checkpoint=_member_file(solver, index)))
         for index in _own_members(len(walls))
