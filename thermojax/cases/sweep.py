@@ -20,7 +20,7 @@ from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, Status, as_axis, within
 from thermojax.conduction.solve import best_solver, solve
-from thermojax.devices import on_accelerator, on_capable_device
+from thermojax.devices import on_accelerator, on_capable_device, quick_compilation
 from thermojax.errors import ComputationError, InputError
 from thermojax.files.fingerprint import fingerprint
 from thermojax.progress import Progress, silent
@@ -194,4 +194,4 @@ def _compiled(
             return jax.tree.map(lambda result: result[None], member(slab, {}))
         return jax.vmap(member, in_axes=(None, 0))(slab, columns)
 
-    return over_devices(batch)
+    return over_devices(batch, compiler_options=quick_compilation())

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import rankdata
 
 from thermojax import imaging
 from thermojax.errors import InputError
@@ -42,6 +41,8 @@ def levels_of(rgb: np.ndarray, matrix: np.ndarray) -> tuple[Thermogram | None, s
 def correlation(levels: Thermogram | None, temperature: np.ndarray) -> float:
     if levels is None or (known := np.isfinite(levels.temperature + temperature)).sum() < 2:
         return 0.0
+    from scipy.stats import rankdata  # slow to import, and predicting does without
+
     values = np.array([levels.temperature[known], temperature[known]])[:, :: 1 + known.sum() // 10_000]
     # Stray edges spoil the plain correlation of a flat scene, and a flat background that of the ranks.
     with np.errstate(invalid="ignore", divide="ignore"):

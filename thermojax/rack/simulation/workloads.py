@@ -1,7 +1,6 @@
 """How busy healthy devices are."""
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit
 
 from thermojax.rack.observations import INTERVAL
@@ -11,7 +10,10 @@ def wander(rng: np.random.Generator, shape: tuple[int, int], memory: float) -> n
     """[step, device]: noise of unit variance that forgets in `memory` seconds."""
     kept, kicks = np.exp(-INTERVAL / memory), rng.standard_normal(shape)
     kicks[1:] *= np.sqrt(1 - kept**2)
-    return np.asarray(lfilter([1], [1, -kept], kicks, axis=0))
+    # Each pass doubles how far back the sum reaches. SciPy's filter takes half a second to import.
+    for back in 2 ** np.arange(len(kicks).bit_length()):
+        kicks[back:] += kept**back * kicks[:-back]
+    return kicks
 
 
 def draw_loads(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
