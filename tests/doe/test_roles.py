@@ -113,3 +113,12 @@ def test_two_balanced_values_that_may_be_stray_are_not_guessed_at(table):
     assert list(doe.analyze(columns | {"passed": spare}, "y", "larger").tables) == list("abc")
     with pytest.raises(InputError, match="rain is balanced like a factor, but stands after the response"):
         doe.analyze(columns | {"rain": spare}, "y", "larger")
+
+
+@pytest.mark.parametrize(
+    ("levels", "is_factor"),
+    [([1, 2], True), (["root", "cap"], True), (["yes", "no"], False), ([0, 1], False)],
+)
+def test_a_factor_may_be_named_like_a_verdict(levels, is_factor):
+    columns = doe.design({"Pass": levels, "a": [1, 2], "b": [1, 2]}, array="L8").columns()
+    assert ("Pass" in doe.analyze(columns | {"y": np.arange(8.0) ** 2}, "y", "larger").tables) == is_factor

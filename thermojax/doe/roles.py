@@ -28,6 +28,7 @@ _REMARK = re.compile(
     r"(note|comment|remark|date|datetime|timestamp)s?|(sn|snr|signaltonoise)(ratio|a\d)?(db)?"
 )
 _VERDICT = re.compile(r"ok|pass|passed|passfail|fail|failed|status|result|valid|done|converged|accepted")
+_OUTCOME = re.compile(rf"0|no?|false|n?ok|ng|good|bad|error|success|{_VERDICT.pattern}", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d{1,4}([./-])\d\d?\1\d{2,4}\b.*")
 
 
@@ -35,7 +36,7 @@ def find_factors(sheet: Sheet, ignore: Sequence[str] = ()) -> tuple[list[Column]
     """The factors, why each other column is not one, and notes on the calls that could go either way."""
     left_out = dict.fromkeys(ignore, "ignored on request")
     columns = [column for column in sheet.columns.values() if column.name not in left_out]
-    left_out |= {column.name: reason for column in columns if (reason := _plainly_not(column))}
+    left_out |= {column.name: reason for column in columns if (reason := _plainly_not(sheet, column))}
     columns = [column for column in columns if column.name not in left_out]
     counters = [column for column in columns if _named_as_counter(column)]
     candidates = [column for column in columns if column not in counters]
@@ -90,7 +91,16 @@ def _word(column: Column) -> str:
     return re.sub(r"[\W_º]+", "", column.name.casefold())
 
 
-def _plainly_not(column: Column) -> str:
+def _is_verdict(sheet: Sheet, column: Column) -> bool:
+    """The name alone does not tell: "pass" may be a weld's first or second, and "status" wet or dry."""
+    if len(column.levels) != 2 or not _VERDICT.fullmatch(_word(column)):
+        return False
+    place = sheet.table.columns.index
+    spelt = any(_OUTCOME.fullmatch(str(level)) for level in column.levels)
+    return spelt or place(column.name) > place(sheet.response)
+
+
+def _plainly_not(sheet: Sheet, column: Column) -> str:
     rows, levels = len(column.codes), column.levels
     if len(levels) == 1:
         return "empty" if levels == [BLANK] else "never changes"
@@ -98,7 +108,7 @@ def _plainly_not(column: Column) -> str:
         return "often empty"
     if _REMARK.fullmatch(_word(column)) or all(_DATE.fullmatch(str(level)) for level in levels):
         return "a note, date or S/N ratio"
-    if len(levels) == 2 and _VERDICT.fullmatch(_word(column)):
+    if _is_verdict(sheet, column):
         return "a verdict on the run"
     if len(levels) > min(rows // 2 + 1, _MOST_LEVELS):
         return "too many different values"
