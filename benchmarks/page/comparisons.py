@@ -8,7 +8,7 @@ from benchmarks.page.numbers import duration, in_seconds, number, written
 from benchmarks.page.tables import Patterns, Recorded, markdown
 from thermojax.errors import InputError
 
-ERRORS = ("error_k", "relative_l2", "median_relative_l2")
+ERRORS = ("error_k", "relative_l2", "median_relative_l2", "contrast_error_percent", "error_pct")
 
 
 class Contest(NamedTuple):

@@ -21,7 +21,7 @@ def speed_ups(results: Sequence[Result]) -> Figure:
     bars = axes.barh(titles, ratios - 1, 0.65, left=1, color=colours)
     axes.bar_label(bars, [f"{number(ratio, 2)}×" for ratio in ratios], padding=3, fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(min(ratios[0], 1) / 2, 2.2 * ratios[-1]), ylim=(-0.6, len(results) - 0.4))
+    axes.set(xscale="log", xlim=(min(ratios[0] / 5, 0.5), 2.2 * ratios[-1]), ylim=(-0.6, len(results) - 0.4))
     axes.set_xlabel("The best peer's time over thermojax's")
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.spines[["top", "right"]].set_visible(False)
