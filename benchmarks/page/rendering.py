@@ -56,7 +56,6 @@ def render(folder: Path = RECORDED) -> Page:
     )
     text = environment.from_string(TEMPLATE.read_text("utf-8")).render(
         records=records,
-        on_cpu=on_cpu,
         on_accelerators=others,
         cpu=cpu,
         accelerator=partial(_newest, others, "an accelerator"),
