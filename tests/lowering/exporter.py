@@ -68,7 +68,7 @@ def zeros(like):
     return jax.device_put(np.zeros(like.shape, like.dtype))
 
 
-def exporting_jit(function, **options):
+def exporting_jit(function, compiler_options=None, **options):  # with no compiler, all options seem to exist
     program = real_jit(function, **options)
     stack = traceback.walk_stack(sys._getframe())
     callers = [*filter(None, (place(frame.f_code.co_filename, line) for frame, line in stack))]

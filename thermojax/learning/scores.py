@@ -55,7 +55,9 @@ def classification_scores(truth: ArrayLike, predicted: ArrayLike, classes: Seque
     pair, labels = _flat(truth, predicted), np.arange(len(classes))
     names = "precision", "recall", "f1"
     means = metrics.precision_recall_fscore_support(*pair, average="macro", zero_division=0)
-    *each, counts = metrics.precision_recall_fscore_support(*pair, labels=labels, zero_division=0)
+    *each, counts = metrics.precision_recall_fscore_support(
+        *pair, labels=labels, average=None, zero_division=0
+    )
     return {
         "accuracy": float(metrics.accuracy_score(*pair)),
         **{name: float(value) for name, value in zip(names, means[:3], strict=True)},
