@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 Item = TypeVar("Item")
 T = TypeVar("T")
 
@@ -20,6 +22,7 @@ def in_threads(work: Callable[[Item], T], items: Sequence[Item], threads: int | 
         yield from map(work, items)
         return
     pool, work = ThreadPoolExecutor(threads), _as_here(work)
+    limits = threadpool_limits(1, "blas")  # its own threads would spin on the cores that these need
     try:
         ahead = deque(pool.submit(work, item) for item in items[: 2 * threads])
         for following in range(2 * threads, len(items) + 2 * threads):
@@ -29,6 +32,7 @@ def in_threads(work: Callable[[Item], T], items: Sequence[Item], threads: int | 
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
+        limits.restore_original_limits()
 
 
 def _as_here(work: Callable[[Item], T]) -> Callable[[Item], T]:
