@@ -8,6 +8,7 @@ from .domain import SquareRoot as SquareRoot
 from .domain import derivative as derivative
 from .ensemble import Ensemble as Ensemble
 from .ensemble import train_ensemble as train_ensemble
+from .equation import HeatEquation as HeatEquation
 from .finite_void import FiniteVoid as FiniteVoid
 from .finite_void import solve_finite_void as solve_finite_void
 from .inverse import Inversion as Inversion
@@ -36,6 +37,13 @@ from .problem import Term as Term
 from .samplers import Chebyshev as Chebyshev
 from .samplers import QuasiRandom as QuasiRandom
 from .samplers import ResidualAdaptive as ResidualAdaptive
+from .shapes import Ball as Ball
+from .shapes import Disc as Disc
+from .shapes import Mesh as Mesh
+from .shapes import Polygon as Polygon
+from .shapes import Rectangle as Rectangle
+from .shapes import Shape as Shape
+from .shapes import Union as Union
 from .slab.field import Run as Run
 from .slab.residuals import Measurements as Measurements
 from .slab.residuals import Residual as Residual
