@@ -1,4 +1,5 @@
 from .comparison import Comparison as Comparison
+from .comparison import Reference as Reference
 from .comparison import Trial as Trial
 from .comparison import compare as compare
 from .domain import Axis as Axis
@@ -48,6 +49,7 @@ from .slab.field import Run as Run
 from .slab.residuals import Measurements as Measurements
 from .slab.residuals import Residual as Residual
 from .training import Progress as Progress
+from .training import Recipe as Recipe
 from .training import Trained as Trained
 from .training import TrainingError as TrainingError
 from .training import train as train

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from thermojax.conduction.pytree import enforce, positive
+from thermojax.conduction.pytree import as_float, enforce, finite, positive
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solve import solve
 from thermojax.devices import float64
@@ -17,12 +17,46 @@ from thermojax.errors import ComputationError, InputError
 from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.pinn.mspinn import MSPINN
 from thermojax.pinn.slab.reference import ReferenceSolution
-from thermojax.pinn.training import Progress
+from thermojax.pinn.training import Progress, Recipe, TrainingError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEAST = 1e-10  # where the plot puts a smaller error, such as that of the reference itself
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A problem with a known answer, for `compare`.
+
+    Attributes:
+        problem: What each variant's `solve` gets, such as a `HeatEquation` or a `Problem` of your own.
+        points: An array [point, axis], with time last if there is one.
+        values: The answer there: an array [point], or with several outputs [point, output].
+    """
+
+    problem: Any
+    points: Any
+    values: Any
+
+    def __post_init__(self) -> None:
+        points, values = as_float(self.points, "points"), as_float(self.values, "values")
+        if np.ndim(points) != 2 or np.shape(values)[:1] != points.shape[:1]:
+            raise InputError(
+                "points must be an array [point, axis] and values one [point], "
+                f"not of shapes {np.shape(points)} and {np.shape(values)}"
+            )
+        enforce([finite("points", points), finite("values", values)])
+        if not values.any():
+            raise InputError("values must not all be zero, since errors are relative to them")
+        self.__dict__.update(points=points, values=values)
+
+    def relative_error(self, field: Callable[[np.ndarray], Any]) -> float:
+        """The L2 norm of the error of `field(points)` over that of the values."""
+        found = np.asarray(field(self.points))
+        if found.shape != self.values.shape:
+            raise InputError(f"the solution has shape {found.shape}, and the values {self.values.shape}")
+        return float(np.linalg.norm(found - self.values) / np.linalg.norm(self.values))
 
 
 @dataclass(frozen=True)
@@ -120,21 +154,23 @@ class Comparison:
 
 def compare(
     variants: Mapping[str, Any],
-    problems: Mapping[str, Slab] | Slab,
+    problems: Mapping[str, Slab | Reference] | Slab | Reference,
     seconds: float | Mapping[str, float] = 30.0,
     cold: bool = True,
 ) -> Comparison:
-    """Run each named `MSPINN` or classical solver on each named slab, and record its error against time.
+    """Run each named variant on each named problem, and record its error against time.
 
     Args:
-        variants: Solvers by name.
-        problems: One slab, or slabs by name.
-        seconds: The time budget in s, compilation included, or one for each problem by name. A PINN stops at
-            its tolerance, or with the first round that ends after this.
+        variants: Solvers by name. A slab takes an `MSPINN` or a classical solver. A `Reference` takes a
+            `Recipe`, or anything whose `solve(problem)` returns a function of points [point, axis].
+        problems: One slab or `Reference`, or several by name.
+        seconds: The time budget in s, compilation included, or one for each problem by name. An `MSPINN` or
+            a `Recipe` stops with the first round that ends after this. Other variants run to their end.
         cold: Whether JAX's caches are cleared before each variant, so that none gains from those before it.
     """
-    slabs = {"slab": problems} if isinstance(problems, Slab) else problems
-    for name, named in (("variants", variants), ("problems", slabs)):
+    if isinstance(problems, Slab | Reference):
+        problems = {"slab" if isinstance(problems, Slab) else "problem": problems}
+    for name, named in (("variants", variants), ("problems", problems)):
         if not (isinstance(named, Mapping) and named):
             raise InputError(f"{name} must be a dict with at least one entry, by name")
     for name, variant in variants.items():
@@ -142,8 +178,18 @@ def compare(
             raise InputError(
                 f"variant {name!r} must be a solver, such as MSPINN(network=...), not {variant!r}"
             )
-    budgets = seconds if isinstance(seconds, Mapping) else dict.fromkeys(slabs, seconds)
-    enforce(positive(f"seconds for {name!r}", budgets.get(name, math.nan)) for name in slabs)
+        for problem, case in problems.items():
+            if not isinstance(case, Slab | Reference):
+                raise InputError(
+                    f"problem {problem!r} must be a Slab or a Reference(problem, points, values)"
+                )
+            if isinstance(variant, Recipe if isinstance(case, Slab) else MSPINN):
+                raise InputError(
+                    f"variant {name!r} cannot solve {problem!r}: a Slab takes an MSPINN, a Reference a Recipe"
+                )
+    slabs = {name: case for name, case in problems.items() if isinstance(case, Slab)}
+    budgets = seconds if isinstance(seconds, Mapping) else dict.fromkeys(problems, seconds)
+    enforce(positive(f"seconds for {name!r}", budgets.get(name, math.nan)) for name in problems)
 
     with float64():
         classical = not all(isinstance(variant, MSPINN) for variant in variants.values())
@@ -154,19 +200,51 @@ def compare(
     for name, variant in variants.items():
         if cold:
             jax.clear_caches()
-        for problem, slab in slabs.items():
-            if isinstance(variant, MSPINN):
-                trials.append(Trial(problem, name, *_train(variant, slab, budgets[problem])))
+        for problem, case in problems.items():
+            if isinstance(case, Reference):
+                outcome = _score(variant, case, budgets[problem])
+            elif isinstance(variant, MSPINN):
+                outcome = _train(variant, case, budgets[problem])
             else:
-                trials.append(Trial(problem, name, *_solve(variant, slab, references[problem])))
+                outcome = _solve(variant, case, references[problem])
+            trials.append(Trial(problem, name, *outcome))
     return Comparison(trials)
 
 
-def _train(variant: MSPINN, slab: Slab, seconds: float) -> tuple[Any, ...]:
-    def out_of_time(progress: Progress) -> bool:
-        return progress.seconds >= seconds * (progress.window + 1) / progress.windows
+def _out_of_time(seconds: float) -> Callable[[Progress], bool]:
+    return lambda progress: progress.seconds >= seconds * (progress.window + 1) / progress.windows
 
-    run: Any = replace(variant, callbacks=[*variant.callbacks, out_of_time]).train(slab)
+
+def _score(variant: Any, reference: Reference, seconds: float) -> tuple[Any, ...]:
+    """Any variant on a `Reference`. Scoring comes afterwards, so that it is not timed."""
+    rounds: list[Progress] = []
+
+    def keep(progress: Progress) -> None:
+        if progress.windows == 1 and (not rounds or progress.seconds > 1.1 * rounds[-1].seconds):
+            rounds.append(progress)
+
+    if isinstance(variant, Recipe):
+        variant = replace(variant, callbacks=[*variant.callbacks, keep, _out_of_time(seconds)])
+    began, failure = time.perf_counter(), ""
+    try:
+        result = variant.solve(reference.problem)
+    except ComputationError as error:
+        result, failure = error.run if isinstance(error, TrainingError) else None, str(error)
+    seconds = time.perf_counter() - began
+    if not (failure or callable(result)):
+        raise InputError(f"{type(variant).__name__}.solve must return a function of points [point, axis]")
+    curve = [(one.seconds, reference.relative_error(replace(result, model=one.model))) for one in rounds]
+    try:
+        curve.append((seconds, reference.relative_error(result) if callable(result) else math.nan))
+    except InputError:
+        if not failure:
+            raise
+        curve.append((seconds, math.nan))  # it failed before the last time window
+    return np.array(curve), getattr(result, "steps", 0), getattr(result, "parameters", 0), failure
+
+
+def _train(variant: MSPINN, slab: Slab, seconds: float) -> tuple[Any, ...]:
+    run: Any = replace(variant, callbacks=[*variant.callbacks, _out_of_time(seconds)]).train(slab)
     history, reached_the_end = run.history, run.field.ends[-1] >= slab.duration * (1 - 1e-9)
     curve = [(run.seconds, run.relative_error if reached_the_end else math.nan)]
     # With several windows, the history's errors are of parts of the run.

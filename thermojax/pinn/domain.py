@@ -130,6 +130,11 @@ class Box(Node):
     gain: Number = 1.0
     pinned: Number = 0.0
 
+    def excess(self, points: np.ndarray) -> np.ndarray:
+        """How far outside each point [point, axis] lies, as a fraction of the box's side."""
+        low, high = np.transpose([(axis.low, axis.high) for axis in self.axes])
+        return (abs(points - points.clip(low, high)) / (high - low)).max(1)
+
     def base(self, *point: Number) -> Number:
         """What the network is added to. A subclass can put a known part of the field here."""
         return self.offset

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,8 +17,9 @@ from thermojax.devices import float64
 from thermojax.errors import InputError
 from thermojax.pinn.domain import Box, derivative, pick, stack
 
-# Makes a module that maps a scaled point, of shape (axes,), to shape (1,).
-Network = Callable[[nnx.Rngs], nnx.Module]
+# Makes a module that maps a scaled point, of shape (axes,), to shape (outputs,). It gets `rngs`, and also the
+# counts `inputs` and `outputs` if it has parameters of those names.
+Network = Callable[..., nnx.Module]
 
 BLOCK = 512  # points evaluated at once, so that one compilation serves every grid
 
@@ -31,6 +33,7 @@ class Architecture:
     weight_tree: Any
     buffer_tree: Any
     is_output: tuple[bool, ...]
+    outputs: int = 1
 
     def module(self, weights: list[Number], buffers: list[Number]) -> Any:
         states = self.weight_tree.unflatten(weights), self.buffer_tree.unflatten(buffers)
@@ -42,9 +45,11 @@ class Architecture:
                 value = self.module(weights, buffers)(point)
             except TypeError as error:
                 raise InputError(f"the network fails on a point of shape {point.shape}: {error}") from error
-            if jnp.shape(value) != (1,):
-                raise InputError(f"a network must map shape {point.shape} to (1,), not to {jnp.shape(value)}")
-            return value[0]
+            if jnp.shape(value) != (self.outputs,):
+                raise InputError(
+                    f"a network must map shape {point.shape} to ({self.outputs},), not to {jnp.shape(value)}"
+                )
+            return value[0] if self.outputs == 1 else value
 
         return network
 
@@ -66,43 +71,52 @@ class Networks(Node):
         return self.architecture.module(*pick((self.weights, self.buffers), index))
 
 
-def initialise(network: Network, count: int, seed: int) -> Networks:
-    """`count` independently drawn networks, in float64."""
+def initialise(
+    network: Network, count: int, seed: int, inputs: int | None = None, outputs: int = 1
+) -> Networks:
+    """`count` independently drawn networks, in float64. Without `inputs`, they are for a slab."""
     rngs, members = nnx.Rngs(seed), []
     for _ in range(count):
-        module = _call(network, rngs)
+        module = _call(network, rngs, inputs, outputs)
         if not isinstance(module, nnx.Module):
             raise InputError(f"network(rngs) must return an nnx.Module, not {type(module).__name__}")
         graph, *states = nnx.split(module, nnx.Param, ...)
         weights, buffers = states
         members.append([[_on_host(leaf) for leaf in jax.tree.leaves(state)] for state in (weights, buffers)])
-    outputs = [
+    last = [
         path
         for path, node in nnx.iter_graph(module)
-        if isinstance(node, nnx.Linear) and node.out_features == 1
+        if isinstance(node, nnx.Linear) and node.out_features == outputs
     ]
-    is_output = tuple(path[:-1] in outputs for path, _ in nnx.to_flat_state(weights))
+    is_output = tuple(path[:-1] in last for path, _ in nnx.to_flat_state(weights))
     trees = jax.tree.structure(weights), jax.tree.structure(buffers)
-    return Networks(Architecture(type(module), graph, *trees, is_output), *stack(members))
+    return Networks(Architecture(type(module), graph, *trees, is_output, outputs), *stack(members))
 
 
-def _call(network: Any, rngs: nnx.Rngs) -> nnx.Module:
+def _call(network: Any, rngs: nnx.Rngs, inputs: int | None, outputs: int) -> nnx.Module:
     """Flax's own modules take `rngs` by keyword only."""
     if isinstance(network, nnx.Module) or not callable(network):
         raise InputError("network must make a module from rngs: pass a class or function, not a module")
-    maker: Any = network
-    parameters = inspect.signature(maker.__init__ if isinstance(network, type) else maker).parameters
+    maker: Any = network.func if isinstance(network, partial) else network
+    is_class = isinstance(maker, type)
+    declared = inspect.signature(maker.__init__ if is_class else maker).parameters
+    parameters = {name: one for name, one in declared.items() if name not in getattr(network, "keywords", ())}
     by_keyword = "rngs" in parameters and parameters["rngs"].kind is inspect.Parameter.KEYWORD_ONLY
-    return network(rngs=rngs) if by_keyword else network(rngs)
+    sizes = {
+        name: size
+        for name, size in {"inputs": inputs or 2, "outputs": outputs}.items()
+        if name in parameters and (inputs or parameters[name].default is inspect.Parameter.empty)
+    }
+    return network(rngs=rngs, **sizes) if by_keyword else network(rngs, **sizes)
 
 
-def network_signature(network: Network, seed: int, inputs: int) -> np.ndarray:
+def network_signature(network: Network, seed: int, inputs: int, outputs: int | None = None) -> np.ndarray:
     """A network's size and one output, which change if its class is edited under the same name."""
-    first = initialise(network, 1, seed)
+    first = initialise(network, 1, seed, inputs, outputs) if outputs else initialise(network, 1, seed)
     weights, buffers = pick((first.weights, first.buffers), 0)
     # Shifted, since a network may start at zero everywhere.
     function = first.architecture.function([weight + 0.1 for weight in weights], buffers)
-    return np.array([first.size, jax.jit(function)(np.linspace(-0.7, 0.4, inputs))], np.float32)
+    return np.append(first.size, jax.jit(function)(np.linspace(-0.7, 0.4, inputs))).astype(np.float32)
 
 
 def _on_host(leaf: Any) -> np.ndarray:
@@ -123,7 +137,7 @@ class PiecewiseModel(Node):
         return box.field(self.networks.architecture.function(weights, buffers))
 
     def evaluate(self, *coordinates: np.ndarray, slope: int | None = None) -> np.ndarray:
-        """The fields, or their derivatives, on the host.
+        """The fields, or their derivatives, on the host. Several outputs come along a last axis.
 
         Args:
             coordinates: One array for each axis, in its unit. They broadcast to [subdomain, ...].
@@ -138,7 +152,7 @@ class PiecewiseModel(Node):
             blocks = [
                 _evaluate(model, flat[:, start : start + BLOCK], slope) for start in range(0, count, BLOCK)
             ]
-        return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1])
+        return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1] + blocks[0].shape[2:])
 
 
 @compiled(2)

@@ -1,8 +1,9 @@
-"""Network architectures, each from a scaled point to one number. Each class takes `rngs` first."""
+"""Network architectures, each from a scaled point to one number or several. Each class takes `rngs` first."""
 
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,10 +25,23 @@ class Sines(nnx.Module):
     Args:
         rngs: The source of the frequencies.
         width: The number of sines.
-        bandwidth: The largest frequency along each input, in radians per unit of scaled coordinate.
+        bandwidth: The largest frequency along each input, in radians per unit of scaled coordinate, or one
+            for all. By default it is what `width` can fill, and (16, 5) for a slab's depth and time.
+        inputs: The number of coordinates, or None for a slab.
+        outputs: The number of fields.
     """
 
-    def __init__(self, rngs: nnx.Rngs, width: int = 256, bandwidth: tuple[float, ...] = (16.0, 5.0)) -> None:
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        width: int = 256,
+        bandwidth: float | tuple[float, ...] | None = None,
+        inputs: int | None = None,
+        outputs: int = 1,
+    ) -> None:
+        if bandwidth is None:
+            bandwidth = min(_radius(width, inputs), 16.0) if inputs else (16.0, 5.0)
+        bandwidth = _per_input(bandwidth, inputs, "bandwidth")
         random = _generator(rngs.params())
         # A sine and a cosine share each frequency, so half of the ellipsoid is enough.
         cube = _lattice(width * 2 ** len(bandwidth), random.random(len(bandwidth)))
@@ -35,7 +49,7 @@ class Sines(nnx.Module):
         inside = cube[np.linalg.norm(cube, axis=1) < 1]
         self.frequencies = nnx.Param((np.repeat(inside, 2, axis=0)[:width] * bandwidth).T)
         self.phases = nnx.Param(np.arange(width) % 2 * np.pi / 2)
-        self.output = nnx.Linear(width, 1, use_bias=False, kernel_init=_zeros, rngs=rngs)
+        self.output = nnx.Linear(width, outputs, use_bias=False, kernel_init=_zeros, rngs=rngs)
 
     def __call__(self, point: jax.Array) -> jax.Array:
         return self.output(jnp.sin((point[:, None] * self.frequencies[...]).sum(0) + self.phases[...]))
@@ -57,6 +71,7 @@ class MLP(nnx.Module):
         depth: The number of hidden layers.
         activation: The activation function.
         inputs: The number of coordinates.
+        outputs: The number of fields.
     """
 
     def __init__(
@@ -66,11 +81,12 @@ class MLP(nnx.Module):
         depth: int = 2,
         activation: Activation = jnp.tanh,
         inputs: int = 2,
+        outputs: int = 1,
     ) -> None:
         check_counts(width=width, depth=depth, inputs=inputs)
         self.activation = activation
         self.hidden = nnx.List([_dense(size, width, rngs) for size in [inputs] + [width] * (depth - 1)])
-        self.output = _dense(width, 1, rngs)
+        self.output = _dense(width, outputs, rngs)
 
     def __call__(self, point: jax.Array) -> jax.Array:
         for layer in self.hidden:
@@ -90,6 +106,7 @@ class FourierFeatures(nnx.Module):
             number, or one for each input.
         activation: The activation function.
         inputs: The number of coordinates.
+        outputs: The number of fields.
     """
 
     def __init__(
@@ -101,9 +118,10 @@ class FourierFeatures(nnx.Module):
         scale: float | Sequence[float] = 1.0,
         activation: Activation = jnp.tanh,
         inputs: int = 2,
+        outputs: int = 1,
     ) -> None:
         self.embedding = _Embedding(rngs, inputs, scale, features=features)
-        self.body = MLP(rngs, width, depth, activation, features)
+        self.body = MLP(rngs, width, depth, activation, features, outputs)
 
     def __call__(self, point: jax.Array) -> jax.Array:
         return self.body(self.embedding(point))
@@ -118,6 +136,7 @@ class ModifiedMLP(nnx.Module):
         depth: The number of hidden layers, at least 2. All but the first are gates.
         activation: The activation function.
         inputs: The number of coordinates.
+        outputs: The number of fields.
     """
 
     def __init__(
@@ -127,13 +146,14 @@ class ModifiedMLP(nnx.Module):
         depth: int = 2,
         activation: Activation = jnp.tanh,
         inputs: int = 2,
+        outputs: int = 1,
     ) -> None:
         check_counts(width=width, inputs=inputs)
         check_counts(2, depth=depth)
         self.activation = activation
         self.u, self.v, self.first = (_dense(inputs, width, rngs) for _ in range(3))
         self.gates = nnx.List([_dense(width, width, rngs) for _ in range(depth - 1)])
-        self.output = _dense(width, 1, rngs)
+        self.output = _dense(width, outputs, rngs)
 
     def __call__(self, point: jax.Array) -> jax.Array:
         u, v, hidden = (self.activation(layer(point)) for layer in (self.u, self.v, self.first))
@@ -155,6 +175,7 @@ class PirateNet(nnx.Module):
         scale: The standard deviation of the frequencies, as in `FourierFeatures`.
         activation: The activation function.
         inputs: The number of coordinates.
+        outputs: The number of fields.
     """
 
     def __init__(
@@ -165,6 +186,7 @@ class PirateNet(nnx.Module):
         scale: float | Sequence[float] = 1.0,
         activation: Activation = jnp.tanh,
         inputs: int = 2,
+        outputs: int = 1,
     ) -> None:
         check_counts(blocks=blocks)
         self.activation = activation
@@ -174,7 +196,7 @@ class PirateNet(nnx.Module):
             [nnx.List([_dense(width, width, rngs) for _ in range(3)]) for _ in range(blocks)]
         )
         self.alphas = nnx.Param(np.zeros(blocks))
-        self.output = nnx.Linear(width, 1, use_bias=False, kernel_init=_glorot, rngs=rngs)
+        self.output = nnx.Linear(width, outputs, use_bias=False, kernel_init=_glorot, rngs=rngs)
 
     def __call__(self, point: jax.Array) -> jax.Array:
         signal = self.embedding(point)
@@ -203,6 +225,18 @@ class _Embedding(nnx.Module):
     def __call__(self, point: jax.Array) -> jax.Array:
         angles = (point * self.frequencies[...]).sum(1)
         return jnp.concatenate([jnp.cos(angles), jnp.sin(angles)])
+
+
+def _radius(count: int, dimensions: int) -> float:
+    """Of the ball that holds about `count` points with whole coordinates."""
+    return (count * math.gamma(dimensions / 2 + 1)) ** (1 / dimensions) / math.sqrt(math.pi)
+
+
+def _per_input(value: Any, inputs: int | None, name: str) -> tuple[Any, ...]:
+    values = tuple(value) if np.ndim(value) else (value,) * (inputs or 2)
+    if inputs and len(values) != inputs:
+        raise InputError(f"{name} must be one number or {inputs}, not {value!r}")
+    return values
 
 
 def _blend(at_zero: jax.Array, at_one: jax.Array, fraction: jax.Array) -> jax.Array:
@@ -245,14 +279,28 @@ class Polynomials(nnx.Module):
 
     Args:
         rngs: Required of every network. This one starts at zero.
-        degrees: The highest polynomial degree along each input.
+        degrees: The highest polynomial degree along each input, or one for all. The default gives a few
+            hundred units, and is at most 24.
+        inputs: The number of coordinates.
+        outputs: The number of fields.
     """
 
-    def __init__(self, rngs: nnx.Rngs, degrees: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        rngs: nnx.Rngs,
+        degrees: int | tuple[int, ...] | None = None,
+        inputs: int | None = None,
+        outputs: int = 1,
+    ) -> None:
+        if degrees is None:
+            degrees = min(round(2 * _radius(256, inputs or 2)), 24)
+        degrees = _per_input(degrees, inputs, "degrees")
         orders = np.array(list(product(*(range(degree + 1) for degree in degrees))))
         self.orders = tuple(map(tuple, orders[((orders / degrees) ** 2).sum(1) <= 1 + 1e-9].T.tolist()))
         width, zeros = len(self.orders[0]), nnx.initializers.zeros
-        self.output = nnx.Linear(width, 1, use_bias=False, kernel_init=zeros, precision="highest", rngs=rngs)
+        self.output = nnx.Linear(
+            width, outputs, use_bias=False, kernel_init=zeros, precision="highest", rngs=rngs
+        )
 
     def __call__(self, point: jax.Array) -> jax.Array:
         angles = jnp.arccos(INSIDE * point)

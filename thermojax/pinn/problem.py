@@ -76,6 +76,15 @@ class Problem(Node):
         """Whether every residual is linear in the fields, so that one solve fits the output layers."""
         return False
 
+    @property
+    def outputs(self) -> int:
+        """The number of values that each network gives. With more than one, a field is a vector."""
+        return 1
+
+    def locate(self, points: np.ndarray) -> np.ndarray:
+        """The subdomain of each point [point, axis]: by default the first box that holds it."""
+        return np.argmin([box.excess(points) for box in self.boxes()], axis=0)
+
     def unknowns(self) -> dict[str, Number]:
         """First guesses of numbers to train beside the networks, each scaled to vary by about 1."""
         return {}

@@ -15,18 +15,20 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from thermojax.conduction.geometry.simplices import place
 from thermojax.conduction.pytree import Number
 from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.files import checkpoints
 from thermojax.files.fingerprint import settings_fingerprint
-from thermojax.pinn.checks import check_parts
-from thermojax.pinn.domain import stack
+from thermojax.pinn.checks import check_counts, check_parts
+from thermojax.pinn.domain import pick, stack
 from thermojax.pinn.model import Network, Networks, PiecewiseModel, initialise, network_signature
 from thermojax.pinn.optimisers import Optimiser, as_stages
 from thermojax.pinn.problem import Parameters, PinnLoss, Problem, loss_of, losses_of
 from thermojax.pinn.samplers import Chebyshev, Sampler, collocate
 from thermojax.pinn.weighting import Weighting
+from thermojax.pinn.windows import Window
 
 
 class TrainingSetup(NamedTuple):
@@ -307,18 +309,45 @@ def _cause(objective: PinnLoss, diverged: _LoopState) -> str:
 
 @dataclass(frozen=True)
 class Trained:
-    """The result of `train`.
+    """The result of `train`. Called on points [point, axis], it gives the field there.
 
     Attributes:
-        model: `model.evaluate(*coordinates)` gives each subdomain's field.
+        model: `model.evaluate(*coordinates)` gives each subdomain's field, window after window.
         unknowns: The fitted values of the problem's unknowns.
         history: The arrays `window`, `step`, `seconds`, `loss` and `relative_error`, one entry for each
             round.
+        problem: The problem, with its unknowns at those values.
     """
 
     model: PiecewiseModel
     unknowns: dict[str, float]
     history: dict[str, np.ndarray]
+    problem: Problem
+
+    @property
+    def steps(self) -> int:
+        return int(self.history["step"].max(initial=0))
+
+    @property
+    def parameters(self) -> int:
+        """The number of trainable weights in one time window."""
+        return sum(weight[0].size for weight in self.model.networks.weights) * len(self.problem.boxes())
+
+    def __call__(self, points: Any) -> np.ndarray:
+        """An array [point], or with several outputs [point, output]."""
+        points, axes = np.asarray(points, float), self.model.boxes.axes
+        if points.shape[1:] != (len(axes),) or not points.size:
+            raise InputError(f"points must be an array [point, {len(axes)}], not of shape {points.shape}")
+        with float64():
+            count = len(self.problem.boxes())
+            window = np.searchsorted(axes[-1].high[:-count:count], points[:, -1])
+            owners, values = window * count + self.problem.locate(points), []
+        for owner in np.unique(owners):
+            own = points[owners == owner]
+            if not (inside := pick(self.model.boxes, owner).excess(own) < 1e-4).all():
+                raise InputError(f"the point {place(own[inside.argmin()])} is outside what was trained")
+            values.append(pick(self.model, np.array([owner])).evaluate(*own.T[:, None])[0])
+        return np.concatenate(values)[np.argsort(np.argsort(owners, kind="stable"))]
 
 
 def train(
@@ -333,12 +362,14 @@ def train(
     tolerance: float = 0.0,
     callbacks: Sequence[Callback] = (),
     checkpoint: str | Path | None = None,
+    windows: int = 1,
 ) -> Trained:
     """Train one network for each subdomain of any `Problem`, in any number of dimensions.
 
     Args:
         problem: The subdomains and residuals.
-        network: `network(rngs)` returns an `nnx.Module` from a scaled point to shape (1,).
+        network: `network(rngs)` returns an `nnx.Module` from a scaled point to shape (outputs,). If it has
+            parameters called `inputs` and `outputs`, they get the problem's counts.
         optimiser: An optax transformation, an optimiser such as `GaussNewton()`, or a list to run in turn.
         weighting: The rule for the loss weights, such as `NTK()`. By default all are 1.
         sampler: The source of collocation points, by default `Chebyshev()`.
@@ -347,6 +378,7 @@ def train(
         tolerance: Training stops once the error is within this.
         callbacks: Functions that get a `Progress` after each round.
         checkpoint: A file that training is saved to, and resumed from if it exists.
+        windows: The number of equal parts of the last axis, time, that are trained one after another.
 
     Raises:
         TrainingError: If training diverges. Its `run` is the best state.
@@ -354,14 +386,55 @@ def train(
     with training_scope():
         setup = TrainingSetup(as_stages(optimiser), weighting, sampler or Chebyshev())
         check_parts(weighting, sampler, callbacks)
-        probe = checkpoint and network_signature(network, seed, len(problem.boxes()[0].axes))
-        session = TrainingSession(seed, callbacks, checkpoint, (problem, probe, setup, seed, tolerance))
-        networks = initialise(network, len(problem.boxes()), seed)
-        model, unknowns, failure = session.fit(problem, networks, setup, error, tolerance)
-    trained = Trained(model, {name: float(value) for name, value in unknowns.items()}, session.history)
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem must be a pinn.Problem, not {type(problem).__name__}")
+        check_counts(windows=windows, outputs=problem.outputs)
+        boxes = problem.boxes()
+        sizes = len(boxes[0].axes), problem.outputs
+        probe = checkpoint and network_signature(network, seed, *sizes)
+        settings = (problem, probe, setup, seed, tolerance) + (windows,) * (windows > 1)
+        session = TrainingSession(seed, callbacks, checkpoint, settings)
+        model, models = PiecewiseModel(initialise(network, len(boxes), seed, *sizes), stack(boxes)), []
+        for index in range(windows):
+            part = Window.of(problem, index, windows, model) if windows > 1 else problem
+            model, unknowns, failure = session.fit(
+                part, model.networks, setup, error, tolerance, (index, windows)
+            )
+            models.append(model)
+            if failure:
+                break
+        model = jax.tree.map(lambda *leaves: np.concatenate(leaves), *models)
+        unknowns = {name: float(value) for name, value in unknowns.items()}
+        trained = Trained(model, unknowns, session.history, problem.given(unknowns) if unknowns else problem)
     if failure:
         raise TrainingError(failure, trained)
     return trained
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arguments of `train` but for the problem, as a variant for `compare`.
+
+    Attributes:
+        network: `network(rngs)` returns an `nnx.Module`.
+        optimiser: An optax transformation, an optimiser such as `GaussNewton()`, or a list to run in turn.
+        weighting: The rule for the loss weights.
+        sampler: The source of collocation points.
+        seed: Draws the initial weights and the points.
+        windows: The number of time windows.
+        callbacks: Functions that get a `Progress` after each round.
+    """
+
+    network: Network
+    optimiser: Any
+    weighting: Weighting | None = None
+    sampler: Sampler | None = None
+    seed: int = 0
+    windows: int = 1
+    callbacks: Sequence[Callback] = ()
+
+    def solve(self, problem: Problem) -> Trained:
+        return train(problem, **vars(self))
 
 
 def _write_checkpoint(path: Path, fingerprint: str, sections: dict[str, Any]) -> None:
