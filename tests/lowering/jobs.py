@@ -151,6 +151,7 @@ def pinn_training():
         solver(optimiser=optimiser).train(WALL)
     for weighting in (pinn.GradientNorm(), pinn.NTK(), pinn.Causal()):
         solver(weighting=weighting).train(WALL)
+    pinn.HeatEquation(pinn.Rectangle(0, 1), dirichlet={"outside": 1}).boxes()
 
 
 @job

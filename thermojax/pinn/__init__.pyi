@@ -4,9 +4,12 @@ from .comparison import Trial as Trial
 from .comparison import compare as compare
 from .domain import Axis as Axis
 from .domain import Box as Box
+from .domain import Constrained as Constrained
 from .domain import Graded as Graded
 from .domain import SquareRoot as SquareRoot
 from .domain import derivative as derivative
+from .domain import divergence as divergence
+from .domain import gradient as gradient
 from .ensemble import Ensemble as Ensemble
 from .ensemble import train_ensemble as train_ensemble
 from .equation import HeatEquation as HeatEquation
@@ -32,6 +35,7 @@ from .paper import paper_baseline as paper_baseline
 from .paper import paper_recipe as paper_recipe
 from .parametric import VoidFamily as VoidFamily
 from .parametric import train_parametric as train_parametric
+from .problem import Energy as Energy
 from .problem import Points as Points
 from .problem import Problem as Problem
 from .problem import Term as Term

@@ -1,13 +1,17 @@
-"""Subdomains: boxes whose coordinates are stretched before a network sees them."""
+"""Subdomains: boxes whose coordinates are stretched before a network sees them, and patches within them."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.pytree import Node, Number, namespace
+from thermojax.conduction.pytree import Node, Number, namespace, static
+from thermojax.errors import InputError
+from thermojax.pinn.checks import check_counts
 
 # Fractions of an axis, dense at both ends, on which its warp is tabulated for inverting.
 _TABLE = np.r_[0, 1 / (1 + np.exp(-np.linspace(-18, 18, 361))), 1]
@@ -155,6 +159,59 @@ class Box(Node):
         return self.base(*point) + self.gain * gate * output
 
 
+class Constrained(Box):
+    """A box whose field meets some conditions whatever the weights are: a hard constraint.
+
+    Attributes:
+        constraint: `constraint(u, *point)` is the field, from what a plain `Box` would give at the point.
+            All boxes of a problem share one function.
+    """
+
+    constraint: Callable[..., Number] = static(kw_only=True)
+
+    def lift(self, output: Number, *point: Number) -> Number:
+        return self.constraint(super().lift(output, *point), *point)
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A part of a shape in which to draw `count` collocation points, as `Shape.inside` and others give."""
+
+    simplices: np.ndarray  # [simplex, vertex, axis]
+    normals: np.ndarray  # [simplex, axis], zero inside
+    count: int
+    time: str | None
+    rounded: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
+
+    def __post_init__(self) -> None:
+        check_counts(count=self.count)
+        if self.time not in (None, "low", "high"):
+            raise InputError(f'time must be "low", "high" or None for all times, not {self.time!r}')
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each simplex's length, area or volume."""
+        spans = self.simplices[:, 1:] - self.simplices[:, :1]
+        return np.sqrt(abs(np.linalg.det(spans @ spans.swapaxes(1, 2)))) / math.factorial(spans.shape[1])
+
+    @property
+    def freedom(self) -> int:
+        """The number of unit coordinates that `place` takes."""
+        return max(self.simplices.shape[1] - 1, 1)
+
+    def place(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points and their normals, evenly spread if the points `unit` are so in the unit cube."""
+        sizes, order = self.sizes, self.simplices.shape[1] - 1
+        # The first coordinate picks the simplex, and what is left of it serves within that.
+        along = np.interp(unit[:, 0], np.r_[0, sizes.cumsum()] / sizes.sum(), np.arange(len(sizes) + 1))
+        index = np.minimum(along.astype(int), len(sizes) - 1)
+        unit, points = np.c_[along - index, unit[:, 1:]], self.simplices[index, -1]
+        for axis in reversed(range(order)):
+            apex = self.simplices[index, axis]
+            points = apex + unit[:, [axis]] ** (1 / (order - axis)) * (points - apex)
+        return self.rounded(points, self.normals[index]) if self.rounded else (points, self.normals[index])
+
+
 def derivative(field: Callable[..., Number], axis: int) -> Callable[..., Number]:
     """The partial derivative of a function in one of its arguments, by forward-mode differentiation.
 
@@ -166,6 +223,32 @@ def derivative(field: Callable[..., Number], axis: int) -> Callable[..., Number]
         A function of the same coordinates, in the field's unit over that coordinate's.
     """
     return lambda *point: value_and_slope(field, axis, *point)[1]
+
+
+def gradient(field: Callable[..., Number], axes: int) -> Callable[..., Number]:
+    """The partial derivatives of a function in its first arguments, as a vector.
+
+    Args:
+        field: A JAX function of scalar coordinates, one argument each.
+        axes: The number of arguments to differentiate in, such as those of space.
+
+    Returns:
+        A function of the same coordinates. Its first axis is that of the derivatives.
+    """
+    return lambda *point: jnp.stack([derivative(field, axis)(*point) for axis in range(axes)])
+
+
+def divergence(flux: Callable[..., Number], axes: int) -> Callable[..., Number]:
+    """The divergence of a vector in its first arguments; that of a `gradient` is the Laplacian.
+
+    Args:
+        flux: A JAX function of scalar coordinates, whose first axis has a component for each of the `axes`.
+        axes: The number of arguments to differentiate in.
+
+    Returns:
+        A function of the same coordinates.
+    """
+    return lambda *point: sum(derivative(flux, axis)(*point)[axis] for axis in range(axes))
 
 
 def value_and_slope(field: Callable[..., Number], axis: int, *point: Number) -> tuple[Number, Number]:

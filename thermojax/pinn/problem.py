@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.pytree import Node, Number
-from thermojax.pinn.domain import Box, pick, stack
+from thermojax.errors import InputError
+from thermojax.pinn.domain import Box, Patch, pick, stack
 from thermojax.pinn.least_squares import BlockRows
 from thermojax.pinn.model import Networks, PiecewiseModel
 
@@ -20,6 +21,7 @@ class Site(NamedTuple):
     member: Number  # the index into the term's `owners`
     point: tuple[Number, ...]  # physical coordinates
     data: Any  # this point's part of `Points.data`
+    normal: Number = None  # on a shape's boundary or interface, the unit vector out of the (first) region
 
 
 class Points(NamedTuple):
@@ -48,13 +50,32 @@ class Term(NamedTuple):
         owners: The members, each a tuple of the subdomains that it involves: [(0,), (1,)] for an equation in
             two subdomains, [(0, 1)] for their interface. Each member adds its own mean square to the loss.
         where: For each axis of a member's first box, a number of collocation points or the side "low" or
-            "high"; or fixed `Points`.
+            "high"; or fixed `Points`; or a part of a shape, such as `shape.boundary("holes", 200)`, or a list
+            with one such part for each member.
     """
 
     name: str
     residual: Callable[..., Number]
     owners: Sequence[tuple[int, ...]]
-    where: Region | Points
+    where: Region | Points | Patch | Sequence[Patch]
+
+    @property
+    def patches(self) -> list[Patch]:
+        """Each member's part of a shape, or none if `where` is of another kind."""
+        parts = [self.where] * len(self.owners) if isinstance(self.where, Patch) else self.where
+        patches = [part for part in parts if isinstance(part, Patch)]
+        if patches and (len(patches) != len(self.owners) or len({(p.count, p.time) for p in patches}) > 1):
+            raise InputError(f"the term '{self.name}' needs a part for each member, of one count and time")
+        return patches
+
+
+class Energy(Term):
+    """A term that adds the integral of `residual` over a part of a shape to the loss: the Deep Ritz method.
+
+    The integrand is an energy density, such as k |∇u|²/2 − q u. It takes first derivatives only, and needs no
+    conditions between materials or on insulated boundaries. It is no sum of squares, so it is trained by
+    gradients: an optax transformation or `lbfgs`.
+    """
 
 
 class Problem(Node):
@@ -105,8 +126,8 @@ class PinnLoss(Node):
     """The loss: the sum over terms and members of mean(balance × residual²).
 
     `positions` holds each term's collocation points [member, point, axis], from 0 to 1 along the box's axes,
-    so that they move with a box whose size is unknown. `balance` holds each term's weight, a number or an
-    array [member, point].
+    so that they move with a box whose size is unknown. On a shape, the normal's components come before them.
+    `balance` holds each term's weight, a number or an array [member, point].
     """
 
     problem: Problem
@@ -125,13 +146,22 @@ class PinnLoss(Node):
 
     def losses(self, parameters: Parameters) -> dict[str, jax.Array]:
         """Each term's contribution to the loss."""
-        return {name: (self.weigh(name, r) ** 2).sum() for name, r in self.residuals(parameters).items()}
+        return {term.name: self.term_loss(term, parameters) for term in self.problem.terms()}
+
+    def term_loss(self, term: Term, parameters: Parameters) -> jax.Array:
+        values = self.at_sites(term, parameters, lambda f: f)
+        if not isinstance(term, Energy):
+            return (self.weigh(term.name, values) ** 2).sum()
+        sizes = np.array([patch.sizes.sum() for patch in term.patches])
+        return (sizes * (self.balance[term.name] * values.sum(-1)).mean(1)).sum()
 
     def loss(self, parameters: Parameters) -> jax.Array:
         return sum(self.losses(parameters).values(), jnp.zeros(()))
 
     def weigh(self, name: str, values: jax.Array) -> jax.Array:
         """Scale an array [member, point, ...] of a term's residuals so that its squares sum to the loss."""
+        if any(isinstance(term, Energy) and term.name == name for term in self.problem.terms()):
+            raise InputError(f"the energy '{name}' is no sum of squares: train it by optax or pinn.lbfgs()")
         factor = jnp.sqrt(jnp.broadcast_to(self.balance[name], values.shape[:2]) / values.shape[1])
         return values * jnp.expand_dims(factor, range(2, values.ndim))
 
@@ -146,6 +176,7 @@ class PinnLoss(Node):
         coordinates, data = (
             term.where if isinstance(term.where, Points) else (self.positions[term.name], None)
         )
+        normals = term.patches[0].normals.shape[1] if term.patches else 0
         position = [other.name for other in self.problem.terms()].index(term.name)
         function = self.networks.architecture.function
 
@@ -161,8 +192,10 @@ class PinnLoss(Node):
                         box.field(function(weights, buffers))
                         for box, weights, (_, buffers, _) in zip(boxes, local.weights, arrays, strict=True)
                     ]
-                    where = point if fixed else [a.at(x) for a, x in zip(boxes[0].axes, point, strict=True)]
-                    return jnp.ravel(equation(Site(index, tuple(where), datum), *fields))
+                    axes, own = boxes[0].axes, point[normals:]
+                    where = point if fixed else [a.at(x) for a, x in zip(axes, own, strict=True)]
+                    normal = point[:normals] if normals else None
+                    return jnp.ravel(equation(Site(index, tuple(where), datum, normal), *fields))
 
                 return transform(residual)(Parameters([own[0] for own in arrays], parameters.unknowns))
 

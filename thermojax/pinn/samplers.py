@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,8 @@ import numpy as np
 from thermojax.conduction.pytree import enforce, non_negative
 from thermojax.errors import InputError
 from thermojax.pinn.checks import check_counts
-from thermojax.pinn.domain import Box
-from thermojax.pinn.problem import Parameters, PinnLoss, Points, Region
+from thermojax.pinn.domain import Box, Patch
+from thermojax.pinn.problem import Energy, Parameters, PinnLoss, Points, Region, Term
 
 
 class Sampler(Protocol):
@@ -41,7 +41,10 @@ def chebyshev_nodes(count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Chebyshev:
-    """A fixed grid of Chebyshev nodes, which keeps a least-squares fit accurate near the boundaries."""
+    """A fixed grid of Chebyshev nodes, which keeps a least-squares fit accurate near the boundaries.
+
+    A shape has no such grid, and gets fixed `QuasiRandom` points.
+    """
 
     every = None
 
@@ -109,23 +112,51 @@ def collocate(
 ) -> dict[str, np.ndarray]:
     """New points for every term that has a region, as `PinnLoss.positions`."""
     boxes, positions = objective.problem.boxes(), {}
-    for name, _, owners, region in objective.problem.terms():
-        if isinstance(region, Points):
-            continue
-        shape, members = tuple(count for count in region if not isinstance(count, str)), []
-        for member, (first, *_) in enumerate(owners):
-            place = partial(_place, boxes[first], region)
 
-            def residual(unit: np.ndarray, name: str = name, member: int = member, place=place) -> np.ndarray:  # type: ignore[no-untyped-def]
-                return np.asarray(_sizes(objective, parameters, name, place(unit)))[member]
+    def draw(term: Term, member: int) -> np.ndarray:
+        box, source = boxes[term.owners[member][0]], sampler
+        if term.patches:
+            shape, place = _on_patch(box, term.patches[member])
+            # An integral needs evenly spread points.
+            if isinstance(sampler, Chebyshev) or isinstance(term, Energy):
+                source = QuasiRandom()
+        else:
+            shape = tuple(count for count in cast(Region, term.where) if not isinstance(count, str))
+            place = partial(_place, box, cast(Region, term.where))
 
-            # A region with no free axis, such as a side in 1-D, is one point.
-            unit = np.asarray(sampler.draw(shape, random, residual)) if shape else np.zeros((1, 0))
-            if unit.ndim != 2 or unit.shape[1] != len(shape) or not ((unit >= 0) & (unit <= 1)).all():
-                raise InputError(f"a sampler must draw an array [point, {len(shape)}] in the unit cube")
-            members.append(place(unit))
-        positions[name] = np.stack(members)
+        def residual(unit: np.ndarray) -> np.ndarray:
+            return np.asarray(_sizes(objective, parameters, term.name, place(unit)))[member]
+
+        # A region with no free axis, such as a side in 1-D, is one point.
+        unit = np.asarray(source.draw(shape, random, residual)) if shape else np.zeros((1, 0))
+        if unit.ndim != 2 or unit.shape[1] != len(shape) or not ((unit >= 0) & (unit <= 1)).all():
+            raise InputError(f"a sampler must draw an array [point, {len(shape)}] in the unit cube")
+        return place(unit)
+
+    for term in objective.problem.terms():
+        if isinstance(term, Energy) and not term.patches:
+            raise InputError(f"the energy '{term.name}' needs a part of a shape, such as shape.inside(1000)")
+        if not isinstance(term.where, Points):
+            positions[term.name] = np.stack([draw(term, member) for member in range(len(term.owners))])
     return positions
+
+
+def _on_patch(box: Box, patch: Patch) -> tuple[tuple[int, ...], Callable[[np.ndarray], np.ndarray]]:
+    """What to ask a sampler for, and the map from its points to normals and positions."""
+    dimensions = patch.normals.shape[1]
+    space, further = box.axes[:dimensions], len(box.axes) - dimensions
+    if further < bool(patch.time):
+        needed = f"the shape's {dimensions} axes" + " and then time" * bool(patch.time)
+        raise InputError(f"a box needs {needed}, and this one has {len(box.axes)}")
+    rest = cast(Region, (1,) * (further - 1) + (patch.time or 1,) * bool(further))
+    low, high = np.transpose([(axis.low, axis.high) for axis in space])
+
+    def place(unit: np.ndarray) -> np.ndarray:
+        points, normals = patch.place(unit[:, : patch.freedom])
+        later = [_place(Box(box.axes[dimensions:]), rest, unit[:, patch.freedom :])] if rest else []
+        return np.hstack([normals, (points - low) / (high - low), *later])
+
+    return (patch.count,) + (1,) * (patch.freedom - 1 + rest.count(1)), place
 
 
 def _place(box: Box, region: Region, unit: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Shapes with tagged boundaries, their differences and unions, and the fewest simplices that fill them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise, product
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import shapely
 from scipy.spatial import ConvexHull, Delaunay, KDTree
@@ -14,10 +15,14 @@ from scipy.spatial import ConvexHull, Delaunay, KDTree
 from thermojax.conduction.geometry.mesh_file import MeshFile, from_mesh
 from thermojax.conduction.geometry.polygons import as_corners, from_polygons
 from thermojax.conduction.geometry.simplices import SAME, Geometry, faces_of, keys, place
+from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
 from thermojax.pinn.checks import positive_number
+from thermojax.pinn.domain import Axis, Patch
 
 DISC_SIDES, BALL_VERTICES = 256, 150
+ROUNDNESS = 0.03  # of its radius: how far a ball may lie from its polyhedron
+MOST_SIDES = 64  # in one product of their equations
 
 
 class Shape:
@@ -41,6 +46,117 @@ class Shape:
         if unknown := [tag for tag in tags if tag not in self.tags]:
             raise InputError(f"no boundary is tagged {unknown[0]!r}; the tags are {', '.join(self.tags)}")
         return [self.tags.index(tag) for tag in tags]
+
+    def axes(self, region: int | None = None) -> tuple[Axis, ...]:
+        """The axes of a `Box` around the shape, or around one of its regions."""
+        corners = self.inside(1, region).simplices
+        low, high = corners.min((0, 1)), corners.max((0, 1))
+        margin = ROUNDNESS / 2 * (high - low) * any(isinstance(part, Ball) for part in self._primitives())
+        return tuple(map(Axis, (low - margin).tolist(), (high + margin).tolist()))
+
+    def inside(self, count: int, region: int | None = None, time: str | None = None) -> Patch:
+        """The interior, as a `Term`'s `where`.
+
+        Args:
+            count: The number of collocation points.
+            region: The index of a region, or None for all.
+            time: For a box with a further axis: "low" for its start, "high" for its end, None for all.
+        """
+        corners = self.mesh.points[self.mesh.cells[self._cells(region)]]
+        return Patch(corners, np.zeros_like(corners[:, 0]), count, time)
+
+    def boundary(
+        self, tags: str | Sequence[str], count: int, region: int | None = None, time: str | None = None
+    ) -> Patch:
+        """The outer boundary with one tag or several, where `site.normal` points out. See `inside`."""
+        mesh, labels = self.mesh, self.labels(*[tags] if isinstance(tags, str) else tags)
+        chosen = np.isin(mesh.label, labels) & self._cells(region)[mesh.owners()[0]]
+        if not chosen.any():
+            raise InputError(f"region {region} has no boundary tagged {tags!r}")
+        return Patch(mesh.points[mesh.facets[chosen]], mesh.normals()[chosen], count, time, self._rounded)
+
+    def interface(self, first: int, second: int, count: int) -> Patch:
+        """Where two regions touch, as a `Term`'s `where`. `site.normal` points into the second."""
+        mesh = self.mesh
+        chosen = self._cells(first)[:, None] & (mesh.beyond == second)
+        if first == second or second < 0 or not chosen.any():
+            raise InputError(f"the regions {first} and {second} have no interface")
+        inward = mesh.gradients[chosen]
+        normals = -inward / np.linalg.norm(inward, axis=1, keepdims=True)
+        return Patch(mesh.points[faces_of(mesh.cells)[chosen]], normals, count, None, self._rounded)
+
+    def locate(self, points: np.ndarray) -> np.ndarray:
+        """The region that holds each point [point, axis], or else a near one. Further axes are ignored."""
+        mesh = self.mesh
+        if not mesh.region.any():
+            return np.zeros(len(points), int)
+        points = np.asarray(points, float)[:, : mesh.dimensions]
+        if isinstance(self, Mesh):
+            return mesh.region[mesh.locate(points)[0]]
+        # Every cell is tried, since a point on a ball may lie well outside the mesh.
+        inward = mesh.gradients / np.linalg.norm(mesh.gradients, axis=2, keepdims=True)
+        planes = (inward * mesh.points[np.roll(mesh.cells, 1, 1)]).sum(2).T[:, None]
+        blocks = np.array_split(points, len(points) * len(mesh.cells) // 10**5 + 1)
+        cells = [(block @ inward.transpose(1, 2, 0) - planes).min(0).argmax(1) for block in blocks]
+        return mesh.region[np.concatenate(cells)]
+
+    def vanishing(self, *tags: str) -> Callable[..., Number]:
+        """A smooth JAX function of the coordinates that is 0 on these boundaries only, for hard constraints.
+
+        It is the product of the equations of their lines, planes, circles and spheres, scaled to reach about
+        1. So none of those may run on through the shape, as at a re-entrant corner.
+        """
+        mesh, patch = self.mesh, self.boundary(tags, 1)
+        centres = patch.simplices.mean(1)
+        nearest = self._rounds(centres)
+        rounds, flat = list(dict.fromkeys(filter(None, nearest))), ~nearest.astype(bool)
+        left, planes = np.c_[-patch.normals, (patch.normals * centres).sum(1) / mesh.size][flat], list[Any]()
+        while len(left) and len(planes) <= MOST_SIDES:
+            planes.append(left[0])
+            left = left[abs(left - left[0]).max(1) > SAME]
+
+        def factors(points: Number, xp: Any = np) -> Number:
+            squares = [((points - np.array(one.center)) ** 2).sum(-1) / one.radius**2 for one in rounds]
+            flats = [(points * plane[:-1]).sum(-1) / mesh.size + plane[-1] for plane in planes]
+            return xp.stack(flats + [(square - 1) / (square + 1) for square in squares])
+
+        at_vertices = factors(mesh.points)
+        crossing = np.minimum(at_vertices.max(1), -at_vertices.min(1))
+        others = mesh.points[mesh.facets[~np.isin(mesh.label, self.labels(*tags))]].mean(1)
+        allowed = np.r_[[SAME] * len(planes), [ROUNDNESS] * len(rounds)]
+        if len(allowed) > MOST_SIDES or (crossing > allowed).any() or (abs(factors(others)) < SAME).any():
+            raise InputError(
+                f"the sides tagged {', '.join(tags)} are over {MOST_SIDES}, or would run on through the "
+                "shape or along its other sides: impose the condition by a term"
+            )
+        whole = self.inside(1)
+        values = factors(whole.place(np.random.default_rng(0).random((256, whole.freedom)))[0]).prod(0)
+        peak = values[abs(values).argmax()]
+        return lambda *point: math.prod(factors(jnp.stack(point[: mesh.dimensions], -1), jnp)) / peak
+
+    def _cells(self, region: int | None) -> np.ndarray:
+        regions = self.mesh.region
+        if region is not None and region not in range(regions.max() + 1):
+            raise InputError(f"region must be an index from 0 to {regions.max()}, not {region!r}")
+        return (regions == region) | (region is None)
+
+    def _rounds(self, points: np.ndarray) -> np.ndarray:
+        """For each point on a facet, the disc or ball that the facet stands for, or None."""
+        primitives = self._primitives()
+        if not any(isinstance(primitive, _Round) for primitive in primitives):
+            return np.full(len(points), None)
+        sides = [one if isinstance(one, _Round) else None for one in primitives for _ in one.tag]
+        return np.array(sides)[np.hstack([one._distances(points) for one in primitives]).argmin(1)]
+
+    def _rounded(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points on facets and their normals, moved to the true circles and spheres."""
+        nearest = self._rounds(points)
+        for one in set(filter(None, nearest)):
+            radial = points[on := nearest == one] - one.center
+            radial /= np.linalg.norm(radial, axis=1, keepdims=True)
+            points[on] = one.center + one.radius * radial
+            normals[on] = radial * np.sign((radial * normals[on]).sum(1, keepdims=True))
+        return points, normals
 
     def __sub__(self, holes: "Shape | Sequence[Shape]") -> "Shape":
         return _Difference(self, _shapes(holes))

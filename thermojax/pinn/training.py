@@ -222,7 +222,7 @@ class TrainingSession:
                 model = objective.model(after.parameters)
                 found = error(model)
                 row = (window[0], self.steps + steps, self.seconds, loss, found)
-                if (loss**0.5 if math.isnan(found) else found) <= target:
+                if (abs(loss) ** 0.5 if math.isnan(found) else found) <= target:
                     after = after._replace(stage=len(setup.stages), best=after.parameters, optimiser=None)
                 state = after
                 self._rows.append(row)
@@ -374,7 +374,8 @@ def train(
         weighting: The rule for the loss weights, such as `NTK()`. By default all are 1.
         sampler: The source of collocation points, by default `Chebyshev()`.
         seed: Draws the initial weights and the points.
-        error: A function of the model, in the unit of `tolerance`. By default the root of the loss is used.
+        error: A function of the model, in the unit of `tolerance`. By default the root of the loss is used,
+            which means nothing for an `Energy`.
         tolerance: Training stops once the error is within this.
         callbacks: Functions that get a `Progress` after each round.
         checkpoint: A file that training is saved to, and resumed from if it exists.
@@ -390,6 +391,10 @@ def train(
             raise InputError(f"problem must be a pinn.Problem, not {type(problem).__name__}")
         check_counts(windows=windows, outputs=problem.outputs)
         boxes = problem.boxes()
+        if len(set(map(jax.tree.structure, boxes))) != 1:
+            raise InputError(
+                "a problem needs boxes of one kind, with the same kinds of axes and one constraint"
+            )
         sizes = len(boxes[0].axes), problem.outputs
         probe = checkpoint and network_signature(network, seed, *sizes)
         settings = (problem, probe, setup, seed, tolerance) + (windows,) * (windows > 1)

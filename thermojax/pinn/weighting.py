@@ -125,12 +125,7 @@ def _sum_of_squares(tree: Any) -> jax.Array:
 def _gradient_norms(objective: PinnLoss, parameters: Parameters) -> dict[str, jax.Array]:
     # One backward pass for each term alone: a Jacobian of all the losses would take each through them all.
     def norm(term: Term) -> jax.Array:
-        def loss(parameters: Parameters) -> jax.Array:
-            return _sum_of_squares(
-                objective.weigh(term.name, objective.at_sites(term, parameters, lambda f: f))
-            )
-
-        return jnp.sqrt(_sum_of_squares(jax.grad(loss)(parameters)))
+        return jnp.sqrt(_sum_of_squares(jax.grad(partial(objective.term_loss, term))(parameters)))
 
     return {term.name: norm(term) for term in objective.problem.terms()}
 

@@ -1,6 +1,6 @@
 """One time window of any problem, which starts from the field that the window before it ended with."""
 
-from typing import Self
+from typing import Self, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +9,7 @@ from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
 from thermojax.pinn.domain import Box
 from thermojax.pinn.model import PiecewiseModel
-from thermojax.pinn.problem import Points, Problem, Site, Term
+from thermojax.pinn.problem import Points, Problem, Region, Site, Term
 
 
 class Window(Problem):
@@ -63,4 +63,6 @@ class Window(Problem):
 
 
 def _time(term: Term) -> str:
-    return "points" if isinstance(term.where, Points) else str(term.where[-1])
+    if isinstance(term.where, Points):
+        return "points"
+    return str(term.patches[0].time if term.patches else cast(Region, term.where)[-1])
