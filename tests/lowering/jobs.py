@@ -149,6 +149,7 @@ def pinn_training():
         solver(sampler=pinn.ResidualAdaptive(), checkpoint=f"{folder}/run.h5").train(WALL)
     for optimiser in (pinn.GaussNewton(steps=1), pinn.Descent(optax.adam(1e-3), 1), pinn.lbfgs(1)):
         solver(optimiser=optimiser).train(WALL)
+    solver(network=partial(pinn.MLP, width=24), optimiser=pinn.GaussNewton(steps=1)).train(WALL)  # dual form
     for weighting in (pinn.GradientNorm(), pinn.NTK(), pinn.Causal()):
         solver(weighting=weighting).train(WALL)
     pinn.HeatEquation(pinn.Rectangle(0, 1), dirichlet={"outside": 1}).boxes()

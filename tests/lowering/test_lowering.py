@@ -14,7 +14,7 @@ PACKAGE = Path(thermojax.__file__).parent
 TRAINING = ("_step ", "_scored ", "loss ")
 LIBRARY_CALLS = {
     *("cusparse_gtsv2_ffi", "cusolver_getrf_ffi", "cu_lu_pivots_to_permutation", "LuDecomposition"),
-    *("cusolver_syevd_ffi", "Eigh", "cusolver_geqrf_ffi", "Qr", "Sharding"),
+    *("cusolver_syevd_ffi", "Eigh", "cusolver_geqrf_ffi", "Qr", "cusolver_potrf_ffi", "Sharding"),
 }
 
 

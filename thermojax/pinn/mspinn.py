@@ -194,7 +194,8 @@ class MSPINN:
             yield _Attempt(
                 network,
                 [LastLayer(), *stages] if sines and not self.optimiser else stages,
-                POINTS if sines else (24, 16),
+                # Gauss-Newton fits so closely that the error between too few times would show.
+                POINTS if sines else (24, 24 if isinstance(stages[-1], GaussNewton) else 16),
             )
             return
         # Weights and points that adapt to the residual need more than one fit to see it.

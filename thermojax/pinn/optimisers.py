@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
 from thermojax.conduction.compiling import compiled
+from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
 from thermojax.pinn.checks import check_counts, has_method
-from thermojax.pinn.least_squares import BlockRows, factor
+from thermojax.pinn.least_squares import block_widths, factor, push_forward, solve_damped
 from thermojax.pinn.networks import Polynomials, Sines
 from thermojax.pinn.problem import Parameters, PinnLoss, loss_of
 
@@ -135,7 +137,8 @@ def _descend(
 
 
 FLOOR = 1e-11  # the least damping, as a singular value: below it, float64 resolves nothing
-CORRECTIONS = 3
+CORRECTIONS = 16  # the most for one step
+ENOUGH = 0.85  # of the predicted decrease, at which a step needs no more corrections
 HALVINGS = 8
 FROZEN = 1e30  # a damping under which nothing moves
 
@@ -222,7 +225,9 @@ class GaussNewton:
     """Levenberg-Marquardt on every weight.
 
     Each step is corrected for the curvature of the residuals by reusing its factorisation: geodesic
-    acceleration (Transtrum and Sethna, 2012), repeated.
+    acceleration (Transtrum and Sethna, 2012), repeated with Anderson mixing until the loss falls as
+    predicted. With many more weights than residuals, the step is solved in the space of the residuals, at a
+    cost linear in the weights.
 
     Attributes:
         steps: The largest number of steps.
@@ -237,11 +242,11 @@ class GaussNewton:
 
     def advance(self, objective: PinnLoss, parameters: Parameters, state: Any) -> Round:
         damping, steps = float(state["damping"]), int(state["steps"]) + 1
-        moved, *losses = _geodesic_step(objective, parameters, damping)
-        before, predicted, after = map(float, losses)
-        gain = (before - after) / max(before - predicted, 1e-300)
-        if gain > 0:
-            damping *= max(1 / 3, 1 - (2 * min(gain, 1) - 1) ** 3) ** 0.5
+        moved, *figures = _geodesic_step(objective, parameters, damping)
+        before, after, corrections = map(float, figures)
+        if after < before:
+            # The damping settles where a step takes most of the corrections allowed.
+            damping *= 2 ** (1.2 * corrections / CORRECTIONS - 1)
         else:
             moved, after, damping = parameters, before, damping * 2
         state = {"steps": steps, "damping": max(damping, FLOOR)}
@@ -268,46 +273,70 @@ def _fit_outputs(
     """The parameters after one step, the loss before it, and that of the linearised residuals after it."""
     free = objective.networks.architecture.is_output
     rows = objective.linearise(parameters, free)
-    diagonals = _uniform(rows, damping)
+    diagonals = [jnp.full(width, damping) for width in block_widths(rows)]
     if parameters.unknowns:
         diagonals[-1] = jnp.full_like(diagonals[-1], on_unknowns)
     step = factor(rows, diagonals).step()
-    after = [BlockRows({}, r + sum(block @ step[i] for i, block in blocks.items())) for blocks, r in rows]
-    return _moved(parameters, free, step), _loss(rows), _loss(after)
+    before = [part.values for part in rows]
+    after = jax.tree.map(jnp.add, before, push_forward(rows, step))
+    return _moved(parameters, free, step), _squares(before), _squares(after)
 
 
 @compiled()
 def _geodesic_step(objective: PinnLoss, parameters: Parameters, damping: float) -> tuple[Any, ...]:
-    """As `_fit_outputs` for all weights, and then the true loss after the step."""
+    """All parameters after one step, the loss before and after it, and the number of its corrections."""
     free = (True,) * len(parameters.weights)
     rows = objective.linearise(parameters, free)
-    factored = factor(rows, _uniform(rows, damping))
+    solution, before = solve_damped(rows, damping), _squares([part.values for part in rows])
+    first, unravel = ravel_pytree(solution.step)
+    goal = before - ENOUGH * (before - solution.minimum)
 
-    def correct(carry: tuple[Any, ...], _: Any) -> tuple[tuple[Any, ...], None]:
-        step, best, least = carry
-        residuals = objective.residuals(_moved(parameters, free, step))
+    def correct(search: _Search) -> _Search:
+        count, step = search.count, search.step
+        residuals = objective.residuals(_moved(parameters, free, unravel(step)))
         values = [r.ravel() for name, term in residuals.items() for r in objective.weigh(name, term)]
-        loss = sum((r**2).sum() for r in values)
-        best = [jnp.where(loss < least, new, old) for new, old in zip(step, best, strict=True)]
-        gradient = [damping**2 * part for part in step]
-        for (blocks, _), r in zip(rows, values, strict=True):
-            for i, block in blocks.items():
-                gradient[i] += r @ block
-        step = jax.tree.map(jnp.subtract, step, factored.precondition(gradient))
-        return (step, best, jnp.fmin(loss, least)), None
+        loss, (image, _) = _squares(values), ravel_pytree(solution.correct(unravel(step), values))
+        images, changes = search.images.at[count].set(image), search.changes.at[count].set(image - step)
+        return _Search(
+            count + 1,
+            _anderson(images, changes, count),
+            images,
+            changes,
+            jnp.where(loss < search.least, step, search.best),
+            jnp.fmin(loss, search.least),
+            (count < CORRECTIONS) & (loss + damping**2 * step @ step > goal),
+        )
 
-    first = factored.step()
-    (_, best, least), _ = jax.lax.scan(correct, (first, first, jnp.inf), length=CORRECTIONS + 1)
-    return _moved(parameters, free, best), _loss(rows), factored.minimum, least
+    history = jnp.zeros((CORRECTIONS + 1, len(first)))
+    search = _Search(0, first, history, history, first, jnp.inf, True)
+    search = jax.lax.while_loop(lambda search: search.goes_on, correct, search)
+    return _moved(parameters, free, unravel(search.best)), before, search.least, search.count - 1
 
 
-def _loss(rows: list[BlockRows]) -> jax.Array:
-    return sum(((part.values**2).sum() for part in rows), jnp.zeros(()))
+class _Search(NamedTuple):
+    """The fixed-point iteration that corrects one step."""
+
+    count: Number
+    step: jax.Array  # the next to try
+    images: jax.Array  # [trial, weight]: each step that was tried, corrected
+    changes: jax.Array  # by how much
+    best: jax.Array
+    least: Number  # its loss
+    goes_on: Number
 
 
-def _uniform(rows: list[BlockRows], damping: float) -> list[jax.Array]:
-    widths = {i: block.shape[1] for part in rows for i, block in part.blocks.items()}
-    return [jnp.full(widths[i], damping) for i in range(len(widths))]
+def _anderson(images: jax.Array, changes: jax.Array, last: Number) -> jax.Array:
+    """The affine combination of the images up to `last` whose changes combine to the least norm."""
+    earlier = jnp.arange(len(images)) < last
+    differences = earlier[:, None] * (changes[last] - changes)
+    gram = differences @ differences.T
+    ridge = jnp.where(gram.diagonal() > 0, 1e-13 * gram.diagonal(), 1)
+    mixing = jnp.linalg.solve(gram + jnp.diag(ridge), differences @ changes[last])
+    return images[last] + mixing @ (images - images[last])
+
+
+def _squares(values: list[jax.Array]) -> jax.Array:
+    return (jnp.concatenate(values) ** 2).sum()
 
 
 def _moved(parameters: Parameters, free: tuple[bool, ...], steps: list[jax.Array]) -> Parameters:
