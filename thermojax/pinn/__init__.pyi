@@ -61,3 +61,4 @@ from .weighting import NTK as NTK
 from .weighting import Causal as Causal
 from .weighting import Fixed as Fixed
 from .weighting import GradientNorm as GradientNorm
+from .weak.solver import Subnetworks as Subnetworks

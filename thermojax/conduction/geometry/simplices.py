@@ -107,10 +107,12 @@ class Geometry:
         members = [np.flatnonzero(classes == one) for one in np.unique(classes)]
         return [(KDTree(centres[cells]), cells, radii[cells].max()) for cells in members]
 
-    def locate(self, points: np.ndarray, rank: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def locate(
+        self, points: np.ndarray, rank: np.ndarray | None = None, margin: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each point's cell, and its barycentric coordinates there.
 
-        Between regions, the first by `rank` has it.
+        Between regions, the first by `rank` has it. It may lie outside by `margin` of the body's size.
         """
         tree, (point, cell) = KDTree(points), np.zeros((2, 0), int)
         for centres, cells, radius in self._search:
@@ -125,7 +127,7 @@ class Geometry:
         slopes = np.linalg.norm(self.gradients[cell], axis=2)
         outside = (-local / slopes).max(1)  # in m
         # A point of a round rim may lie beyond its polygon by a fiftieth of a side.
-        allowed = np.minimum(0.02 / slopes.min(1), 1e-3 * self.size) + SAME * self.size
+        allowed = np.minimum(0.02 / slopes.min(1), 1e-3 * self.size) + (SAME + margin) * self.size
         order = np.lexsort(
             (
                 self.region[cell] if rank is None else rank[self.region[cell]],

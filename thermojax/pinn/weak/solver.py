@@ -1,0 +1,228 @@
+"""`Subnetworks`: cuts subdomains where their networks fall short, until the tolerance is met."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from thermojax.conduction.finite_element.solution import as_places
+from thermojax.conduction.pytree import enforce
+from thermojax.conduction.solution import within
+from thermojax.errors import ComputationError, InputError
+from thermojax.pinn.checks import check_counts, check_parts
+from thermojax.pinn.equation import HeatEquation
+from thermojax.pinn.training import Callback, Progress, TrainingError, training_scope
+from thermojax.pinn.weak import windows
+from thermojax.pinn.weak.galerkin import Features, Samples, Subdomain, System, assemble, subdomain
+from thermojax.pinn.weak.partition import Partition, grouped
+from thermojax.pinn.weak.physics import Physics, of_equation
+
+_MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Fitted subnetworks. Called with points [point, axis], it gives u there; the time, if any, comes last.
+
+    Attributes:
+        error: The estimate that is held against the tolerance.
+        steps: The rounds of refinement.
+        seconds: That those took.
+    """
+
+    physics: Physics = field(repr=False)
+    features: Features = field(repr=False)
+    partition: Partition = field(repr=False)
+    parts: list[Subdomain] = field(repr=False)
+    system: System = field(repr=False)
+    history: windows.History = field(repr=False)
+    error: float = math.inf
+    steps: int = 0
+    seconds: float = 0.0
+
+    @property
+    def parameters(self) -> int:
+        """The number of output weights at one time."""
+        return math.prod(self.system.shape)
+
+    def __call__(self, points: Any) -> np.ndarray:
+        knots, dimensions = self.physics.knots, self.physics.mesh.dimensions
+        asked = as_places(points, "points", dimensions + (knots is not None))
+        if knots is not None:
+            enforce([within("t", asked[:, -1], knots[-1], "s")])
+        t, values = np.zeros(len(asked)) if knots is None else asked[:, -1], np.zeros(len(asked))
+        places, place = np.unique(asked[:, :dimensions], axis=0, return_inverse=True)
+        region = self.regions(places, 0.005 * (dimensions == 3))[place]  # a ball lies so far within its facets
+        for index, (rows, own) in self.samples(asked[:, :dimensions], region).parts.items():
+            alone = self.history.coefficients.reshape(*self.history.coefficients.shape[:2], *self.system.shape)
+            weights = self.history._replace(coefficients=alone[:, :, index])(t[rows])
+            values[rows] = (own * weights).sum(1)
+        return values[0] if np.ndim(points) == 1 else values
+
+    def regions(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
+        mesh, blocks = self.physics.mesh, np.array_split(points, len(points) // 2000 + 1)
+        return np.concatenate([mesh.region[mesh.locate(block, margin=margin)[0]] for block in blocks])
+
+    def samples(self, points: np.ndarray, regions: np.ndarray, axis: int | None = None) -> Samples:
+        """The functions at points, or their derivatives along an axis."""
+        parts = {}
+        for index, rows in grouped(self.partition.locate(points, regions)).items():
+            network = self.parts[index].network
+            mixing = network.mixing if axis is None else network.slopes[axis]
+            parts[index] = rows, network.hidden(points[rows]) @ mixing
+        return Samples(parts, len(points))
+
+    def on_grid(self, points: np.ndarray, regions: np.ndarray, t: np.ndarray, axis: int | None = None) -> np.ndarray:
+        """u, or its derivative along an axis, as [t, point]."""
+        samples, modes = self.samples(points, regions, axis), self.history.modes
+        if modes is not None and len(t) > len(modes):
+            return self.history.reduced(t) @ samples(modes.reshape(len(modes), *self.system.shape))
+        blocks = np.array_split(t, len(t) // 256 + 1)
+        return np.concatenate([samples(self.history(own).reshape(-1, *self.system.shape)) for own in blocks])
+
+
+# From a field to its error, and the points at which that is too large; or None if it is a mean over the domain.
+Assess = Callable[[Field], tuple[float, np.ndarray | None]]
+
+
+class Convergence:
+    """Estimates an error from the changes between successive refinements, as the rest of a geometric series."""
+
+    def __init__(self, norm: Callable[[np.ndarray], float], least: float = 1e-300) -> None:
+        self.norm, self.least, self.values, self.changes = norm, least, None, [math.inf]
+        self.values: np.ndarray | None
+
+    def __call__(self, values: np.ndarray) -> float:
+        """As a fraction of the values' norm, or of `least`."""
+        last, self.values = self.values, values
+        if last is None:
+            return math.inf
+        self.changes.append(self.norm(values - last) / max(self.norm(values), self.least))
+        before, now = self.changes[-2:]
+        ratio = float(np.clip(now / max(before, 1e-300), 0.5, 0.8))
+        return max(now, before / 8) * ratio / (1 - ratio)
+
+
+@dataclass(frozen=True)
+class Subnetworks:
+    """A PINN for a `HeatEquation` on any shape, which sets up its own subdomains, interfaces and time windows.
+
+    Each subdomain has one hidden layer of random sines, whose output weights are fitted to the weak form.
+
+    Attributes:
+        tolerance: The relative L2 error to reach, as estimated from successive refinements.
+        seed: Draws the frequencies.
+        degree: Each network has as many features as there are polynomials of this degree. By default 6 in a
+            section, or 8 for a tolerance under 1e-4, and 5 in a solid.
+        most_weights: Refinement ends there.
+        callbacks: Functions that get a `Progress` after each refinement. Returning `True` ends it.
+    """
+
+    tolerance: float = 1e-3
+    seed: int = 0
+    degree: int | None = None
+    most_weights: int = 60_000
+    callbacks: Sequence[Callback] = ()
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
+            raise InputError(f"tolerance must be a relative error between 0 and 1, not {self.tolerance!r}")
+        if self.degree not in (None, *range(3, 11)):
+            raise InputError(f"degree must be from 3 to 10, not {self.degree!r}")
+        check_counts(most_weights=self.most_weights)
+        check_parts(None, None, self.callbacks, ())
+
+    def solve(self, equation: HeatEquation) -> Field:
+        """Raises `TrainingError`, whose `run` is the best `Field`, if the tolerance is missed."""
+        if not isinstance(equation, HeatEquation):
+            raise InputError(f"Subnetworks solves a HeatEquation, not {equation!r:.60}; a Body takes MSPINN")
+        physics = of_equation(equation)
+        points, regions = scattered(physics, 8000)
+        t, estimate = (np.arange(32) + 0.5) / 32 * (equation.duration or 0), Convergence(np.linalg.norm)
+        t = np.unique(t)
+        return self.train(physics, t, lambda one: (estimate(one.on_grid(points, regions, t)), None), self.tolerance)
+
+    def train(self, physics: Physics, t: np.ndarray, assess: Assess, goal: float, start: Field | None = None, unit: str = "") -> Field:
+        """Refine for the times `t` until `assess` meets the goal. `tolerance` then sets the time windows."""
+        began, best, failure = time.perf_counter(), None, f"after {_MOST_ROUNDS} refinements"
+        dimensions = physics.mesh.dimensions
+        degree = self.degree or (5 if dimensions == 3 else 8 if self.tolerance < 1e-4 else 6)
+        features = start.features if start else Features.draw(dimensions, degree, self.seed)
+        partition, last = start.partition if start else _first_partition(physics), start
+        with training_scope(), threadpool_limits(1, "blas"):  # its matrices are too small to share
+            for steps in range(1, _MOST_ROUNDS + 1):
+                try:
+                    last = fit(physics, features, partition, self.tolerance, last, t)
+                except ComputationError as cause:
+                    failure = f"and then {cause}"
+                    break
+                error, places = assess(last)
+                last = replace(last, error=error, steps=steps, seconds=time.perf_counter() - began)
+                best = last if best is None or not error > best.error else best
+                state = Progress(0, 1, steps, last.seconds, error, error, last, {})
+                stopped = any([callback(state) is True for callback in self.callbacks])  # noqa: C419
+                if error <= goal:
+                    return last
+                partition = partition.halved(_marked(last, t, places))
+                if stopped or len(partition) * features.width > self.most_weights:
+                    failure = "when it was stopped" if stopped else f"within {self.most_weights:,} weights"
+                    break
+        if best is None:
+            raise TrainingError(f"the PINN failed: {failure.removeprefix('and then ')}")
+        raise TrainingError(
+            f"the PINN misses the tolerance of {goal:g}{unit}: its error is {best.error:.2g}{unit} {failure}", best
+        )
+
+
+def fit(physics: Physics, features: Features, partition: Partition, tolerance: float, last: Field | None, t: np.ndarray) -> Field:
+    """On given subdomains. Those of the `last` field that have not been cut since are kept."""
+    parts = {}
+    if last is not None and last.physics is physics:
+        same = np.ones(count := len(last.parts), bool)
+        for _, beyond in partition.cuts[len(last.partition.cuts) :]:
+            same &= beyond[:count] == np.arange(count)
+        same &= (partition.frames[:count] == last.partition.frames).all((1, 2))
+        parts = {index: last.parts[index] for index in np.flatnonzero(same)}
+    ordered = [parts.get(index) or subdomain(physics, features, partition, index) for index in range(len(partition))]
+    system = assemble(physics, features, partition, ordered)
+    scale = 0.0 if last is None else np.linalg.norm(last.history(t), axis=1).mean()
+    history = windows.solve(physics, system, np.concatenate([one.start for one in ordered]), tolerance, scale)
+    return Field(physics, features, partition, ordered, system, history)
+
+
+def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points that are spread evenly over the domain, and their regions."""
+    mesh, random = physics.mesh, np.random.default_rng(0)
+    cells = random.choice(len(mesh.cells), count, p=mesh.volumes / mesh.volumes.sum())
+    within = random.dirichlet(np.ones(mesh.dimensions + 1), count)
+    return np.einsum("pv,pva->pa", within, mesh.points[mesh.cells[cells]]), mesh.region[cells]
+
+
+def _first_partition(physics: Physics) -> Partition:
+    partition = Partition.of(physics.mesh)
+    for level in physics.levels:
+        partition = partition.cut(np.tile(np.r_[np.eye(physics.mesh.dimensions)[-1], level], (len(partition), 1)))
+    return partition.halved(partition.boxes[1] > physics.mesh.size / 4)
+
+
+def _marked(field: Field, t: np.ndarray, places: np.ndarray | None) -> np.ndarray:
+    """[subdomain, own axis]: where the last features carry most, and so where more would be needed."""
+    tail, parts, halves = field.features.tail, field.parts, field.partition.boxes[1]
+    weights = field.history(t).reshape(len(t), *field.system.shape)[..., tail].swapaxes(0, 1)
+    moments = weights.mT @ weights
+    along = np.einsum("sfg,safg->sa", moments, np.array([one.roughness[:, tail, tail] for one in parts]))
+    energy = np.einsum("sfg,sfg->s", moments, np.array([one.stiffness[tail, tail] for one in parts]))
+    squares = np.trace(moments, axis1=1, axis2=2)
+    if places is None:
+        indicators = [squares, energy]
+    else:  # an error matters less to a point the smaller its subdomain looks from there
+        mean = squares * np.array([one.network.mixing[0, 0] for one in parts]) ** 2
+        size = halves.prod(1) ** (1 / halves.shape[1])
+        indicators = [mean * (size / (size + field.partition.distances(places))) ** 2]
+    chosen = np.any([one >= max(np.quantile(one, 0.7), 3e-3 * one.max()) for one in indicators], axis=0)
+    return chosen[:, None] & (along >= 0.4 * along.max(1, keepdims=True))

@@ -1,0 +1,230 @@
+"""The output weights through time: a polynomial in each window, whose residual vanishes at Radau's points."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+from scipy.sparse import csc_array, diags_array, eye_array
+from scipy.sparse.linalg import splu
+
+from thermojax.errors import ComputationError, InputError
+from thermojax.pinn.weak.galerkin import System
+from thermojax.pinn.weak.physics import Physics
+
+STAGES = 4
+MOST_VALUES = 250_000_000  # of the weights of all windows, which then take 2 GB
+
+_NODES = np.r_[-1, legendre.legroots([0] * (STAGES - 1) + [-1, 1])[:-1], 1]
+_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, STAGES))  # from the values at the nodes
+_SLOPES = 2 * chebyshev.chebval(_NODES[1:], chebyshev.chebder(_COEFFICIENTS)).T
+_SHIFTS, _VECTORS = np.linalg.eig(_SLOPES[:, 1:])
+_UPPER = _SHIFTS.imag > 0  # the others are their conjugates
+_INVERSE = np.linalg.inv(_VECTORS)[_UPPER]
+
+
+class History(NamedTuple):
+    """The output weights at any time."""
+
+    edges: np.ndarray  # of the windows
+    coefficients: np.ndarray  # [window, Chebyshev degree, weight or mode]
+    modes: np.ndarray | None = None  # [mode, weight]
+
+    def reduced(self, t: np.ndarray) -> np.ndarray:
+        window = (np.searchsorted(self.edges, t) - 1).clip(0, len(self.coefficients) - 1)
+        within = 2 * (t - self.edges[window]) / np.diff(self.edges)[window] - 1
+        basis = chebyshev.chebvander(within, self.coefficients.shape[1] - 1)
+        return sum(own[:, None] * self.coefficients[window, degree] for degree, own in enumerate(basis.T))
+
+    def __call__(self, t: np.ndarray) -> np.ndarray:
+        return self.reduced(t) if self.modes is None else self.reduced(t) @ self.modes
+
+
+def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float, scale: float) -> History:
+    """To a tolerance relative to the largest norm of the weights, which is at least `scale`."""
+    if physics.knots is None:
+        return History(np.arange(2.0), _steady(system, np.zeros(STAGES))[None, None])
+    # Irrational steps meet every phase of a periodic forcing.
+    begin, end = physics.knots[[0, -1]]
+    instants = begin + (end - begin) * (np.arange(1, 257) * (math.sqrt(5) - 1) / 2 % 1)
+    if physics.initial == "periodic":
+        start = _periodic(system, physics.periods, begin)
+    elif physics.initial == "steady":
+        start = _steady(system, np.full(STAGES, begin))
+    if not physics.invariant:
+        return _integrated(physics, system, start, tolerance, scale)
+    reduced = _Reduced.of(physics, system, start, instants)
+    return _integrated(physics, reduced, reduced.modes @ start, tolerance, scale)._replace(modes=reduced.modes)
+
+
+def in_stages(function: Callable[[np.ndarray], np.ndarray], t: np.ndarray) -> np.ndarray:
+    """A function's rows at any number of times, from calls with the number that is compiled."""
+    return np.concatenate([function(own) for own in np.resize(t, (-(-len(t) // STAGES), STAGES))])[: len(t)]
+
+
+def _factorised(matrix: csc_array) -> Callable[[np.ndarray], np.ndarray]:
+    try:
+        return splu(csc_array(matrix), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+    except RuntimeError:
+        raise ComputationError("the weak form is singular or not finite") from None
+
+
+def _forcing(system: System, t: np.ndarray) -> np.ndarray:
+    return in_stages(partial(system.rate, np.zeros((STAGES, math.prod(system.shape)))), t)
+
+
+def _anderson(step: Callable[[np.ndarray], np.ndarray], x: np.ndarray, small: Callable[[np.ndarray], float]) -> tuple[np.ndarray, bool]:
+    """Accelerates x += step(x), until the step is `small(x)`."""
+    steps, images = list[np.ndarray](), list[np.ndarray]()
+    for _ in range(16):
+        if not np.isfinite(size := np.linalg.norm(change := step(x))):
+            break
+        if size <= small(x + change):
+            return x + change, True
+        steps, images = [*steps, change.ravel()], [*images, (x + change).ravel()]
+        differences = np.diff(steps, axis=0)
+        mixing = np.linalg.lstsq(differences @ differences.T, differences @ steps[-1], 1e-12)[0]
+        x = (images[-1] - mixing @ np.diff(images, axis=0)).reshape(x.shape)
+    return x, False
+
+
+def _steady(system: System, t: np.ndarray) -> np.ndarray:
+    def stages(weights: np.ndarray) -> np.ndarray:
+        return np.tile(weights, (STAGES, 1))
+
+    weights = np.zeros(math.prod(system.shape))
+    if not (system.penalty.any() or any(slope.any() for _, slope in system.inputs(stages(weights + 1), t))):
+        raise InputError("a steady problem needs a Dirichlet condition, or an inflow or source that depends on u")
+    for _ in range(8):
+        inverse = _factorised(system.jacobian(stages(weights), t))
+        weights, converged = _anderson(
+            lambda w, inverse=inverse: inverse(system.rate(stages(w), t).mean(0)),  # type: ignore[misc]
+            weights,
+            lambda w: 1e-7 * float(np.linalg.norm(w)),
+        )
+        if converged:
+            return weights
+    raise ComputationError("Newton's method did not converge")
+
+
+def _periodic(system: System, periods: tuple[float, ...], begin: float) -> np.ndarray:
+    rates = np.r_[0, 2 * np.pi / np.array(periods)]
+    t = np.random.default_rng(0).uniform(0, max(periods, default=1), 8 * len(rates))
+    waves = np.exp(1j * np.outer(t, rates))
+    parts = np.linalg.lstsq(np.c_[waves.real, waves.imag], _forcing(system, begin + t))[0]
+    matrix = system.jacobian(np.zeros((STAGES, parts.shape[1])), t[:STAGES])
+    return sum(
+        _factorised(matrix + 1j * rate * eye_array(len(cosine)))(cosine - 1j * sine).real
+        for rate, cosine, sine in zip(rates, *np.split(parts, 2), strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class _Reduced:
+    """A linear system with constant coefficients, on the eigenvectors of its rational Krylov space."""
+
+    system: System
+    modes: np.ndarray
+    decays: np.ndarray
+    tests: list[np.ndarray]
+
+    @classmethod
+    def of(cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray) -> "_Reduced":
+        assert physics.knots is not None
+        middles = (physics.knots[1:] + physics.knots[:-1]) / 2
+        loads = _forcing(system, np.r_[instants[:48], middles[:: len(middles) // 200 + 1]])
+        sizes, patterns = np.linalg.svd(loads, full_matrices=False)[1:]
+        patterns = np.r_[patterns[sizes > 1e-6 * sizes[0]][:40], start[None]]
+        matrix = system.jacobian(np.zeros((STAGES, len(start))), instants[:STAGES])
+        slowest = 4 / np.ptp(physics.knots)
+        quickest = 8 / min(physics.onset, physics.longest, np.median(np.diff(physics.knots)))
+        basis = _extended(np.zeros((0, len(start))), start[None])
+        for shift in np.geomspace(slowest, quickest, 1 + round(math.log(quickest / slowest, 30))):
+            inverse, block = _factorised(matrix + shift * eye_array(len(start))), patterns
+            for _ in range(10):
+                block = _extended(basis, inverse(block.T).T) if len(block) else block
+                basis = np.r_[basis, block]
+        decays, vectors = np.linalg.eigh(basis @ (matrix @ basis.T))
+        modes = vectors.T @ basis
+        tests = [load.test(modes.reshape(-1, *system.shape)) * load.weights for load in system.loads]
+        return cls(system, modes, decays, tests)
+
+    def rate(self, weights: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return self._gained(*t) - self.decays * weights
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    @lru_cache(1)  # noqa: B019
+    def _gained(self, *t: float) -> np.ndarray:
+        return sum(
+            load.input(np.zeros((len(t), load.trial.count)), np.array(t))[0] @ test.T
+            for load, test in zip(self.system.loads, self.tests, strict=True)
+        )
+
+    def jacobian(self, weights: np.ndarray, t: np.ndarray) -> csc_array:
+        return diags_array(self.decays, shape=(len(self.decays),) * 2)
+
+
+def _extended(basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Orthonormal rows for what `rows` add to an orthonormal `basis`."""
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
+    for least in (1e-9, 0.5):  # twice, against rounding
+        sizes, rows = np.linalg.svd(rows - rows @ basis.T @ basis, full_matrices=False)[1:]
+        rows = rows[sizes > least]
+    return rows
+
+
+def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: float, scale: float) -> History:
+    """Windows are halved and doubled between the knots, so that few lengths need a factorisation."""
+    assert physics.knots is not None
+    knots, counts = physics.knots, np.ceil(np.diff(physics.knots) / physics.longest - 1e-9)
+    knots = np.interp(np.arange(counts.sum() + 1), np.r_[0, np.cumsum(counts)], knots)
+    unit, edges, found = np.median(np.diff(knots)), [knots[0]], list[np.ndarray]()
+
+    def linearised(weights: np.ndarray, t: np.ndarray) -> Callable[[int], list[Any]]:
+        matrix, identity = system.jacobian(weights, t), eye_array(len(start))
+        return lru_cache(3)(
+            lambda level: [_factorised(matrix + shift / unit * 2.0**level * identity) for shift in _SHIFTS[_UPPER]]
+        )
+
+    def step(t: np.ndarray, length: float, weights: np.ndarray) -> np.ndarray:
+        residual = _INVERSE @ (system.rate(weights, t) - _SLOPES @ np.r_[start[None], weights] / length)
+        solvers = inverses(round(math.log2(unit / length)))
+        return 2 * (_VECTORS[:, _UPPER] @ [one(own) for one, own in zip(solvers, residual, strict=True)]).real
+
+    if not len(start):
+        return History(knots[[0, -1]], np.zeros((1, 1, 0)))
+    inverses = linearised(np.tile(start, (STAGES, 1)), np.full(STAGES, knots[0] + 1e-9 * unit))
+    wanted, fresh = min(physics.onset, unit), True
+    for begin, end in zip(knots, knots[1:], strict=False):
+        done, level = 0.0, max(math.ceil(math.log2((end - begin) / wanted) - 1e-6), 0)
+        while done < 1:
+            length = (end - begin) / 2**level
+            t, guess = edges[-1] + length * (_NODES[1:] + 1 - 1e-12) / 2, np.tile(start, (STAGES, 1))
+
+            def allowed(weights: np.ndarray, late: float = (t[-1] - knots[0]) / physics.onset, least: float = scale) -> float:
+                return tolerance * max(least, float(np.linalg.norm(weights[-1]))) / min(late, 1)
+
+            weights, converged = _anderson(partial(step, t, length), guess, lambda w: 0.05 * allowed(w))
+            if not (converged or fresh):
+                inverses, fresh = linearised(guess, t), True
+                continue
+            coefficients = _COEFFICIENTS @ np.r_[start[None], weights]
+            error = np.linalg.norm(coefficients[-1]) / max(allowed(weights), 1e-300) if converged else math.inf
+            # After a jump of the forcing the quickest modes never look smooth, but they are damped.
+            if error > 1 and not (converged and done == 0 and length < 1e-3 * min(physics.onset, end - begin)):
+                if (level := level + 1) > 40:
+                    raise ComputationError(f"the solution diverges or is not finite at t = {edges[-1]:g}")
+                continue
+            found.append(coefficients)
+            if len(found) * coefficients.size > MOST_VALUES:
+                raise ComputationError(f"its {len(found):,} time windows would take over 2 GB")
+            done, start, fresh = done + 2.0**-level, weights[-1], False
+            scale, wanted = max(scale, float(np.linalg.norm(start))), length * (2 if error < 0.08 else 1)
+            edges.append(begin + done * (end - begin))
+            level -= wanted > length and level > 0 and not done % 2.0 ** (1 - level)
+    return History(np.array(edges), np.array(found))
