@@ -131,17 +131,23 @@ def _output_times(case: Any) -> np.ndarray:
     return grid.default_times(case.problem) if case.times is None else case.times
 
 
-def solve_body(case: BodyCase, solver: FiniteElement) -> SolvedBody:
+def solve_body(case: BodyCase, solver: Any) -> SolvedBody:
     body, output, times = case.body, case.table.output, _output_times(case)
     with naming(case.source):
-        steps = np.zeros(0) if body.is_steady else time_grid(body, times, solver.step).edges.clip(0)
+        steps = (
+            np.zeros(0)
+            if body.is_steady
+            else time_grid(body, times, getattr(solver, "step", None)).edges.clip(0)
+        )
         grid.check_size(
             "ask for fewer under [output]", times=len(times) + len(steps), points=len(case.probes)
         )
         began = time.perf_counter()
-        solution = solver.solve(body, times, output.points, output.lines, np.r_[steps, _seasons(body.end)])
+        solution = getattr(solver, "solve_body", solver.solve)(
+            body, times, output.points, output.lines, np.r_[steps, _seasons(body.end)]
+        )
         seconds = time.perf_counter() - began
-        probes = body.reference + solution.runs[-1].outputs[:, : len(case.probes)]
+        probes = solution.probes
         if case.probes:
             x, t, temperature = np.array(output.points), times, probes[: len(times)]
         else:
@@ -194,7 +200,7 @@ def sweep_by_elements(case: Any, columns: Columns, solver: Any, job: Journal, pr
         times,
         temperature,
         np.full(count, Status.INACCURATE, np.int8),
-        "fe",
+        "fe" if isinstance(solver, FiniteElement) else "pinn",
         extremes,
         None,
         checks,

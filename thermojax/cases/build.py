@@ -231,19 +231,12 @@ def choose_solver(
     progress: Progress = silent,
     tolerance: float | None = None,
 ) -> Any:
-    if not isinstance(slab, Slab):
-        from thermojax.conduction.finite_element import FiniteElement
-
-        if method in ("auto", "fe"):
-            return FiniteElement(
-                FiniteElement.tolerance if tolerance is None else tolerance, progress=progress
-            )
-        if not isinstance(method, FiniteElement):
-            raise InputError(
-                f"a body is solved by finite elements, so its method is auto or fe, not {method}"
-            )
-        return method
-    if method == "fe" or (method == "auto" and hasattr(best_solver(slab), "solve_slab")):
+    is_body = not isinstance(slab, Slab)
+    if is_body and not (
+        method in ("auto", "fe", "pinn") or hasattr(method, "solve_slab") or hasattr(method, "solve_body")
+    ):
+        raise InputError(f"a body's method is auto, fe or pinn, not {method}")
+    if method == "fe" or (method == "auto" and (is_body or hasattr(best_solver(slab), "solve_slab"))):
         from thermojax.conduction.finite_element import FiniteElement
 
         return FiniteElement(FiniteElement.tolerance if tolerance is None else tolerance, progress=progress)

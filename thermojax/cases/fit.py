@@ -93,10 +93,13 @@ def fit_slab(
             slab = slab.replace(duration=end)
         words = [unknown] if isinstance(unknown, str) else unknown
         problem = fit_problem(slab, measured.depths, words, uncertain or {}, known_constants)
-        if not isinstance(slab, Slab):
-            return _fit_body(problem, measured, choose_solver(method, slab), progress)
         by_pinn = method == "pinn"
         chosen = choose_solver("auto" if by_pinn else method, slab)
+        if not isinstance(slab, Slab):
+            if not hasattr(chosen, "solve_slab"):
+                raise InputError("a body's fit takes FiniteElement or 'pinn' as its method")
+            given = _inverse_pinn(problem, measured, seed, progress) if by_pinn else None
+            return _fit_body(problem, measured, chosen, given, progress)
         if hasattr(chosen, "solve_slab"):
             if by_pinn:
                 raise InputError(
@@ -149,19 +152,21 @@ def _total_resistance(problem: FitProblem) -> dict[str, Derived]:
     return {TOTAL_RESISTANCE: (total, "m²K/W")} if wanted else {}
 
 
-def _fit_body(problem: FitProblem, measured: Measured, chosen: Any, progress: Progress) -> Fit:
+def _fit_body(
+    problem: FitProblem, measured: Measured, chosen: Any, given: dict[str, float] | None, progress: Progress
+) -> Fit:
     """On the mesh and the basis that suit the first guess, and again on the answer's if that differs."""
 
     def checked(values: dict[str, float]) -> Any:
         progress("Meshing", None)
         return solve(problem.build(values)[0], chosen, times=measured.times, points=measured.depths)
 
-    solution = checked({})
+    solution = checked(given or {})
     for _ in range(3):
         model = _model(
             problem, replace(chosen, tolerance=math.inf, resolution=solution.resolution), measured, progress
         )
-        found = estimate(model, problem.parameters, measured.temperature, search=False)
+        found = estimate(model, problem.parameters, measured.temperature, search=False, given=given)
         solution = checked(found.values)
         if (
             np.nanmax(abs(measured.temperature - solution.temperature() - found.residuals))
@@ -172,7 +177,7 @@ def _fit_body(problem: FitProblem, measured: Measured, chosen: Any, progress: Pr
         problem.slab.duration is None and found.noise.rms <= 2 * found.noise.white
     ):  # readings vary only by noise
         found = replace(found, findings=[one for one in found.findings if one.kind != "misfit"])
-    return Fit(**vars(found), slab=solution.body, measured=measured, method="fe")
+    return Fit(**vars(found), slab=solution.body, measured=measured, method="pinn" if given else "fe")
 
 
 def _fit_by_differences(problem: FitProblem, measured: Measured, chosen: Any, progress: Progress) -> Fit:
@@ -285,10 +290,11 @@ def _inverse_pinn(problem: FitProblem, measured: Measured, seed: int, progress: 
         raise InputError(f"the inverse PINN cannot fit {SENSOR_DEPTH}; leave the method at auto")
     if measured.flux.size:
         raise InputError("the inverse PINN cannot fit heat flux; leave the method at auto")
+    places = placed(measured.depths, problem.slab) if measured.depths.ndim == 1 else measured.depths
     values = invert(
         lambda values: problem.build(values)[0],
         {parameter.name: parameter.value for parameter in unknowns},
-        Measurements(placed(measured.depths, problem.slab), measured.times, measured.temperature),
+        Measurements(places, measured.times, measured.temperature),
         seed=seed,
         callbacks=(lambda state: progress(f"Training: step {state.step}, loss {state.loss:.1e}", None),),
     ).values

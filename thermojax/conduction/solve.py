@@ -81,7 +81,7 @@ def solve(
     Args:
         slab: The problem.
         solver: For a slab, `Exact()` where it applies and else `FiniteVolume()`; or `MSPINN()`. For a body,
-            `FiniteElement()`.
+            `FiniteElement()`, or `MSPINN()`.
         times: In s. Long runs pass them, so that only those are stored.
         depths: In a slab, in m, likewise.
         points: In a body, [point, axis] in m. The tolerance is met at these.
@@ -107,7 +107,8 @@ def solve(
     times = None if times is None or slab.is_steady else as_axis(times, "times")
     valid = valid & (times is None or enforce([within("times", times, slab.end, "s")]))
     with on_capable_device():
-        return _flagged((solver or FiniteElement()).solve(slab, times, points, lines), valid)
+        solver = solver or FiniteElement()
+        return _flagged(getattr(solver, "solve_body", solver.solve)(slab, times, points, lines), valid)
 
 
 def _flagged(solution: Any, valid: Number) -> Any:

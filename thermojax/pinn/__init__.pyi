@@ -57,8 +57,8 @@ from .training import Recipe as Recipe
 from .training import Trained as Trained
 from .training import TrainingError as TrainingError
 from .training import train as train
+from .weak.solver import Subnetworks as Subnetworks
 from .weighting import NTK as NTK
 from .weighting import Causal as Causal
 from .weighting import Fixed as Fixed
 from .weighting import GradientNorm as GradientNorm
-from .weak.solver import Subnetworks as Subnetworks

@@ -1,17 +1,19 @@
-"""The inverse PINN: a wall's parameters are fitted to measured temperatures, through its networks."""
+"""The inverse PINN: a wall's or a body's parameters are fitted to measured temperatures, through its networks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, least_squares
 
 from thermojax.conduction.pytree import Number, check
 from thermojax.conduction.slab import Slab
+from thermojax.conduction.solve import solve
 from thermojax.errors import ComputationError, InputError
 from thermojax.pinn.model import initialise
-from thermojax.pinn.mspinn import POINTS, TOLERANCE
+from thermojax.pinn.mspinn import MSPINN, POINTS, TOLERANCE
 from thermojax.pinn.networks import Sines
 from thermojax.pinn.optimisers import LastLayer
 from thermojax.pinn.samplers import Chebyshev
@@ -21,7 +23,7 @@ from thermojax.pinn.slab.reference import ReferenceSolution
 from thermojax.pinn.slab.residuals import Measurements
 from thermojax.pinn.training import Callback, TrainingError, TrainingSession, TrainingSetup, training_scope
 
-Build = Callable[[dict[str, Number]], Slab]
+Build = Callable[[dict[str, Number]], Any]
 
 STEP = 1e-3  # of an unknown, for its derivative: well above the networks' rounding
 STEP_TOLERANCE, MAX_STEPS = 1e-5, 60
@@ -35,14 +37,14 @@ class Inversion:
 
     Attributes:
         values: The fitted parameters, with the names and units of the guess.
-        field: `field.temperature(x, t)` gives °C at depths in m and times in s.
+        field: `field.temperature(x, t)` gives °C at depths in m, or the points of a body, and times in s.
         relative_error: The field's relative L2 error against a reference solution at `values`.
-        history: As `Run.history`, over every fit of the networks.
+        history: As `Run.history`, over every fit of a slab's networks.
         max_error: A bound on the field's error against that solution, in K.
     """
 
     values: dict[str, float]
-    field: NetworkField
+    field: Any
     relative_error: float
     history: dict[str, np.ndarray]
     max_error: float
@@ -53,21 +55,22 @@ def invert(
     guess: Mapping[str, float],
     measurements: Measurements,
     *,
-    tolerance: float = 1e-2,
+    tolerance: float | None = None,
     seed: int = 0,
     callbacks: Sequence[Callback] = (),
 ) -> Inversion:
-    """Find the parameters for which the slab `build(values)` gives the measured temperatures.
+    """Find the parameters for which the slab or body `build(values)` gives the measured temperatures.
 
     Gauss-Newton steps on the parameters alternate with fits of the networks to the heat equation. The two
     losses are kept apart: in their sum, the parameters would move to wherever the equation is easiest to fit.
     If the misfit ends above the noise, it restarts from the best point of a coarse scan along each parameter.
 
     Args:
-        build: From parameters by name to a `Slab`.
+        build: From parameters by name to a `Slab` or a `Body`.
         guess: The initial parameters by name, in the units that `build` takes. A positive one stays positive.
         measurements: The measured temperatures.
-        tolerance: The relative error that the final field must meet, as for `MSPINN`.
+        tolerance: That the final field must meet, as for `MSPINN`: by default a relative error of 0.01 in a
+            slab, and 0.05 K at the sensors of a body.
         seed: Draws the networks.
         callbacks: Functions that get a `Progress` after each time window.
 
@@ -80,11 +83,8 @@ def invert(
     first, known = np.array(list(guess.values()), float), np.isfinite(measurements.temperature)
     if not known.any():
         raise InputError("measurements must hold at least one temperature")
-    session, target = TrainingSession(seed, callbacks, None, None), min(tolerance, TOLERANCE)
-    setup, networks = (
-        TrainingSetup([LastLayer()], None, Chebyshev()),
-        lru_cache(lambda n: initialise(Sines, n, seed)),
-    )
+    is_body = not isinstance(build(dict(guess)), Slab)
+    networks = (_OnBody if is_body else _OnSlab)(measurements, tolerance, seed, callbacks)
 
     def values_at(point: Number) -> dict[str, float]:
         """The guess is at 1. A positive one changes by a factor, to stay positive; any other by a sum."""
@@ -93,29 +93,15 @@ def invert(
         return dict(zip(guess, values.tolist(), strict=True))
 
     @lru_cache(2)
-    def field_at(*point: float) -> NetworkField:
-        check(slab := build(values_at(point)))
-        measurements.check(slab)
-        analysis = analyse(in_numpy(slab))
-        subdomains, windows = analysis.subdomains(target), analysis.windows(target, target)
-        start = networks(len(subdomains.layers))
-        field, failure = fit_windows(
-            analysis,
-            subdomains,
-            windows,
-            POINTS,
-            lambda i, wall: session.fit(wall, start, setup, window=(i, len(windows))),
-        )
-        if failure:
-            raise TrainingError(failure)
-        return field
+    def readings_at(*point: float) -> np.ndarray:
+        check(problem := build(values_at(point)))
+        return networks.readings(problem)
 
     def misfits(point: np.ndarray) -> np.ndarray:
         try:
-            found = field_at(*point).temperature(measurements.x, measurements.t)
-        except (InputError, ComputationError):  # no such wall: the search takes a shorter step
+            return (readings_at(*point) - measurements.temperature)[known]
+        except (InputError, ComputationError):  # no such problem: the search takes a shorter step
             return np.full(known.sum(), np.nan)
-        return (found - measurements.temperature)[known]
 
     def jacobian(point: np.ndarray) -> np.ndarray:
         here, columns = misfits(point), []
@@ -131,32 +117,112 @@ def invert(
             )
 
     with training_scope():
-        field_at(*(start := np.ones(len(first))))  # so that a bad guess raises
+        readings_at(*(start := np.ones(len(first))))  # so that a bad guess raises
         search = descend(start)
-        if not _is_noise(search.fun, known, target * np.ptp(measurements.temperature[known])):
+        if not _is_noise(search.fun, known, networks.target * np.ptp(measurements.temperature[known])):
             # That may be a local minimum, or a plateau.
             others = [start + stride * axis for axis in np.eye(len(start)) for stride in STRIDES]
             costs = np.array([np.sum(misfits(point) ** 2) for point in others])
             if np.isfinite(costs).any():
                 search = min(search, descend(others[np.nanargmin(costs)]), key=lambda one: one.cost)
-        values, field = values_at(search.x), field_at(*search.x)
-        requested = measurements.t, measurements.x
-        reference = ReferenceSolution.of(in_numpy(build(values)), 48, 1e-3, field.windows, requested)
-        errors = field.errors(reference)
-    inversion = Inversion(values, field, errors.relative, session.history, errors.worst)
+        for _ in range(3):
+            if not networks.refined(build(values_at(search.x))):
+                break
+            readings_at.cache_clear()
+            search = descend(search.x)
+        values = values_at(search.x)
+        inversion, swing, failure = networks.checked(build(values), values)
     if not search.success:
         raise TrainingError(
             f"the inverse PINN's values were still changing after {MAX_STEPS} steps", inversion
         )
     for name, column in zip(guess, search.jac.T, strict=True):
-        if abs(column).max() < INSENSITIVE * reference.swing:
+        if abs(column).max() < INSENSITIVE * swing:
             raise TrainingError(
                 f"the measurements do not depend on {name} near {values[name]:.3g}: try another guess",
                 inversion,
             )
-    if failure := reference.failure(errors, tolerance):
+    if failure:
         raise TrainingError(f"the inverse {failure}: fit through a classical solver", inversion)
     return inversion
+
+
+class _OnSlab:
+    """The networks of each trial, and the check of the last."""
+
+    def __init__(
+        self, sensors: Measurements, tolerance: float | None, seed: int, callbacks: Sequence[Callback]
+    ):
+        self.sensors, self.tolerance, self.session = (
+            sensors,
+            tolerance or 1e-2,
+            TrainingSession(seed, callbacks, None, None),
+        )
+        self.target, self.networks = (
+            min(self.tolerance, TOLERANCE),
+            lru_cache(lambda n: initialise(Sines, n, seed)),
+        )
+
+    def field(self, slab: Slab) -> NetworkField:
+        self.sensors.check(slab)
+        analysis, setup = analyse(in_numpy(slab)), TrainingSetup([LastLayer()], None, Chebyshev())
+        subdomains, windows = analysis.subdomains(self.target), analysis.windows(self.target, self.target)
+        start = self.networks(len(subdomains.layers))
+        field, failure = fit_windows(
+            analysis,
+            subdomains,
+            windows,
+            POINTS,
+            lambda i, wall: self.session.fit(wall, start, setup, window=(i, len(windows))),
+        )
+        if failure:
+            raise TrainingError(failure)
+        return field
+
+    def readings(self, slab: Slab) -> np.ndarray:
+        return self.field(slab).temperature(self.sensors.x, self.sensors.t)
+
+    def refined(self, slab: Slab) -> bool:
+        return False
+
+    def checked(self, slab: Slab, values: dict[str, float]) -> tuple[Inversion, float, str | None]:
+        """The result, the largest change of temperature in K, and how the tolerance is missed if it is."""
+        field, requested = self.field(slab), (self.sensors.t, self.sensors.x)
+        reference = ReferenceSolution.of(in_numpy(slab), 48, 1e-3, field.windows, requested)
+        errors = field.errors(reference)
+        inversion = Inversion(values, field, errors.relative, self.session.history, errors.worst)
+        return inversion, reference.swing, reference.failure(errors, self.tolerance)
+
+
+class _OnBody:
+    """As `_OnSlab`. Trials share their subdomains, so that the misfit is smooth."""
+
+    target = TOLERANCE
+
+    def __init__(
+        self, sensors: Measurements, tolerance: float | None, seed: int, callbacks: Sequence[Callback]
+    ):
+        self.sensors, self.solved = sensors, list[Any]()
+        self.solver = MSPINN(tolerance, seed, callbacks=callbacks)
+
+    def readings(self, body: Any) -> np.ndarray:
+        if not self.solved or self.solved[-1].body.geometry is not body.geometry:
+            self.solved[:] = [solve(body, self.solver, times=self.sensors.t, points=self.sensors.x)]
+        return np.broadcast_to(self.solved[-1].refitted(body).probes, self.sensors.temperature.shape)
+
+    def refined(self, body: Any) -> bool:
+        """Whether the subdomains had to be cut further for these values."""
+        self.readings(body)
+        last = self.solved.pop()
+        self.solved.append(last.solver.solve(body, last.times, self.sensors.x, start=last.networks))
+        return self.solved[-1].networks.steps > 1
+
+    def checked(self, body: Any, values: dict[str, float]) -> tuple[Inversion, float, str | None]:
+        self.refined(body)
+        field = self.solved[-1]
+        found, truth = field.probes - body.reference, field.reference.probes - body.reference
+        relative = float(np.linalg.norm(found - truth) / (np.linalg.norm(truth) or 1))
+        return Inversion(values, field, relative, {}, field.networks.error), float(abs(truth).max()), None
 
 
 def _is_noise(misfits: np.ndarray, known: np.ndarray, negligible: float) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,10 @@ from thermojax.pinn.training import (
     training_scope,
 )
 from thermojax.pinn.weighting import Weighting
+
+if TYPE_CHECKING:
+    from thermojax.conduction.body import Body
+    from thermojax.pinn.bodies import BodyField
 
 TOLERANCE = 1e-4  # the relative error that the default guarantees
 TARGET = 1e-6  # the relative error that it aims for where that is cheap
@@ -76,6 +80,7 @@ class MSPINN:
         tolerance: The relative L2 error of the temperature rise to reach. The maximum error at any depth and
             time must also be within ten times this fraction of the largest temperature change. The default
             guarantees 1e-4, and with the default network and optimiser goes on to 1e-6 on short linear runs.
+            For a body, it is the error in K at the points asked for, by default 0.05.
         seed: Draws the initial weights and the collocation points.
         network: `network(rngs)` returns an `nnx.Module` from a scaled point (depth, time) to shape (1,).
         optimiser: An optax transformation, an optimiser such as `GaussNewton()`, or a list to run in turn.
@@ -115,6 +120,26 @@ class MSPINN:
         if run.failure:
             raise TrainingError(run.failure, run)
         return Solution(slab, run.field, "pinn", int(Status.OK), run.statistics, times, depths)
+
+    def solve_body(
+        self,
+        body: "Body",
+        times: Number | None = None,
+        points: Any = None,
+        lines: Any = None,
+        unchecked: Any = (),
+    ) -> "BodyField":
+        """As `FiniteElement.solve`, with `Subnetworks` by region. The tolerance is then in K, by default 0.05."""
+        from thermojax.pinn.bodies import BodySolver
+        from thermojax.pinn.weak.solver import Subnetworks
+
+        if is_traced(body, times):
+            raise InputError("MSPINN trains on the host: under jit, vmap or grad, use FiniteElement")
+        for name, value in vars(self).items():
+            if value not in (None, (), []) and name not in ("tolerance", "seed", "callbacks"):
+                raise InputError(f"{name} is for a slab; for parts of your own on a shape, use pinn.train")
+        networks = Subnetworks(seed=self.seed, callbacks=self.callbacks)
+        return BodySolver(self.tolerance or 0.05, networks).solve(body, times, points, lines, unchecked)
 
     def train(self, slab: Slab, times: Number | None = None, depths: Number | None = None) -> Run:
         """Train, and return the result even if it misses the tolerance: the call for comparing variants.

@@ -64,9 +64,21 @@ class Outputs(NamedTuple):
         """Where each output is."""
         return np.r_[self.points, self.lines.mean(1).repeat(2, axis=0)]
 
-    def _located(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def samples(self) -> np.ndarray:
+        """The points, and then those of a quadrature rule along each line."""
         along = self.lines[:, :1] + _ALONG[:, None] * np.diff(self.lines, axis=1)
-        return space.mesh.locate(np.r_[self.points, along.reshape(-1, along.shape[-1])], space.rank)
+        return np.r_[self.points, along.reshape(-1, along.shape[-1])]
+
+    def reduced(self, values: Number) -> Number:
+        """From [time, sample] to [time, output]."""
+        on_lines = values[:, len(self.points) :].reshape(len(values), -1, len(_ALONG))
+        return namespace(values).hstack(
+            [values[:, : len(self.points)], dot(on_lines, _MOMENTS).reshape(len(values), -1)]
+        )
+
+    def _located(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+        return space.mesh.locate(self.samples, space.rank)
 
     def as_built(self, body: Body, space: Space, rises: Number, times: Number) -> Number:
         """The rises [time, output], but NaN before a place's region is placed, and at that second its own."""
@@ -107,11 +119,7 @@ class Outputs(NamedTuple):
         probes = self.probes(space)
 
         def read(fields: Number) -> Number:
-            values, xp = probes(fields), namespace(fields)
-            on_lines = values[:, len(self.points) :].reshape(len(values), -1, len(_ALONG))
-            return xp.hstack(
-                [values[:, : len(self.points)], dot(on_lines, _MOMENTS).reshape(len(values), -1)]
-            )
+            return self.reduced(probes(fields))
 
         if modes is None:
             return read
@@ -135,6 +143,13 @@ class Across(NamedTuple):
 
     mean: Number  # °C
     gradient: Number  # from the line's first end to its second, K/m
+
+    @classmethod
+    def of(cls, reference: Number, rises: Number, lines: np.ndarray, single: bool) -> "Across":
+        """From the two outputs of each line."""
+        mean = reference + rises[..., ::2]
+        gradient = 2 * rises[..., 1::2] / np.linalg.norm(lines[:, 1] - lines[:, 0], axis=1)
+        return cls(mean[..., 0], gradient[..., 0]) if single else cls(mean, gradient)
 
 
 class BodySolution(Node):
@@ -180,7 +195,7 @@ class BodySolution(Node):
         asked = given.points if points is None else as_places(points, "points", self.body.dimensions)
         if not len(asked):
             raise InputError("give points, or pass points= to solve")
-        values = self.body.reference + self._outputs(Outputs(asked, given.lines[:0]), t)
+        values = self.body.reference + self.rises(Outputs(asked, given.lines[:0]), t)
         return values[..., 0] if np.ndim(points) == 1 else values
 
     def across(self, lines: Any = None, t: Number | None = None) -> Across:
@@ -194,12 +209,8 @@ class BodySolution(Node):
         asked = given.lines if lines is None else as_places(lines, "lines", 2, self.body.dimensions)
         if not len(asked):
             raise InputError("give lines, or pass lines= to solve")
-        values, lengths = (
-            self._outputs(Outputs(given.points[:0], asked), t),
-            np.linalg.norm(asked[:, 1] - asked[:, 0], axis=1),
-        )
-        mean, gradient = self.body.reference + values[..., ::2], 2 * values[..., 1::2] / lengths
-        return Across(mean[..., 0], gradient[..., 0]) if np.ndim(lines) == 2 else Across(mean, gradient)
+        rises = self.rises(Outputs(given.points[:0], asked), t)
+        return Across.of(self.body.reference, rises, asked, np.ndim(lines) == 2)
 
     def flux(self, points: Any, t: Number | None = None) -> Number:
         """The heat flux -k∇T in W/m², as an array [t, point, axis].
@@ -273,6 +284,11 @@ class BodySolution(Node):
         """[node, axis], in m."""
         return self.resolution.spaces[-1].nodes
 
+    @property
+    def probes(self) -> Number:
+        """The temperature in °C at the points passed to `solve`, at all `times`, checked or not."""
+        return self.body.reference + self.runs[-1].outputs[:, : len(self.plan.outputs.points)]
+
     def _at(self, values: Number, t: Number | None, stored: Number) -> Number | None:
         """Rows of values, which are at the `stored` times, or None if those are not enough."""
         if np.ndim(self.status):
@@ -307,7 +323,8 @@ class BodySolution(Node):
         values = self._at(self.runs[-1].ledger, t, self.times)
         return self._again(t)._ledger(t) if values is None else self._shaped(values, t)
 
-    def _outputs(self, asked: Outputs, t: Number | None) -> Number:
+    def rises(self, asked: Outputs, t: Number | None) -> Number:
+        """[time, output] in K over the body's `reference`, for points or for lines."""
         given, spaces = self.plan.outputs, self.resolution.spaces
         if len(asked.points) and np.array_equal(asked.points, given.points):
             found = [self._at(run.outputs[:, : len(given.points)], t, self.times) for run in self.runs]

@@ -15,6 +15,7 @@ from thermojax.conduction.forcing import (
     Sampled,
     Signal,
     Sinusoid,
+    average,
     evaluate,
     knowing,
     signals_in,
@@ -24,7 +25,7 @@ from thermojax.conduction.geometry.simplices import Geometry
 from thermojax.conduction.piecewise import as_seconds
 from thermojax.conduction.pytree import Node, Number, constant, namespace
 from thermojax.conduction.water import Water
-from thermojax.conduction.weather.open_air import OpenAir
+from thermojax.conduction.weather.open_air import OpenAir, SampledRows
 from thermojax.devices import floats
 
 _BLENDING = 150.0  # W/m²K, with which a waterline within a band matches a finely resolved one best
@@ -99,6 +100,17 @@ class Loads(Node):
     def heating(self, t: Number) -> Number:
         """The sources, in W/m³."""
         return jnp.array([evaluate(source, t) for source in self.sources]) * (t > self.placed)
+
+    def means(self, begin: Number, end: Number) -> list[Number]:
+        """Of the signals between two times, for `knowing`."""
+
+        def mean(signal: Signal) -> Number:
+            if not isinstance(signal, SampledRows):
+                return average(signal, begin, end)
+            axes = jax.tree.map(lambda leaf: 0 if leaf.ndim == 2 else None, signal)
+            return jax.vmap(lambda row: average(row, begin, end), (axes,))(signal)
+
+        return list(map(mean, signals_in(self)))
 
     def values(self, instants: Number) -> list[Number]:
         """Of the signals just before some instants, looked up together for `knowing`."""

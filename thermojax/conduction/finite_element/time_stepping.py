@@ -19,10 +19,9 @@ from thermojax.conduction.finite_element.time_grid import (
     restricted,
     stages_of,
 )
-from thermojax.conduction.forcing import Signal, Sinusoid, average, knowing, signals_in, terms
+from thermojax.conduction.forcing import Sinusoid, knowing, signals_in, terms
 from thermojax.conduction.piecewise import as_seconds
 from thermojax.conduction.pytree import Number, is_traced, namespace
-from thermojax.conduction.weather.open_air import SampledRows
 from thermojax.devices import floats
 
 _BLOCK_VALUES, _BLOCK_STAGES, _LARGE = 4_000_000, 1024, 5000
@@ -77,13 +76,6 @@ def _at_rest(system: System, loads: Loads, solved: Solved, t: Number) -> RunStat
     )
 
 
-def _mean(signal: Signal, begin: Number, end: Number) -> Number:
-    if not isinstance(signal, SampledRows):
-        return average(signal, begin, end)
-    axes = jax.tree.map(lambda leaf: 0 if leaf.ndim == 2 else None, signal)
-    return jax.vmap(lambda row: average(row, begin, end), (axes,))(signal)
-
-
 @compiled(0)
 def start(kind: str, system: System, loads: Loads, begin: Number, end: Number, tolerance: Number) -> RunState:
     """The state at the beginning: "uniform", "steady" or "periodic"."""
@@ -91,7 +83,7 @@ def start(kind: str, system: System, loads: Loads, begin: Number, end: Number, t
     if kind == "uniform":
         surface = system.trace(system.initial)
         return _at_rest(system, loads, Solved(system.initial, surface, loads.flux(surface, begin)[0]), begin)
-    means = [_mean(signal, begin, end) for signal in signals_in(loads)]
+    means = loads.means(begin, end)
     stage = Stage(knowing(loads, begin, means), begin, 0.0, zero, system.states())
     reduction = max(1e-8, 100 * floats().eps)
     solved = system.solve(zero, stage, tolerance, reduction)

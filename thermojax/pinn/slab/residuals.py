@@ -208,7 +208,7 @@ class Measurements(Node):
     """Measured temperatures that the field should pass through.
 
     Attributes:
-        x: The sensors' depths, in m.
+        x: The sensors' depths in m, or in a body their points [sensor, axis].
         t: The times, in s.
         temperature: °C as an array [t, x]. NaN marks a missing reading.
         weight: At 1, their mean square misfit counts as much as that of a boundary condition.
@@ -220,7 +220,8 @@ class Measurements(Node):
     weight: Number = 1.0
 
     def converted(self) -> dict[str, Any]:
-        x, t, values = as_axis(self.x, "x"), as_axis(self.t, "t"), np.asarray(self.temperature, float)
+        x = np.asarray(self.x, float) if np.ndim(self.x) == 2 else as_axis(self.x, "x")
+        t, values = as_axis(self.t, "t"), np.asarray(self.temperature, float)
         if values.shape != (len(t), len(x)) and not (len(x) == 1 and values.shape == t.shape):
             raise InputError(f"temperature must have the shape [t, x], {len(t), len(x)}, not {values.shape}")
         return self.floats("weight") | {"x": x, "t": t, "temperature": values.reshape(len(t), len(x))}
@@ -242,6 +243,8 @@ class Measurements(Node):
 
     def check(self, slab: Slab) -> None:
         """Raise `InputError` unless they lie in the slab and its run."""
+        if np.ndim(self.x) > 1:
+            raise InputError("in a slab, the measurements' x must be depths and not points")
         enforce([within("x", self.x, slab.thickness, "m"), within("t", self.t, slab.duration, "s")])
 
 

@@ -87,11 +87,16 @@ def subdomain(physics: Physics, features: Features, partition: Partition, index:
     points, weights = partition.rule(index, features.degree + 2)
     weights = weights * (2 * math.pi * points[:, 0] if physics.axisymmetric else 1)
     waves, mixing = (features.frequencies / half[index] @ frame).T, np.zeros((features.width,) * 2)
-    network, mass = Subnetwork(waves, centre[index] @ frame, mixing), weights * physics.capacity(points, region)
+    network, mass = (
+        Subnetwork(waves, centre[index] @ frame, mixing),
+        weights * physics.capacity(points, region),
+    )
     hidden = network.hidden(points)
     factor = np.linalg.qr(np.r_[np.sqrt(mass)[:, None] * hidden, mixing], "r")
     kept = np.flatnonzero(abs(factor.diagonal()) > _DEPENDENT * abs(factor[0, 0]))
-    mixing[np.ix_(kept, kept)] = solve_triangular(qr(factor[:, kept], mode="r")[0][: len(kept)], np.eye(len(kept)))
+    mixing[np.ix_(kept, kept)] = solve_triangular(
+        qr(factor[:, kept], mode="r")[0][: len(kept)], np.eye(len(kept))
+    )
     values, slopes, conductivity = hidden @ mixing, network.slopes, physics.conductivity(points, region)
     if (np.ptp(ratio := conductivity * (weights / mass)[:, None, None], axis=0) <= 1e-12 * ratio.max()).all():
         gradients = factor @ slopes  # the same products as at the points, from far fewer rows
@@ -195,7 +200,10 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
         return _Side(hidden @ network.mixing, fluxes, (conormals * normals).sum(1) / depth)
 
     cell, opposite = mesh.owners()
-    outer = [Facets(mesh, cell[rows], opposite[rows], size) for rows in (mesh.label == np.c_[: len(physics.dirichlet)])]
+    outer = [
+        Facets(mesh, cell[rows], opposite[rows], size)
+        for rows in (mesh.label == np.c_[: len(physics.dirichlet)])
+    ]
     rules = [rule(one.cell, one.opposite) for one in outer]
     points, normals, areas = map(np.concatenate, zip(*rules, strict=True))
     labels = np.repeat(np.arange(len(rules)), [len(one[0]) for one in rules])

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -17,7 +16,7 @@ from thermojax.conduction.finite_element.assembly import conductivity_tensor
 from thermojax.conduction.finite_element.elements import Facets
 from thermojax.conduction.finite_element.surface import Loads, loads_on
 from thermojax.conduction.finite_element.time_grid import time_scale
-from thermojax.conduction.forcing import Sampled, Signal, Sinusoid, evaluate
+from thermojax.conduction.forcing import Sampled, Signal, Sinusoid, average, evaluate, knowing
 from thermojax.conduction.geometry.meshing import Grading, graded
 from thermojax.conduction.geometry.simplices import Geometry, place
 from thermojax.conduction.pytree import Number
@@ -25,10 +24,10 @@ from thermojax.errors import InputError
 from thermojax.pinn.equation import HeatEquation
 
 # From temperatures [time, point] and times, to a heat input or Dirichlet values, and the derivative of those.
-Input = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+# A body's take None for the times, and then give the mean forcing's.
+Input = Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]
 Coefficient = Callable[[np.ndarray, int], np.ndarray]  # at points of one region
 
-_BLOCK = 8192  # points to a call of a user's function, which is then compiled once
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +77,15 @@ def of_equation(equation: HeatEquation) -> Physics:
         def at(points: np.ndarray, region: int) -> np.ndarray:
             if not callable(given):
                 return np.broadcast_to(given, (len(points), *np.shape(given)))
-            values = np.concatenate([_in_space(given, block) for block in _blocks(points, 512)])[: len(points)]
+            values = np.concatenate([_in_space(given, block) for block in _blocks(points)])[
+                : len(points)
+            ]
             valid = np.isfinite(values) & ((values > 0) | (name == "initial"))
             if not valid.all():
                 need = "finite" if name == "initial" else "positive"
-                raise InputError(f"{name} must be {need}, and is not at {place(points[np.nonzero(~valid)[0][0]])}")
+                raise InputError(
+                    f"{name} must be {need}, and is not at {place(points[np.nonzero(~valid)[0][0]])}"
+                )
             return values
 
         return at
@@ -112,7 +115,9 @@ def of_equation(equation: HeatEquation) -> Physics:
         )
 
     def conductivity(points: np.ndarray, region: int) -> np.ndarray:
-        return coefficient("conductivity")(points, region).reshape(len(points), -1, 1) * np.eye(mesh.dimensions)
+        return coefficient("conductivity")(points, region).reshape(len(points), -1, 1) * np.eye(
+            mesh.dimensions
+        )
 
     return Physics(
         mesh,
@@ -129,7 +134,9 @@ def of_equation(equation: HeatEquation) -> Physics:
     )
 
 
-def _blocks(rows: np.ndarray, size: int = _BLOCK) -> np.ndarray:
+def _blocks(rows: np.ndarray) -> np.ndarray:
+    """Of one of two sizes, so that a user's function is compiled at most twice."""
+    size = 512 if len(rows) < 4096 else 4096
     return np.resize(rows, (-(-len(rows) // size), size, *rows.shape[1:]))
 
 
@@ -153,16 +160,22 @@ def _in_time(
     return jax.vmap(jax.vmap(at, (None, 0, 0), 1), (0, 0, None), 1)(points, u, t)
 
 
-def of_body(body: Body, first_output: float) -> Physics:
-    """Its u is the rise over `body.reference`."""
+def refuse_laws(body: Body) -> None:
     if body.laws or np.isfinite(body.placed).any() or not body.is_linear_inside:
         raise InputError(
             "the PINN cannot solve a body with hydration, freezing, pipes, placed regions or a conductivity "
             "that depends on temperature: use finite elements"
         )
+
+
+def of_body(body: Body, first_output: float) -> Physics:
+    """Its u is the rise over `body.reference`."""
+    refuse_laws(body)
     mesh, names = body.geometry, [region.name for region in body.regions]
     if mesh.polygons:  # as few cells as there can be
         mesh = graded(mesh, Grading([math.inf] * len(body.names), [], math.inf), 1e-3)
+        used = np.unique(mesh.cells)
+        mesh = replace(mesh, points=mesh.points[used], cells=np.searchsorted(used, mesh.cells), facets=np.searchsorted(used, mesh.facets))
     dirichlet = [isinstance(face, Dirichlet) and water is None for face, water in body.conditions]
     tensors = [np.asarray(conductivity_tensor(region, mesh.dimensions)) for region in body.regions]
     levels = [water.level for _, water in body.conditions if water is not None]
@@ -180,23 +193,34 @@ def of_body(body: Body, first_output: float) -> Physics:
         fixed = np.repeat(dirichlet, [rule * own for rule, own, _ in sizes])
         loads = jax.device_put(loads_on(body, padded))
 
-        def at(u: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def at(u: np.ndarray, t: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
             rise = np.zeros((len(u), len(real)))
             rise[:, real] = u * ~fixed
-            flux, h = np.asarray(_fluxes(loads, rise, t))[..., real]
+            now = loads if t is not None else _averaged(loads, body.begin, body.end)
+            flux, h = np.asarray(_fluxes(now, rise, np.full(len(u), body.begin) if t is None else t))[
+                ..., real
+            ]
             return flux / np.where(fixed, h, 1), -h * ~fixed
 
         return at
 
     def source(points: np.ndarray, regions: np.ndarray) -> Input:
         sources = [region.source for region in body.regions]
-        varying = any(isinstance(one, Signal) for one in sources)
-        heating = partial(_heating, sources) if varying else lambda t: np.tile(sources, (len(t), 1))
-        return lambda u, t: (np.asarray(heating(t))[:, regions], np.zeros_like(u))
+
+        def at(u: np.ndarray, t: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            if t is None or not any(isinstance(one, Signal) for one in sources):
+                heating = np.array([average(one, body.begin, body.end) for one in sources])
+            else:
+                heating = np.asarray(_heating(sources, t))
+            return np.broadcast_to(heating[..., regions], u.shape), np.zeros_like(u)
+
+        return at
 
     span = body.end - body.begin
     samples = [one.times for one in body.signals() if isinstance(one, Sampled)]
-    knots = np.unique(np.concatenate([[body.begin, 0, body.end], body.events, *samples]).clip(body.begin, body.end))
+    knots = np.unique(
+        np.concatenate([[body.begin, 0, body.end], body.events, *samples]).clip(body.begin, body.end)
+    )
     smooth = [time_scale(one, span) for one in body.signals() if not isinstance(one, Sampled)]
     return Physics(
         mesh,
@@ -216,6 +240,11 @@ def of_body(body: Body, first_output: float) -> Physics:
         tuple(float(level) for level in levels if not isinstance(level, Signal)),
         tuple({float(one.period) for one in body.signals() if isinstance(one, Sinusoid)}),
     )
+
+
+@compiled()
+def _averaged(loads: Loads, begin: Number, end: Number) -> Loads:
+    return knowing(loads, begin, loads.means(begin, end))
 
 
 @compiled()

@@ -41,6 +41,7 @@ class Field:
     parts: list[Subdomain] = field(repr=False)
     system: System = field(repr=False)
     history: windows.History = field(repr=False)
+    tolerance: float = field(repr=False)  # of the time windows
     error: float = math.inf
     steps: int = 0
     seconds: float = 0.0
@@ -57,9 +58,13 @@ class Field:
             enforce([within("t", asked[:, -1], knots[-1], "s")])
         t, values = np.zeros(len(asked)) if knots is None else asked[:, -1], np.zeros(len(asked))
         places, place = np.unique(asked[:, :dimensions], axis=0, return_inverse=True)
-        region = self.regions(places, 0.005 * (dimensions == 3))[place]  # a ball lies so far within its facets
+        region = self.regions(places, 0.005 * (dimensions == 3))[
+            place
+        ]  # a ball lies so far within its facets
         for index, (rows, own) in self.samples(asked[:, :dimensions], region).parts.items():
-            alone = self.history.coefficients.reshape(*self.history.coefficients.shape[:2], *self.system.shape)
+            alone = self.history.coefficients.reshape(
+                *self.history.coefficients.shape[:2], *self.system.shape
+            )
             weights = self.history._replace(coefficients=alone[:, :, index])(t[rows])
             values[rows] = (own * weights).sum(1)
         return values[0] if np.ndim(points) == 1 else values
@@ -77,7 +82,9 @@ class Field:
             parts[index] = rows, network.hidden(points[rows]) @ mixing
         return Samples(parts, len(points))
 
-    def on_grid(self, points: np.ndarray, regions: np.ndarray, t: np.ndarray, axis: int | None = None) -> np.ndarray:
+    def on_grid(
+        self, points: np.ndarray, regions: np.ndarray, t: np.ndarray, axis: int | None = None
+    ) -> np.ndarray:
         """u, or its derivative along an axis, as [t, point]."""
         samples, modes = self.samples(points, regions, axis), self.history.modes
         if modes is not None and len(t) > len(modes):
@@ -145,9 +152,19 @@ class Subnetworks:
         points, regions = scattered(physics, 8000)
         t, estimate = (np.arange(32) + 0.5) / 32 * (equation.duration or 0), Convergence(np.linalg.norm)
         t = np.unique(t)
-        return self.train(physics, t, lambda one: (estimate(one.on_grid(points, regions, t)), None), self.tolerance)
+        return self.train(
+            physics, t, lambda one: (estimate(one.on_grid(points, regions, t)), None), self.tolerance
+        )
 
-    def train(self, physics: Physics, t: np.ndarray, assess: Assess, goal: float, start: Field | None = None, unit: str = "") -> Field:
+    def train(
+        self,
+        physics: Physics,
+        t: np.ndarray,
+        assess: Assess,
+        goal: float,
+        start: Field | None = None,
+        unit: str = "",
+    ) -> Field:
         """Refine for the times `t` until `assess` meets the goal. `tolerance` then sets the time windows."""
         began, best, failure = time.perf_counter(), None, f"after {_MOST_ROUNDS} refinements"
         dimensions = physics.mesh.dimensions
@@ -175,11 +192,19 @@ class Subnetworks:
         if best is None:
             raise TrainingError(f"the PINN failed: {failure.removeprefix('and then ')}")
         raise TrainingError(
-            f"the PINN misses the tolerance of {goal:g}{unit}: its error is {best.error:.2g}{unit} {failure}", best
+            f"the PINN misses the tolerance of {goal:g}{unit}: its error is {best.error:.2g}{unit} {failure}",
+            best,
         )
 
 
-def fit(physics: Physics, features: Features, partition: Partition, tolerance: float, last: Field | None, t: np.ndarray) -> Field:
+def fit(
+    physics: Physics,
+    features: Features,
+    partition: Partition,
+    tolerance: float,
+    last: Field | None,
+    t: np.ndarray,
+) -> Field:
     """On given subdomains. Those of the `last` field that have not been cut since are kept."""
     parts = {}
     if last is not None and last.physics is physics:
@@ -188,11 +213,13 @@ def fit(physics: Physics, features: Features, partition: Partition, tolerance: f
             same &= beyond[:count] == np.arange(count)
         same &= (partition.frames[:count] == last.partition.frames).all((1, 2))
         parts = {index: last.parts[index] for index in np.flatnonzero(same)}
-    ordered = [parts.get(index) or subdomain(physics, features, partition, index) for index in range(len(partition))]
+    ordered = [
+        parts.get(index) or subdomain(physics, features, partition, index) for index in range(len(partition))
+    ]
     system = assemble(physics, features, partition, ordered)
     scale = 0.0 if last is None else np.linalg.norm(last.history(t), axis=1).mean()
     history = windows.solve(physics, system, np.concatenate([one.start for one in ordered]), tolerance, scale)
-    return Field(physics, features, partition, ordered, system, history)
+    return Field(physics, features, partition, ordered, system, history, tolerance)
 
 
 def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -206,7 +233,9 @@ def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
 def _first_partition(physics: Physics) -> Partition:
     partition = Partition.of(physics.mesh)
     for level in physics.levels:
-        partition = partition.cut(np.tile(np.r_[np.eye(physics.mesh.dimensions)[-1], level], (len(partition), 1)))
+        partition = partition.cut(
+            np.tile(np.r_[np.eye(physics.mesh.dimensions)[-1], level], (len(partition), 1))
+        )
     return partition.halved(partition.boxes[1] > physics.mesh.size / 4)
 
 

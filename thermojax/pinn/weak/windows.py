@@ -53,11 +53,13 @@ def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float,
     if physics.initial == "periodic":
         start = _periodic(system, physics.periods, begin)
     elif physics.initial == "steady":
-        start = _steady(system, np.full(STAGES, begin))
+        start = _steady(system, None)
     if not physics.invariant:
         return _integrated(physics, system, start, tolerance, scale)
-    reduced = _Reduced.of(physics, system, start, instants)
-    return _integrated(physics, reduced, reduced.modes @ start, tolerance, scale)._replace(modes=reduced.modes)
+    reduced = _Reduced.of(physics, system, start, instants, tolerance)
+    return _integrated(physics, reduced, reduced.modes @ start, tolerance, scale)._replace(
+        modes=reduced.modes
+    )
 
 
 def in_stages(function: Callable[[np.ndarray], np.ndarray], t: np.ndarray) -> np.ndarray:
@@ -76,7 +78,9 @@ def _forcing(system: System, t: np.ndarray) -> np.ndarray:
     return in_stages(partial(system.rate, np.zeros((STAGES, math.prod(system.shape)))), t)
 
 
-def _anderson(step: Callable[[np.ndarray], np.ndarray], x: np.ndarray, small: Callable[[np.ndarray], float]) -> tuple[np.ndarray, bool]:
+def _anderson(
+    step: Callable[[np.ndarray], np.ndarray], x: np.ndarray, small: Callable[[np.ndarray], float]
+) -> tuple[np.ndarray, bool]:
     """Accelerates x += step(x), until the step is `small(x)`."""
     steps, images = list[np.ndarray](), list[np.ndarray]()
     for _ in range(16):
@@ -91,13 +95,15 @@ def _anderson(step: Callable[[np.ndarray], np.ndarray], x: np.ndarray, small: Ca
     return x, False
 
 
-def _steady(system: System, t: np.ndarray) -> np.ndarray:
+def _steady(system: System, t: Any) -> np.ndarray:
     def stages(weights: np.ndarray) -> np.ndarray:
         return np.tile(weights, (STAGES, 1))
 
     weights = np.zeros(math.prod(system.shape))
     if not (system.penalty.any() or any(slope.any() for _, slope in system.inputs(stages(weights + 1), t))):
-        raise InputError("a steady problem needs a Dirichlet condition, or an inflow or source that depends on u")
+        raise InputError(
+            "a steady problem needs a Dirichlet condition, or an inflow or source that depends on u"
+        )
     for _ in range(8):
         inverse = _factorised(system.jacobian(stages(weights), t))
         weights, converged = _anderson(
@@ -132,7 +138,7 @@ class _Reduced:
     tests: list[np.ndarray]
 
     @classmethod
-    def of(cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray) -> "_Reduced":
+    def of(cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray, tolerance: float) -> "_Reduced":
         assert physics.knots is not None
         middles = (physics.knots[1:] + physics.knots[:-1]) / 2
         loads = _forcing(system, np.r_[instants[:48], middles[:: len(middles) // 200 + 1]])
@@ -144,7 +150,7 @@ class _Reduced:
         basis = _extended(np.zeros((0, len(start))), start[None])
         for shift in np.geomspace(slowest, quickest, 1 + round(math.log(quickest / slowest, 30))):
             inverse, block = _factorised(matrix + shift * eye_array(len(start))), patterns
-            for _ in range(10):
+            for _ in range(max(math.ceil(-2.5 * math.log10(tolerance)), 8)):
                 block = _extended(basis, inverse(block.T).T) if len(block) else block
                 basis = np.r_[basis, block]
         decays, vectors = np.linalg.eigh(basis @ (matrix @ basis.T))
@@ -188,7 +194,9 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
     def linearised(weights: np.ndarray, t: np.ndarray) -> Callable[[int], list[Any]]:
         matrix, identity = system.jacobian(weights, t), eye_array(len(start))
         return lru_cache(3)(
-            lambda level: [_factorised(matrix + shift / unit * 2.0**level * identity) for shift in _SHIFTS[_UPPER]]
+            lambda level: [
+                _factorised(matrix + shift / unit * 2.0**level * identity) for shift in _SHIFTS[_UPPER]
+            ]
         )
 
     def step(t: np.ndarray, length: float, weights: np.ndarray) -> np.ndarray:
@@ -206,7 +214,9 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
             length = (end - begin) / 2**level
             t, guess = edges[-1] + length * (_NODES[1:] + 1 - 1e-12) / 2, np.tile(start, (STAGES, 1))
 
-            def allowed(weights: np.ndarray, late: float = (t[-1] - knots[0]) / physics.onset, least: float = scale) -> float:
+            def allowed(
+                weights: np.ndarray, late: float = (t[-1] - knots[0]) / physics.onset, least: float = scale
+            ) -> float:
                 return tolerance * max(least, float(np.linalg.norm(weights[-1]))) / min(late, 1)
 
             weights, converged = _anderson(partial(step, t, length), guess, lambda w: 0.05 * allowed(w))
@@ -214,9 +224,13 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
                 inverses, fresh = linearised(guess, t), True
                 continue
             coefficients = _COEFFICIENTS @ np.r_[start[None], weights]
-            error = np.linalg.norm(coefficients[-1]) / max(allowed(weights), 1e-300) if converged else math.inf
+            error = (
+                np.linalg.norm(coefficients[-1]) / max(allowed(weights), 1e-300) if converged else math.inf
+            )
             # After a jump of the forcing the quickest modes never look smooth, but they are damped.
-            if error > 1 and not (converged and done == 0 and length < 1e-3 * min(physics.onset, end - begin)):
+            if error > 1 and not (
+                converged and done == 0 and length < 1e-3 * min(physics.onset, end - begin)
+            ):
                 if (level := level + 1) > 40:
                     raise ComputationError(f"the solution diverges or is not finite at t = {edges[-1]:g}")
                 continue
