@@ -88,7 +88,7 @@ def solve_finite_void(
     radius: float,
     *,
     void: int | None = None,
-    tolerance: float = 0.02,
+    tolerance: float = 0.01,
     sound_solver: Solver | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> FiniteVoid:

@@ -252,6 +252,6 @@ def _marked(field: Field, t: np.ndarray, places: np.ndarray | None) -> np.ndarra
     else:  # an error matters less to a point the smaller its subdomain looks from there
         mean = squares * np.array([one.network.mixing[0, 0] for one in parts]) ** 2
         size = halves.prod(1) ** (1 / halves.shape[1])
-        indicators = [mean * (size / (size + field.partition.distances(places))) ** 2]
+        indicators = [mean * (size / (size + field.partition.distances(places))) ** 2, energy]
     chosen = np.any([one >= max(np.quantile(one, 0.7), 3e-3 * one.max()) for one in indicators], axis=0)
-    return chosen[:, None] & (along >= 0.4 * along.max(1, keepdims=True))
+    return chosen[:, None] & (along >= 0.6 * along.max(1, keepdims=True))

@@ -80,19 +80,19 @@ def _forcing(system: System, t: np.ndarray) -> np.ndarray:
 
 def _anderson(
     step: Callable[[np.ndarray], np.ndarray], x: np.ndarray, small: Callable[[np.ndarray], float]
-) -> tuple[np.ndarray, bool]:
-    """Accelerates x += step(x), until the step is `small(x)`."""
+) -> tuple[np.ndarray, float]:
+    """Accelerates x += step(x), until the step is `small(x)`. With the iterations, or infinity."""
     steps, images = list[np.ndarray](), list[np.ndarray]()
-    for _ in range(16):
+    for count in range(16):
         if not np.isfinite(size := np.linalg.norm(change := step(x))):
             break
         if size <= small(x + change):
-            return x + change, True
+            return x + change, count
         steps, images = [*steps, change.ravel()], [*images, (x + change).ravel()]
         differences = np.diff(steps, axis=0)
         mixing = np.linalg.lstsq(differences @ differences.T, differences @ steps[-1], 1e-12)[0]
         x = (images[-1] - mixing @ np.diff(images, axis=0)).reshape(x.shape)
-    return x, False
+    return x, math.inf
 
 
 def _steady(system: System, t: Any) -> np.ndarray:
@@ -106,12 +106,12 @@ def _steady(system: System, t: Any) -> np.ndarray:
         )
     for _ in range(8):
         inverse = _factorised(system.jacobian(stages(weights), t))
-        weights, converged = _anderson(
+        weights, iterations = _anderson(
             lambda w, inverse=inverse: inverse(system.rate(stages(w), t).mean(0)),  # type: ignore[misc]
             weights,
             lambda w: 1e-7 * float(np.linalg.norm(w)),
         )
-        if converged:
+        if iterations < math.inf:
             return weights
     raise ComputationError("Newton's method did not converge")
 
@@ -207,7 +207,7 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
     if not len(start):
         return History(knots[[0, -1]], np.zeros((1, 1, 0)))
     inverses = linearised(np.tile(start, (STAGES, 1)), np.full(STAGES, knots[0] + 1e-9 * unit))
-    wanted, fresh = min(physics.onset, unit), True
+    wanted, fresh, longest = min(physics.onset, unit), True, 0.0
     for begin, end in zip(knots, knots[1:], strict=False):
         done, level = 0.0, max(math.ceil(math.log2((end - begin) / wanted) - 1e-6), 0)
         while done < 1:
@@ -219,9 +219,10 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
             ) -> float:
                 return tolerance * max(least, float(np.linalg.norm(weights[-1]))) / min(late, 1)
 
-            weights, converged = _anderson(partial(step, t, length), guess, lambda w: 0.05 * allowed(w))
-            if not (converged or fresh):
-                inverses, fresh = linearised(guess, t), True
+            weights, iterations = _anderson(partial(step, t, length), guess, lambda w: 0.1 * allowed(w))
+            converged = iterations < math.inf
+            if not (converged or fresh) and 16 * length <= longest:
+                inverses, fresh, longest = linearised(guess, t), True, length
                 continue
             coefficients = _COEFFICIENTS @ np.r_[start[None], weights]
             error = (
@@ -235,10 +236,11 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
                     raise ComputationError(f"the solution diverges or is not finite at t = {edges[-1]:g}")
                 continue
             found.append(coefficients)
+            longest = max(longest, length)
             if len(found) * coefficients.size > MOST_VALUES:
                 raise ComputationError(f"its {len(found):,} time windows would take over 2 GB")
             done, start, fresh = done + 2.0**-level, weights[-1], False
-            scale, wanted = max(scale, float(np.linalg.norm(start))), length * (2 if error < 0.08 else 1)
+            scale, wanted = max(scale, float(np.linalg.norm(start))), length * (2 if error < 0.08 and iterations < 7 else 1)
             edges.append(begin + done * (end - begin))
             level -= wanted > length and level > 0 and not done % 2.0 ** (1 - level)
     return History(np.array(edges), np.array(found))
