@@ -138,7 +138,7 @@ class BodyField:
             return replace(
                 self,
                 body=body,
-                networks=fit(physics, old.features, old.partition, old.tolerance, old, self.times[-1:]),
+                networks=fit(physics, old.features, old.partition, old.tolerance, old),
             )
 
     def _at(self, t: Number | None, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -69,11 +69,14 @@ class Facets(NamedTuple):
     opposite: np.ndarray  # the cell's vertex that is not on the facet
     rule_size: int  # the number of the rule's points along each axis
 
+    def corners(self) -> np.ndarray:
+        """[facet, vertex, axis], in m."""
+        others = np.arange(self.mesh.dimensions) + (np.arange(self.mesh.dimensions) >= self.opposite[:, None])
+        return self.mesh.points[self.mesh.cells[self.cell[:, None], others]]
+
     def points(self) -> np.ndarray:
         """[point, facet, axis], in m."""
-        others = np.arange(self.mesh.dimensions) + (np.arange(self.mesh.dimensions) >= self.opposite[:, None])
-        corners = self.mesh.points[self.mesh.cells[self.cell[:, None], others]]
-        return np.einsum("qv,fva->qfa", self.rule[0], corners)
+        return np.einsum("qv,fva->qfa", self.rule[0], self.corners())
 
     @property
     def rule(self) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from thermojax.conduction.finite_element.elements import Facets
 from thermojax.pinn.weak.partition import Partition, grouped
 from thermojax.pinn.weak.physics import Input, Physics
 
-_BANDWIDTH = 2.0  # radians to half a subdomain
+_BANDWIDTH = 0.16  # radians to half a subdomain, for each degree
 _DEPENDENT = 1e-8  # a feature that adds less than this to those before it is dropped
 _PENALTY = 3.0  # times the least that is stable
 
@@ -43,7 +43,7 @@ class Features(NamedTuple):
             chosen.append(cloud[room.argmax()])
             room = np.min([room, *(np.linalg.norm(cloud - sign * chosen[-1], axis=1) for sign in (1, -1))], 0)
         tail = slice(math.comb(degree - 2 + dimensions, dimensions), None)
-        return cls(_BANDWIDTH * np.array(chosen), degree, tail)
+        return cls(_BANDWIDTH * degree * np.array(chosen), degree, tail)
 
     @property
     def width(self) -> int:
@@ -85,7 +85,7 @@ class Subdomain(NamedTuple):
 def subdomain(physics: Physics, features: Features, partition: Partition, index: int) -> Subdomain:
     frame, region, (centre, half) = partition.frames[index], partition.region[index], partition.boxes
     points, weights = partition.rule(index, features.degree + 2)
-    weights = weights * (2 * math.pi * points[:, 0] if physics.axisymmetric else 1)
+    weights = weights * _girth(physics, points)
     waves, mixing = (features.frequencies / half[index] @ frame).T, np.zeros((features.width,) * 2)
     network, mass = (
         Subnetwork(waves, centre[index] @ frame, mixing),
@@ -168,7 +168,7 @@ class System:
         blocks = np.zeros((*self.shape, self.shape[1]))
         for load, (_, slope) in zip(self.loads, self.inputs(weights, t), strict=True):
             slope = slope.mean(0) * load.weights
-            for index, (rows, values) in load.trial.parts.items():
+            for index, (rows, values) in load.trial.parts.items() if slope.any() else ():
                 blocks[index] += values.T * slope[rows] @ values
         return self.stiffness - _sparse({(index, index): one for index, one in enumerate(blocks)})
 
@@ -182,13 +182,7 @@ class _Side(NamedTuple):
 
 
 def assemble(physics: Physics, features: Features, partition: Partition, parts: list[Subdomain]) -> System:
-    mesh, size = partition.mesh, features.degree + (2 if partition.mesh.dimensions < 3 else 0)
-
-    def rule(cell: np.ndarray, opposite: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        facets = Facets(mesh, cell, opposite, size)
-        areas = facets.areas(physics.axisymmetric)
-        normals = np.tile(facets.normals(), (len(areas), 1))
-        return facets.points().reshape(normals.shape), normals, areas.ravel()
+    mesh, size = partition.mesh, features.degree + 2
 
     def side(index: int, points: np.ndarray, normals: np.ndarray) -> _Side:
         network, (_, halves) = parts[index].network, partition.boxes
@@ -196,17 +190,20 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
         depth = 1 / np.linalg.norm(normals @ partition.frames[index].T / halves[index], axis=1)
         conductivity = physics.conductivity(points - 1e-6 * depth[:, None] * normals, partition.region[index])
         hidden, conormals = network.hidden(points), np.einsum("pab,pb->pa", conductivity, normals)
-        fluxes = np.einsum("pa,apf->pf", conormals, hidden @ network.slopes)
+        fluxes, rates = np.zeros_like(hidden), conormals @ network.waves
+        fluxes[:, 1::2], fluxes[:, 2::2] = rates * hidden[:, 2::2], -rates * hidden[:, 1::2]
+        fluxes = fluxes @ network.mixing
         return _Side(hidden @ network.mixing, fluxes, (conormals * normals).sum(1) / depth)
 
     cell, opposite = mesh.owners()
     outer = [
-        Facets(mesh, cell[rows], opposite[rows], size)
-        for rows in (mesh.label == np.c_[: len(physics.dirichlet)])
+        Facets(mesh, cell[rows], opposite[rows], size if mesh.dimensions < 3 else size // 2 + 1)
+        for rows in mesh.label == np.c_[: len(physics.dirichlet)]
     ]
-    rules = [rule(one.cell, one.opposite) for one in outer]
-    points, normals, areas = map(np.concatenate, zip(*rules, strict=True))
-    labels = np.repeat(np.arange(len(rules)), [len(one[0]) for one in rules])
+    points = np.concatenate([one.points().reshape(-1, mesh.dimensions) for one in outer])
+    normals = np.concatenate([np.tile(one.normals(), (len(one.rule[1]), 1)) for one in outer])
+    areas = np.concatenate([one.areas(physics.axisymmetric).ravel() for one in outer])
+    labels = np.repeat(np.arange(len(outer)), [len(one.cell) * len(one.rule[1]) for one in outer])
     owners = grouped(np.concatenate([np.tile(mesh.region[one.cell], len(one.rule[1])) for one in outer]))
     boundary = {index: side(index, points[rows], normals[rows]) for index, rows in owners.items()}
     fixed = np.array(physics.dirichlet)[labels]
@@ -217,7 +214,9 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
     for key, rows in grouped(np.where(first == second, -1, first * len(parts) + second)).items():
         if key >= 0:
             (i, j), at = divmod(key, len(parts)), (lower[rows], columns[rows])
-            places, across, weights = rule(cells[at], opposites[at])
+            facets = Facets(mesh, cells[at], opposites[at], 1)
+            places, weights, facet = partition.on_simplices([i, j], facets.corners(), facets.areas(False)[0], size)
+            across, weights = facets.normals()[facet], weights * _girth(physics, places)
             interfaces[i, j] = side(i, places, across), side(j, places, -across), weights
 
     # How far each subnetwork's flux through its sides can exceed its energy, which sets the penalty.
@@ -264,6 +263,10 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
         Load(inside, inside, np.concatenate([part.weights for part in parts]), source),
     )
     return System((len(parts), features.width), _sparse(blocks), loads, labels, penalty)
+
+
+def _girth(physics: Physics, points: np.ndarray) -> np.ndarray | float:
+    return 2 * math.pi * points[:, 0] if physics.axisymmetric else 1.0
 
 
 def _largest_ratio(first: np.ndarray, second: np.ndarray) -> float:

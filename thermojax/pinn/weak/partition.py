@@ -124,17 +124,23 @@ class Partition:
                 for one in np.polynomial.legendre.leggauss(size)
             )
             return (centre + half * nodes) @ self.frames[index], (half * weights).prod(1)
-        spans = (np.ptp(corners @ self.frames[index].T, axis=1) / (2 * half)).max(1)
-        if mesh.dimensions == 3:  # a solid has many slivers, which hardly count
-            spans = np.minimum(spans, np.cbrt(volumes / volumes.sum()))
-        parts = [
-            (quadrature(mesh.dimensions, own), rows)
-            for own, rows in grouped(np.ceil(size * np.sqrt(spans)).clip(1, size).astype(int)).items()
-        ]
-        return (
-            np.concatenate([(rule[0] @ corners[rows]).reshape(-1, mesh.dimensions) for rule, rows in parts]),
-            np.concatenate([np.outer(volumes[rows], rule[1]).ravel() for rule, rows in parts]),
-        )
+        return self.on_simplices([index], corners, volumes, size)[:2]
+
+    def on_simplices(
+        self, owners: list[int], corners: np.ndarray, measures: np.ndarray, size: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `rule`, on cells or facets of some subdomains, with each point's simplex. Small ones need fewer."""
+        _, vertices, dimensions = corners.shape
+        spans = np.max([np.ptp(corners @ self.frames[i].T, axis=1) / (2 * self.boxes[1][i]) for i in owners], (0, 2))
+        if dimensions == 3:  # a solid has many slivers, which hardly count
+            spans = np.minimum(spans, (measures / measures.sum()) ** (1 / (vertices - 1)))
+        parts = []
+        for own, rows in grouped(np.ceil(size * np.sqrt(spans)).clip(1, size).astype(int)).items():
+            nodes, weights = quadrature(vertices - 1, own)
+            points = (nodes @ corners[rows]).reshape(-1, dimensions)
+            parts.append((points, np.outer(measures[rows], weights).ravel(), rows.repeat(len(weights))))
+        points, weights, simplex = map(np.concatenate, zip(*parts, strict=True))
+        return points, weights, simplex
 
 
 def _heights(planes: np.ndarray, points: np.ndarray) -> np.ndarray:

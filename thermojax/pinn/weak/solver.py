@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -69,6 +70,19 @@ class Field:
             values[rows] = (own * weights).sum(1)
         return values[0] if np.ndim(points) == 1 else values
 
+    def tails(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What the last features carry in each subdomain, which shows where more would be needed.
+
+        These are their fraction of the squared norm, their energy, and their roughness along each own axis.
+        """
+        weights, tail = self.history(t).reshape(len(t), *self.system.shape), self.features.tail
+        moments = np.einsum("tsf,tsg->sfg", *[weights[..., tail]] * 2) / (np.sum(weights**2) or 1)
+        return (
+            np.trace(moments, axis1=1, axis2=2),
+            np.einsum("sfg,sfg->s", moments, [one.stiffness[tail, tail] for one in self.parts]),
+            np.einsum("sfg,safg->sa", moments, [one.roughness[:, tail, tail] for one in self.parts]),
+        )
+
     def regions(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
         mesh, blocks = self.physics.mesh, np.array_split(points, len(points) // 2000 + 1)
         return np.concatenate([mesh.region[mesh.locate(block, margin=margin)[0]] for block in blocks])
@@ -101,18 +115,19 @@ class Convergence:
     """Estimates an error from the changes between successive refinements, as the rest of a geometric series."""
 
     def __init__(self, norm: Callable[[np.ndarray], float], least: float = 1e-300) -> None:
-        self.norm, self.least, self.values, self.changes = norm, least, None, [math.inf]
-        self.values: np.ndarray | None
+        self.norm, self.least, self.change = norm, least, 0.0
+        self.last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def __call__(self, values: np.ndarray) -> float:
+    def __call__(self, values: np.ndarray, field: Field, t: np.ndarray) -> float:
         """As a fraction of the values' norm, or of `least`."""
-        last, self.values = self.values, values
+        # An error falls as the tails' norm does, or where a singular corner causes it, as their energy.
+        squares, energy, _ = field.tails(t)
+        last, self.last = self.last, (values, sizes := np.array([math.sqrt(squares.sum()), energy.sum()]))
         if last is None:
             return math.inf
-        self.changes.append(self.norm(values - last) / max(self.norm(values), self.least))
-        before, now = self.changes[-2:]
-        ratio = float(np.clip(now / max(before, 1e-300), 0.5, 0.8))
-        return max(now, before / 8) * ratio / (1 - ratio)
+        before, self.change = self.change, self.norm(values - last[0]) / max(self.norm(values), self.least)
+        ratio = np.clip((sizes / last[1].clip(1e-300)).max(), 0.3, 0.8)
+        return float(max(max(self.change, before / 10) * ratio / (1 - ratio), sizes[0] / 4))
 
 
 @dataclass(frozen=True)
@@ -148,13 +163,19 @@ class Subnetworks:
         """Raises `TrainingError`, whose `run` is the best `Field`, if the tolerance is missed."""
         if not isinstance(equation, HeatEquation):
             raise InputError(f"Subnetworks solves a HeatEquation, not {equation!r:.60}; a Body takes MSPINN")
-        physics = of_equation(equation)
+        physics, start, estimate = of_equation(equation), None, Convergence(np.linalg.norm)
         points, regions = scattered(physics, 8000)
-        t, estimate = (np.arange(32) + 0.5) / 32 * (equation.duration or 0), Convergence(np.linalg.norm)
-        t = np.unique(t)
-        return self.train(
-            physics, t, lambda one: (estimate(one.on_grid(points, regions, t)), None), self.tolerance
-        )
+        t = np.unique((np.arange(32) + 0.5) / 32 * (equation.duration or 0))
+        if physics.knots is not None:  # the first refinements need only the start of the run
+            with suppress(TrainingError):
+                start = replace(self, callbacks=(), most_weights=self.most_weights // 8).train(
+                    replace(physics, knots=physics.knots / 8), t / 8, lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None), self.tolerance
+                )
+
+        def assess(networks: Field) -> tuple[float, None]:
+            return estimate(networks.on_grid(points, regions, t), networks, t), None
+
+        return self.train(physics, t, assess, self.tolerance, start)
 
     def train(
         self,
@@ -170,11 +191,11 @@ class Subnetworks:
         dimensions = physics.mesh.dimensions
         degree = self.degree or (5 if dimensions == 3 else 8 if self.tolerance < 1e-4 else 6)
         features = start.features if start else Features.draw(dimensions, degree, self.seed)
-        partition, last = start.partition if start else _first_partition(physics), start
         with training_scope(), threadpool_limits(1, "blas"):  # its matrices are too small to share
+            partition, last = start.partition if start else _first_partition(physics, degree), start
             for steps in range(1, _MOST_ROUNDS + 1):
                 try:
-                    last = fit(physics, features, partition, self.tolerance, last, t)
+                    last = fit(physics, features, partition, self.tolerance, last)
                 except ComputationError as cause:
                     failure = f"and then {cause}"
                     break
@@ -203,7 +224,6 @@ def fit(
     partition: Partition,
     tolerance: float,
     last: Field | None,
-    t: np.ndarray,
 ) -> Field:
     """On given subdomains. Those of the `last` field that have not been cut since are kept."""
     parts = {}
@@ -217,7 +237,7 @@ def fit(
         parts.get(index) or subdomain(physics, features, partition, index) for index in range(len(partition))
     ]
     system = assemble(physics, features, partition, ordered)
-    scale = 0.0 if last is None else np.linalg.norm(last.history(t), axis=1).mean()
+    scale = 0.0 if last is None else np.linalg.norm(last.history.coefficients[:, 0], axis=1).mean()
     history = windows.solve(physics, system, np.concatenate([one.start for one in ordered]), tolerance, scale)
     return Field(physics, features, partition, ordered, system, history, tolerance)
 
@@ -230,28 +250,39 @@ def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.einsum("pv,pva->pa", within, mesh.points[mesh.cells[cells]]), mesh.region[cells]
 
 
-def _first_partition(physics: Physics) -> Partition:
+def _first_partition(physics: Physics, degree: int) -> Partition:
+    """Cut at each waterline, and until no subdomain holds so many waves of the source that it aliases them."""
     partition = Partition.of(physics.mesh)
     for level in physics.levels:
         partition = partition.cut(
             np.tile(np.r_[np.eye(physics.mesh.dimensions)[-1], level], (len(partition), 1))
         )
-    return partition.halved(partition.boxes[1] > physics.mesh.size / 4)
+    partition = partition.halved(partition.boxes[1] > physics.mesh.size / 4)
+    if physics.uniform or isinstance(physics.initial, str):
+        return partition
+    (points, regions), step = scattered(physics, 20_000), 1e-9 * physics.mesh.size
+    u, t = np.tile(physics.initial(points, 0), (windows.STAGES, 1)), np.linspace(0, physics.longest, windows.STAGES)
+    shifts = np.r_[np.zeros((1, points.shape[1])), step * np.eye(points.shape[1])]
+    source, *shifted = (physics.source(points + shift, regions)(u, t)[0] for shift in shifts)
+    slopes = np.moveaxis((shifted - source) / step, 0, -1) / (np.sqrt(np.mean(source**2)) or 1)
+    for _ in range(5):
+        owner, squares = partition.locate(points, regions), np.zeros_like(partition.boxes[1])
+        np.add.at(squares, owner, np.mean(np.einsum("pab,tpb->tpa", partition.frames[owner], slopes) ** 2, 0))
+        rates = np.sqrt(squares / np.bincount(owner, minlength=len(partition)).clip(1)[:, None])
+        if len(partition) > 200 or not (chosen := rates * partition.boxes[1] > degree / 2).any():
+            break
+        partition = partition.halved(chosen)
+    return partition
 
 
 def _marked(field: Field, t: np.ndarray, places: np.ndarray | None) -> np.ndarray:
-    """[subdomain, own axis]: where the last features carry most, and so where more would be needed."""
-    tail, parts, halves = field.features.tail, field.parts, field.partition.boxes[1]
-    weights = field.history(t).reshape(len(t), *field.system.shape)[..., tail].swapaxes(0, 1)
-    moments = weights.mT @ weights
-    along = np.einsum("sfg,safg->sa", moments, np.array([one.roughness[:, tail, tail] for one in parts]))
-    energy = np.einsum("sfg,sfg->s", moments, np.array([one.stiffness[tail, tail] for one in parts]))
-    squares = np.trace(moments, axis1=1, axis2=2)
+    """[subdomain, own axis]: where the tails are largest."""
+    (squares, energy, along), parts, halves = field.tails(t), field.parts, field.partition.boxes[1]
     if places is None:
         indicators = [squares, energy]
     else:  # an error matters less to a point the smaller its subdomain looks from there
         mean = squares * np.array([one.network.mixing[0, 0] for one in parts]) ** 2
         size = halves.prod(1) ** (1 / halves.shape[1])
         indicators = [mean * (size / (size + field.partition.distances(places))) ** 2, energy]
-    chosen = np.any([one >= max(np.quantile(one, 0.7), 3e-3 * one.max()) for one in indicators], axis=0)
-    return chosen[:, None] & (along >= 0.6 * along.max(1, keepdims=True))
+    chosen = np.any([one >= max(np.quantile(one, 0.6), 3e-3 * one.max()) for one in indicators], axis=0)
+    return chosen[:, None] & (along >= 0.4 * along.max(1, keepdims=True))
