@@ -20,4 +20,6 @@ equation = pinn.HeatEquation(
 
 if __name__ == "__main__":
     field = pinn.Subnetworks(tolerance=2e-2).solve(equation)
-    print(f"u = {field([0.125, 0.25, 100]):.5f}, to about {field.error:.0e}, from {field.parameters:,} weights")
+    print(
+        f"u = {field([0.125, 0.25, 100]):.5f}, to about {field.error:.0e}, from {field.parameters:,} weights"
+    )

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 import thermojax as tj
 from benchmarks.pinn_extensions import TIMES, finite_volumes
-from thermojax.pinn import TrainingError, finite_void, solve_finite_void
+from thermojax.pinn import TrainingError, solve_finite_void
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "finite_void.py"  # the dam, at RADIUS
 RADIUS, RADII = 0.2, np.linspace(0, 0.5, 21)
-DEGREES = 12, 12, 7
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +21,7 @@ def truth():
 
 @pytest.fixture(scope="module")
 def solution():
-    """Each resolution costs a compilation, so one stands in for the whole ladder."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(finite_void, "DEGREES", [DEGREES] * 2)
-        return runpy.run_path(str(EXAMPLE))["solution"]
+    return runpy.run_path(str(EXAMPLE))["solution"]
 
 
 def test_the_peer_meets_the_exact_solution_over_a_wide_void(dam):
@@ -39,15 +35,22 @@ def test_the_peer_converges_at_second_order(truth):
 
 
 def test_the_surface_matches_finite_volumes(solution, truth):
-    allowed = 0.02 * truth[1].max()
+    allowed = 0.01 * truth[1].max()
     assert abs(solution.contrast(RADII, TIMES) - truth[1]).max() < allowed
     assert abs(solution.temperature(RADII, 0, TIMES) - truth[0]).max() < allowed
 
 
-def test_an_unsettled_contrast_is_raised(dam, monkeypatch):
-    monkeypatch.setattr(finite_void, "DEGREES", [(4, 4, 3)])
-    with pytest.raises(TrainingError, match="misses the tolerance"):
-        solve_finite_void(dam, RADIUS, sound_solver=tj.Exact())
+def test_an_unsettled_contrast_is_raised(dam):
+    with pytest.raises(TrainingError, match="misses the tolerance") as caught:
+        solve_finite_void(dam, RADIUS, callbacks=[lambda _: True])
+    assert caught.value.run.contrast(0, 21600) > 0
+
+
+@pytest.mark.parametrize("start", [tj.Profile([0, 0.07, 1], [35, 15, 20]), "periodic"])
+def test_a_wide_void_is_an_endless_one_from_any_start(dam, start):
+    slab = dam.replace(initial_temperature=start)
+    wide = solve_finite_void(slab, 3.0, tolerance=0.03)
+    assert abs(wide.temperature(0, 0, TIMES[1:]) - tj.solve(slab).temperature(0, TIMES[1:])).max() < 0.1
 
 
 @given(st.floats(0, 0.15), st.integers(0, 43200), st.sampled_from([0.05, 0.1]))
@@ -68,8 +71,6 @@ def test_bad_input_is_named(dam):
         (dam, [0.1, 0.2], "radius must be one number"),
         (dam.replace(layers=dam.layers[:2]), 0.1, "at least three layers"),
         (dam.replace(layers=[tj.Contact(0.1), *dam.layers]), 0.1, "no contact resistance"),
-        (dam.replace(initial_temperature="periodic"), 0.1, "starts from a number or a profile"),
-        (dam.replace(duration=1e8), 0.1, "time windows"),
     ]:
         with pytest.raises(tj.InputError, match=message):
             solve_finite_void(slab, radius)

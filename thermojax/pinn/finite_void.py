@@ -126,7 +126,9 @@ def solve_finite_void(
     estimate = Convergence(lambda values: abs(values).max(), MIN_CONTRAST)
 
     def assess(networks: Field) -> tuple[float, np.ndarray]:
-        return estimate(FiniteVoid(sound, None, networks).contrast(surface[:, 0], t), networks, t[1:]), surface
+        return estimate(
+            FiniteVoid(sound, None, networks).contrast(surface[:, 0], t), networks, t[1:]
+        ), surface
 
     solver = Subnetworks(min(tolerance / 100, 1e-3), degree=5, callbacks=callbacks)
     try:

@@ -215,7 +215,9 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
         if key >= 0:
             (i, j), at = divmod(key, len(parts)), (lower[rows], columns[rows])
             facets = Facets(mesh, cells[at], opposites[at], 1)
-            places, weights, facet = partition.on_simplices([i, j], facets.corners(), facets.areas(False)[0], size)
+            places, weights, facet = partition.on_simplices(
+                [i, j], facets.corners(), facets.areas(False)[0], size
+            )
             across, weights = facets.normals()[facet], weights * _girth(physics, places)
             interfaces[i, j] = side(i, places, across), side(j, places, -across), weights
 

@@ -131,7 +131,9 @@ class Partition:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `rule`, on cells or facets of some subdomains, with each point's simplex. Small ones need fewer."""
         _, vertices, dimensions = corners.shape
-        spans = np.max([np.ptp(corners @ self.frames[i].T, axis=1) / (2 * self.boxes[1][i]) for i in owners], (0, 2))
+        spans = np.max(
+            [np.ptp(corners @ self.frames[i].T, axis=1) / (2 * self.boxes[1][i]) for i in owners], (0, 2)
+        )
         if dimensions == 3:  # a solid has many slivers, which hardly count
             spans = np.minimum(spans, (measures / measures.sum()) ** (1 / (vertices - 1)))
         parts = []

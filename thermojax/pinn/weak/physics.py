@@ -29,7 +29,6 @@ Input = Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]
 Coefficient = Callable[[np.ndarray, int], np.ndarray]  # at points of one region
 
 
-
 @dataclass(frozen=True, eq=False)
 class Physics:
     """capacity ∂u/∂t = ∇·(conductivity ∇u) + source, on a mesh whose labels are the boundaries.
@@ -77,9 +76,7 @@ def of_equation(equation: HeatEquation) -> Physics:
         def at(points: np.ndarray, region: int) -> np.ndarray:
             if not callable(given):
                 return np.broadcast_to(given, (len(points), *np.shape(given)))
-            values = np.concatenate([_in_space(given, block) for block in _blocks(points)])[
-                : len(points)
-            ]
+            values = np.concatenate([_in_space(given, block) for block in _blocks(points)])[: len(points)]
             valid = np.isfinite(values) & ((values > 0) | (name == "initial"))
             if not valid.all():
                 need = "finite" if name == "initial" else "positive"
@@ -175,7 +172,12 @@ def of_body(body: Body, first_output: float) -> Physics:
     if mesh.polygons:  # as few cells as there can be
         mesh = graded(mesh, Grading([math.inf] * len(body.names), [], math.inf), 1e-3)
         used = np.unique(mesh.cells)
-        mesh = replace(mesh, points=mesh.points[used], cells=np.searchsorted(used, mesh.cells), facets=np.searchsorted(used, mesh.facets))
+        mesh = replace(
+            mesh,
+            points=mesh.points[used],
+            cells=np.searchsorted(used, mesh.cells),
+            facets=np.searchsorted(used, mesh.facets),
+        )
     dirichlet = [isinstance(face, Dirichlet) and water is None for face, water in body.conditions]
     tensors = [np.asarray(conductivity_tensor(region, mesh.dimensions)) for region in body.regions]
     levels = [water.level for _, water in body.conditions if water is not None]

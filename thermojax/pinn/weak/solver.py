@@ -139,8 +139,8 @@ class Subnetworks:
     Attributes:
         tolerance: The relative L2 error to reach, as estimated from successive refinements.
         seed: Draws the frequencies.
-        degree: Each network has as many features as there are polynomials of this degree. By default 6 in a
-            section, or 8 for a tolerance under 1e-4, and 5 in a solid.
+        degree: Each network has as many features as there are polynomials of this degree. By default 8, or in a
+            solid 5.
         most_weights: Refinement ends there.
         callbacks: Functions that get a `Progress` after each refinement. Returning `True` ends it.
     """
@@ -169,7 +169,10 @@ class Subnetworks:
         if physics.knots is not None:  # the first refinements need only the start of the run
             with suppress(TrainingError):
                 start = replace(self, callbacks=(), most_weights=self.most_weights // 8).train(
-                    replace(physics, knots=physics.knots / 8), t / 8, lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None), self.tolerance
+                    replace(physics, knots=physics.knots / 8),
+                    t / 8,
+                    lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None),
+                    2 * self.tolerance,
                 )
 
         def assess(networks: Field) -> tuple[float, None]:
@@ -189,7 +192,7 @@ class Subnetworks:
         """Refine for the times `t` until `assess` meets the goal. `tolerance` then sets the time windows."""
         began, best, failure = time.perf_counter(), None, f"after {_MOST_ROUNDS} refinements"
         dimensions = physics.mesh.dimensions
-        degree = self.degree or (5 if dimensions == 3 else 8 if self.tolerance < 1e-4 else 6)
+        degree = self.degree or (5 if dimensions == 3 else 8)
         features = start.features if start else Features.draw(dimensions, degree, self.seed)
         with training_scope(), threadpool_limits(1, "blas"):  # its matrices are too small to share
             partition, last = start.partition if start else _first_partition(physics, degree), start
@@ -261,7 +264,10 @@ def _first_partition(physics: Physics, degree: int) -> Partition:
     if physics.uniform or isinstance(physics.initial, str):
         return partition
     (points, regions), step = scattered(physics, 20_000), 1e-9 * physics.mesh.size
-    u, t = np.tile(physics.initial(points, 0), (windows.STAGES, 1)), np.linspace(0, physics.longest, windows.STAGES)
+    u, t = (
+        np.tile(physics.initial(points, 0), (windows.STAGES, 1)),
+        np.linspace(0, physics.longest, windows.STAGES),
+    )
     shifts = np.r_[np.zeros((1, points.shape[1])), step * np.eye(points.shape[1])]
     source, *shifted = (physics.source(points + shift, regions)(u, t)[0] for shift in shifts)
     slopes = np.moveaxis((shifted - source) / step, 0, -1) / (np.sqrt(np.mean(source**2)) or 1)

@@ -1,7 +1,9 @@
 """The output weights through time: a polynomial in each window, whose residual vanishes at Radau's points."""
 
 import math
+import operator
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -55,7 +57,8 @@ def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float,
     elif physics.initial == "steady":
         start = _steady(system, None)
     if not physics.invariant:
-        return _integrated(physics, system, start, tolerance, scale)
+        with ThreadPoolExecutor(STAGES // 2) as pool:  # a thread for each conjugate pair of stages
+            return _integrated(physics, system, start, tolerance, scale, pool.map)
     reduced = _Reduced.of(physics, system, start, instants, tolerance)
     return _integrated(physics, reduced, reduced.modes @ start, tolerance, scale)._replace(
         modes=reduced.modes
@@ -138,7 +141,9 @@ class _Reduced:
     tests: list[np.ndarray]
 
     @classmethod
-    def of(cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray, tolerance: float) -> "_Reduced":
+    def of(
+        cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray, tolerance: float
+    ) -> "_Reduced":
         assert physics.knots is not None
         middles = (physics.knots[1:] + physics.knots[:-1]) / 2
         loads = _forcing(system, np.r_[instants[:48], middles[:: len(middles) // 200 + 1]])
@@ -184,7 +189,9 @@ def _extended(basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: float, scale: float) -> History:
+def _integrated(
+    physics: Physics, system: Any, start: np.ndarray, tolerance: float, scale: float, each: Any = map
+) -> History:
     """Windows are halved and doubled between the knots, so that few lengths need a factorisation."""
     assert physics.knots is not None
     knots, counts = physics.knots, np.ceil(np.diff(physics.knots) / physics.longest - 1e-9)
@@ -193,16 +200,16 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
 
     def linearised(weights: np.ndarray, t: np.ndarray) -> Callable[[int], list[Any]]:
         matrix, identity = system.jacobian(weights, t), eye_array(len(start))
-        return lru_cache(3)(
-            lambda level: [
-                _factorised(matrix + shift / unit * 2.0**level * identity) for shift in _SHIFTS[_UPPER]
-            ]
+        return lru_cache(4)(
+            lambda level: list(
+                each(lambda s: _factorised(matrix + s / unit * 2.0**level * identity), _SHIFTS[_UPPER])
+            )
         )
 
     def step(t: np.ndarray, length: float, weights: np.ndarray) -> np.ndarray:
         residual = _INVERSE @ (system.rate(weights, t) - _SLOPES @ np.r_[start[None], weights] / length)
         solvers = inverses(round(math.log2(unit / length)))
-        return 2 * (_VECTORS[:, _UPPER] @ [one(own) for one, own in zip(solvers, residual, strict=True)]).real
+        return 2 * (_VECTORS[:, _UPPER] @ list(each(operator.call, solvers, residual))).real
 
     if not len(start):
         return History(knots[[0, -1]], np.zeros((1, 1, 0)))
@@ -217,7 +224,7 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
             def allowed(
                 weights: np.ndarray, late: float = (t[-1] - knots[0]) / physics.onset, least: float = scale
             ) -> float:
-                return tolerance * max(least, float(np.linalg.norm(weights[-1]))) / min(late, 1)
+                return tolerance * max(least / 3, float(np.linalg.norm(weights[-1]))) / min(late, 1)
 
             weights, iterations = _anderson(partial(step, t, length), guess, lambda w: 0.1 * allowed(w))
             converged = iterations < math.inf
@@ -240,7 +247,10 @@ def _integrated(physics: Physics, system: Any, start: np.ndarray, tolerance: flo
             if len(found) * coefficients.size > MOST_VALUES:
                 raise ComputationError(f"its {len(found):,} time windows would take over 2 GB")
             done, start, fresh = done + 2.0**-level, weights[-1], False
-            scale, wanted = max(scale, float(np.linalg.norm(start))), length * (2 if error < 0.08 and iterations < 7 else 1)
+            scale, wanted = (
+                max(scale, float(np.linalg.norm(start))),
+                length * (2 if error < 0.08 and iterations < 7 else 1),
+            )
             edges.append(begin + done * (end - begin))
             level -= wanted > length and level > 0 and not done % 2.0 ** (1 - level)
     return History(np.array(edges), np.array(found))
