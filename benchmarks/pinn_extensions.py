@@ -1,5 +1,6 @@
-"""The finite void against independent finite volumes, and the parametric PINN against `Exact`."""
+"""The PINN on finite voids, a dam on rock and a family of walls, each against a classical solver."""
 
+import runpy
 from functools import partial
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 
 import thermojax as tj
 from benchmarks import dam
-from benchmarks.measure import Row, best_of, cold_and_warm, first_call
+from benchmarks.measure import ROOT, Figures, Row, best_of, cold_and_warm, first_call, in_fresh_process
 from benchmarks.peers import axisymmetric
 
 VOIDS = (0.03, 0.05, 0.4), (0.03, 0.05, 0.05), (0.1, 0.05, 0.05), (0.1, 0.05, 0.4)
@@ -37,6 +38,19 @@ def _finite_void(depth, thickness, radius):
         yield Row(task, tool, spent | {"contrast_error_percent": error})
 
 
+def dam_on_rock(solver: str) -> Figures:
+    example = runpy.run_path(str(ROOT / "examples" / "dam_on_rock.py"))
+
+    def temperature(solver):
+        return tj.solve(
+            example["dam"], solver, points=example["points"], times=example["times"]
+        ).temperature()
+
+    chosen = tj.MSPINN() if solver == "MSPINN" else tj.FiniteElement(tolerance=0.05)
+    found, times = first_call(partial(temperature, chosen))
+    return times | {"error_k": float(abs(found - temperature(tj.FiniteElement(tolerance=0.005))).max())}
+
+
 def _parametric(count):
     family, times = first_call(lambda: tj.pinn.train_parametric(dam.slab()))
     depth, thickness = np.random.default_rng(0).uniform([0.02, 0.01], [0.3, 0.2], (count, 2)).T
@@ -51,4 +65,8 @@ def _parametric(count):
 
 def run(quick: bool) -> list[Row]:
     voids = [] if quick else [row for void in VOIDS for row in _finite_void(*void)]
-    return voids + list(_parametric(10 if quick else 200))
+    dams = [
+        Row("a dam on rock", solver, in_fresh_process(__name__, "dam_on_rock", solver))
+        for solver in (() if quick else ("MSPINN", "FiniteElement"))
+    ]
+    return voids + dams + list(_parametric(10 if quick else 200))

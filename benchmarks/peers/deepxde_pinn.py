@@ -14,7 +14,7 @@ XI, TIME = 0, 1
 LAYERS = range(3)
 
 
-def _load(backend):
+def load(backend):
     """DeepXDE, and its backend's array library."""
     os.environ["DDE_BACKEND"] = backend
     if backend == "pytorch" and importlib.import_module("benchmarks.peers.torch_device").DEVICE == "cpu":
@@ -86,7 +86,7 @@ def _train(dde, model, iterations, every, stop):
 
 def trace(seed: int, budget_s: float, target: float = 0.0) -> list[list[float]]:
     """Seconds and relative L2 error during Adam and then L-BFGS, on PyTorch: its JAX has no L-BFGS."""
-    dde, library = _load("pytorch")
+    dde, library = load("pytorch")
     points = np.column_stack(folded.scored_points()[::-1])
     progress = folded.Trace(budget_s, target)
     model = _model(dde, library, seed)
@@ -105,7 +105,7 @@ def trace(seed: int, budget_s: float, target: float = 0.0) -> list[list[float]]:
 
 def adam_rate(backend: str = "pytorch", steps: int = 200, repeats: int = 5) -> float:
     """Adam steps a second in the best of several stretches, with the usual network and points."""
-    dde, library = _load(backend)
+    dde, library = load(backend)
     model, stamps = _model(dde, library, 0), []
 
     def stop():

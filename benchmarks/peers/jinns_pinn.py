@@ -45,7 +45,7 @@ class _Ends(jinns.loss.BoundaryConditionAbstract):
         return jnp.zeros(3), jnp.zeros(2)
 
 
-class _Watcher(jinns.validation.AbstractValidationModule):
+class Watcher(jinns.validation.AbstractValidationModule):
     """Hands the weights to the host, which says whether to stop."""
 
     call_every: int = eqx.field(kw_only=True)
@@ -113,7 +113,7 @@ def trace(seed: int, budget_s: float, target: float = 0.0) -> list[list[float]]:
     progress = folded.Trace(budget_s, target)
     search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=15)
     optimiser = jinns.optimizers.vanilla_ngd(gram_reg=1e-9, linesearch=search)
-    watcher = _Watcher(call_every=2, stop=lambda weights: progress.record(lambda: _predict(weights)))
+    watcher = Watcher(call_every=2, stop=lambda weights: progress.record(lambda: _predict(weights)))
     _train(seed, 12, 512, 256, optimiser, watcher)
     return progress.points
 
@@ -126,5 +126,5 @@ def adam_rate(steps: int = 200, repeats: int = 5) -> float:
         stamps.append(time.perf_counter())
         return len(stamps) > repeats
 
-    _train(0, 16, 600, 128, optax.adam(2e-3), _Watcher(call_every=steps, stop=stop))
+    _train(0, 16, 600, 128, optax.adam(2e-3), Watcher(call_every=steps, stop=stop))
     return float(steps / np.diff(stamps).min())
