@@ -20,6 +20,8 @@ NOT_RUN = {"learning.fit_images(": "it downloads ImageNet's weights"}
 RUN_ELSEWHERE = {
     **{f"recipes/{path.name}": "pinn/test_recipes.py" for path in (EXAMPLES / "recipes").glob("*.py")},
     "finite_void.py": "pinn/test_finite_void.py",
+    **{f"pinnacle/{path.name}": "pinn/test_subnetworks.py" for path in (EXAMPLES / "pinnacle").glob("*.py")},
+    "dam_on_rock.py": "pinn/test_bodies.py",
     "parametric.py": "pinn/test_parametric.py",
     "own_variant.py": "pinn/test_variants.py",
     "paper_figures.py": "cases/test_sweep.py",

@@ -156,6 +156,21 @@ def pinn_training():
 
 
 @job
+def pinn_subnetworks():
+    from thermojax.pinn.weak.physics import of_body
+    from thermojax.pinn.weak.solver import Subnetworks
+
+    plate = pinn.HeatEquation(pinn.Rectangle(0, 1), source=lambda u, x, t: x, initial=lambda x: x, duration=1)
+    region = tj.Region("a", [(0, 0), (1, 0), (0, 1)], tj.CONCRETE, source=tj.Sinusoid(0, 1, 9))
+    body = tj.Body([region], duration=1, exposed=tj.Dirichlet(0))
+    solver = Subnetworks(degree=3, most_weights=1, callbacks=[lambda _: True])
+    with zeros_fail():
+        solver.solve(plate)
+    with zeros_fail(), np.errstate(all="ignore"):
+        solver.train(of_body(body, 1), np.ones(1), lambda _: (0, None), 1)
+
+
+@job
 def pinn_family():
     with zeros_fail():
         pinn.train_parametric(HOLLOW, depths=(0.04, 0.06), thicknesses=(0.04, 0.06))

@@ -1,4 +1,6 @@
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,11 +84,17 @@ def test_the_command_solves_nafems_t4(tmp_path):
 
 
 def test_a_miss_keeps_its_state_and_what_it_cannot_do_is_refused():
-    body = wall(10)[1]
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "dam_on_rock.py"))
+    body, stop = example["dam"], [lambda state: state.step == 2]
     with pytest.raises(pinn.TrainingError, match="when it was stopped") as caught:
-        tj.solve(body, tj.MSPINN(2e-3, callbacks=[lambda _: True]), points=at(DEPTHS), times=[600])
+        tj.solve(
+            body,
+            tj.MSPINN(0.9, callbacks=stop),
+            points=[*example["points"], [40, -30]],
+            times=example["times"],
+        )
     assert not caught.value.run.ok
-    assert caught.value.run.temperature()[0, 2] == pytest.approx(10, abs=1)
+    assert caught.value.run.temperature()[:, -1] == pytest.approx(10, abs=0.5)
     with pytest.raises(tj.InputError, match="network is for a slab"):
         tj.solve(body, tj.MSPINN(network=pinn.MLP))
     with pytest.raises(tj.InputError, match="use finite elements"):

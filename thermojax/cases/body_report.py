@@ -28,6 +28,7 @@ from thermojax.report.sections import add_rows
 from thermojax.workflow.result import Result
 
 _MOST_CURVES, _MOST_POINTS = 14, 3000
+_METHODS = {"fe": "finite elements", "pinn": "multi-subnet PINN"}
 
 
 def body_result(solved: SolvedBody) -> Result:
@@ -36,7 +37,7 @@ def body_result(solved: SolvedBody) -> Result:
     probes = {
         f"{name} (°C)": values for name, values in zip(case.probes, solved.stored.temperature.T, strict=False)
     }
-    headlines = {"Method": f"finite elements, {statistics['unknowns']:,} unknowns"}
+    headlines = {"Method": f"{_METHODS[solution.method]}, {statistics['unknowns']:,} unknowns"}
     headlines |= finding_headlines(case, solved.findings)
     if np.isfinite(solved.probes).any():
         for word, index in (
@@ -120,7 +121,10 @@ def _sections(page: Page, solved: SolvedBody) -> None:
     figure = rasters[0].axes(_labels(solved))[0]
     nearest = list(views[0][0][-50_000:])  # filled, so that they hide those behind
     figure.axes[0].add_collection(PolyCollection(nearest, fc="white", ec="#333333", lw=0.25))
-    page.figure(figure, f"The cells, with elements of order {solved.solution.resolution.spaces[-1].order}.")
+    whose = "" if solved.solution.method == "fe" else " that the PINN was checked against"
+    page.figure(
+        figure, f"The cells{whose}, with elements of order {solved.solution.resolution.spaces[-1].order}."
+    )
     rows = [[key.replace("_", " "), value] for key, value in solved.solution.statistics.items()]
     page.table(["Solver's statistic", "Value"], rows)
     describe(page, solved.case)

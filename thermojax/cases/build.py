@@ -226,7 +226,7 @@ def _read_weather(path: Path | str, columns: tuple[tuple[str, str], ...], **opti
 
 def choose_solver(
     method: str | Solver,
-    slab: "Slab | Body",
+    slab: Any,
     seed: int = 0,
     progress: Progress = silent,
     tolerance: float | None = None,

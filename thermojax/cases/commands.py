@@ -44,7 +44,7 @@ def solve_case(
             PINN that was killed trains on from its checkpoint there if the call is repeated. A body has
             probes.csv, heat_flow.csv, field.xdmf and field.h5 in place of surface.csv.
         seed: The PINN's random seed.
-        tolerance: The PINN's relative L2 error, or that of finite elements in K.
+        tolerance: The PINN's relative L2 error, or in K that of finite elements or of a body.
         ensemble: The number of seeds whose PINNs are averaged.
         progress: Is told what is being done, and the finished fraction.
     """
@@ -56,6 +56,8 @@ def solve_case(
         if isinstance(wall, BodyCase):
             from thermojax.cases.bodies import solve_body
 
+            if ensemble:
+                raise InputError(f"{wall.source}: an ensemble is for a wall, and this case is a body")
             return run_once(
                 "solve",
                 out,

@@ -31,7 +31,7 @@ class BodyField:
     Attributes:
         body: The problem.
         times: Those passed to `solve`, or else 49 even ones, in s.
-        statistics: The `error_estimate` in K, and the counts of `subdomains`, `parameters`, `windows` and
+        statistics: The `error_estimate` in K, and the counts of `subdomains`, `unknowns`, `windows` and
             `refinements`.
         networks: The subnetworks.
         reference: The solution by finite elements that they were held against.
@@ -68,7 +68,7 @@ class BodyField:
         return Across.of(self.body.reference, values, asked, np.ndim(lines) == 2)
 
     def flux(self, points: Any, t: Number | None = None) -> np.ndarray:
-        """The heat flux -k∇T in W/m² as an array [t, point, axis]. It is not checked against the tolerance."""
+        """The heat flux -k∇T in W/m² as an array [t, point, axis]. It is not checked."""
         asked, networks = as_places(points, "points", self.body.dimensions), self.networks
         regions, axes = networks.regions(asked), range(self.body.dimensions)
         tensors = np.concatenate(
@@ -104,7 +104,7 @@ class BodyField:
         return dict(zip([*self.body.names, "sources", "stored"], self._at(t, ledger).T, strict=True))
 
     def field(self, t: Number | None = None) -> np.ndarray:
-        """The temperature in °C at all `nodes` as an array [t, node]. It is not checked against the tolerance."""
+        """The temperature in °C at all `nodes` as an array [t, node]. It is not checked."""
         space, regions = self.resolution.spaces[-1], np.zeros(len(self.nodes), int)
         regions[space.dofs] = space.mesh.region[:, None]
         t = self.field_times if t is None else t
@@ -243,7 +243,7 @@ class BodySolver:
             statistics = {
                 "error_estimate": float(networks.error),
                 "subdomains": len(networks.parts),
-                "parameters": networks.parameters,
+                "unknowns": networks.parameters,
                 "windows": len(networks.history.coefficients),
                 "refinements": networks.steps,
             }

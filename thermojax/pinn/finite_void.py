@@ -148,7 +148,7 @@ def _as_body(slab: Slab, void: int, radius: float) -> Body:
     far = radius + FAR * (slab.thickness + reach if isinstance(slab.initial_temperature, Settled) else reach)
 
     def ring(name: str, like: Region, inner: float, outer: float, front: float, back: float) -> Region:
-        corners = [[inner, front], [outer, front], [outer, back], [inner, back]]
+        corners = (inner, front), (outer, front), (outer, back), (inner, back)
         return Region(name, corners, like.material, source=like.source)
 
     regions = [
@@ -156,6 +156,6 @@ def _as_body(slab: Slab, void: int, radius: float) -> Body:
         for index, depths in enumerate(pairwise(edges))
         for side, radii in enumerate(pairwise([0, radius, far]))
     ]
-    faces = [Boundary([[0, x], [far, x]], face) for x, face in ((0, slab.front), (edges[-1], slab.back))]
+    faces = [Boundary(((0, x), (far, x)), face) for x, face in ((0, slab.front), (edges[-1], slab.back))]
     start = 0.0 if isinstance(slab.initial_temperature, Profile) else slab.initial_temperature
     return Body(regions, faces, start, float(slab.duration), float(slab.spin_up), axisymmetric=True)

@@ -1,4 +1,4 @@
-"""The inverse PINN: a wall's or a body's parameters are fitted to measured temperatures, through its networks."""
+"""The inverse PINN: the parameters of a wall or body are fitted to measured temperatures."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -129,7 +129,7 @@ class MSPINN:
         lines: Any = None,
         unchecked: Any = (),
     ) -> "BodyField":
-        """As `FiniteElement.solve`, with `Subnetworks` by region. The tolerance is then in K, by default 0.05."""
+        """As `FiniteElement.solve`, by `Subnetworks`. The tolerance is then in K, by default 0.05."""
         from thermojax.pinn.bodies import BodySolver
         from thermojax.pinn.weak.solver import Subnetworks
 

@@ -59,7 +59,7 @@ class Progress(NamedTuple):
     seconds: float
     loss: float
     relative_error: float  # in this window; NaN without a reference solution
-    model: PiecewiseModel
+    model: Any  # a `PiecewiseModel`, or the field of `Subnetworks`
     unknowns: dict[str, Number]
 
 

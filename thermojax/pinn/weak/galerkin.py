@@ -8,7 +8,7 @@ differential equations". The weights of the interface averages follow Annavarapu
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
@@ -26,7 +26,7 @@ _PENALTY = 3.0  # times the least that is stable
 class Features(NamedTuple):
     """The hidden layer, which all subnetworks share: a constant, and a sine and cosine of each frequency.
 
-    They are as many as the polynomials of `degree`. The `tail` is those beyond the number for two degrees less.
+    They are as many as the polynomials of `degree`. The `tail` stands for the last two degrees.
     """
 
     frequencies: np.ndarray  # [frequency, own axis]
@@ -92,7 +92,7 @@ def subdomain(physics: Physics, features: Features, partition: Partition, index:
         weights * physics.capacity(points, region),
     )
     hidden = network.hidden(points)
-    factor = np.linalg.qr(np.r_[np.sqrt(mass)[:, None] * hidden, mixing], "r")
+    factor: Any = np.linalg.qr(np.r_[np.sqrt(mass)[:, None] * hidden, mixing], "r")
     kept = np.flatnonzero(abs(factor.diagonal()) > _DEPENDENT * abs(factor[0, 0]))
     mixing[np.ix_(kept, kept)] = solve_triangular(
         qr(factor[:, kept], mode="r")[0][: len(kept)], np.eye(len(kept))
@@ -117,11 +117,11 @@ class Samples(NamedTuple):
     """The functions at some points: for each subdomain its rows among them, and values [row, function]."""
 
     parts: Mapping[int, tuple[np.ndarray | slice, np.ndarray]]
-    count: int
+    size: int
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
         """From output weights [time, subdomain, function] to values [time, point]."""
-        values = np.zeros((len(weights), self.count))
+        values = np.zeros((len(weights), self.size))
         for index, (rows, own) in self.parts.items():
             values[:, rows] = weights[:, index] @ own.T
         return values

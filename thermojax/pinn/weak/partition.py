@@ -129,7 +129,7 @@ class Partition:
     def on_simplices(
         self, owners: list[int], corners: np.ndarray, measures: np.ndarray, size: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `rule`, on cells or facets of some subdomains, with each point's simplex. Small ones need fewer."""
+        """As `rule`, on cells or facets of some subdomains, with each point's simplex."""
         _, vertices, dimensions = corners.shape
         spans = np.max(
             [np.ptp(corners @ self.frames[i].T, axis=1) / (2 * self.boxes[1][i]) for i in owners], (0, 2)

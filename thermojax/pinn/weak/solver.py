@@ -107,14 +107,14 @@ class Field:
         return np.concatenate([samples(self.history(own).reshape(-1, *self.system.shape)) for own in blocks])
 
 
-# From a field to its error, and the points at which that is too large; or None if it is a mean over the domain.
+# From a field to its error, and the points at which that is too large; or None for a mean error.
 Assess = Callable[[Field], tuple[float, np.ndarray | None]]
 
 
 class Convergence:
-    """Estimates an error from the changes between successive refinements, as the rest of a geometric series."""
+    """Estimates an error from the change between refinements, as the rest of a geometric series."""
 
-    def __init__(self, norm: Callable[[np.ndarray], float], least: float = 1e-300) -> None:
+    def __init__(self, norm: Callable[..., Any], least: float = 1e-300) -> None:
         self.norm, self.least, self.change = norm, least, 0.0
         self.last: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -132,14 +132,14 @@ class Convergence:
 
 @dataclass(frozen=True)
 class Subnetworks:
-    """A PINN for a `HeatEquation` on any shape, which sets up its own subdomains, interfaces and time windows.
+    """A PINN for a `HeatEquation` on any shape, which sets up its own subdomains and time windows.
 
     Each subdomain has one hidden layer of random sines, whose output weights are fitted to the weak form.
 
     Attributes:
         tolerance: The relative L2 error to reach, as estimated from successive refinements.
         seed: Draws the frequencies.
-        degree: Each network has as many features as there are polynomials of this degree. By default 8, or in a
+        degree: A network has as many features as there are polynomials of this degree. By default 8, or in a
             solid 5.
         most_weights: Refinement ends there.
         callbacks: Functions that get a `Progress` after each refinement. Returning `True` ends it.
@@ -172,7 +172,7 @@ class Subnetworks:
                     replace(physics, knots=physics.knots / 8),
                     t / 8,
                     lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None),
-                    2 * self.tolerance,
+                    self.tolerance,
                 )
 
         def assess(networks: Field) -> tuple[float, None]:
@@ -235,7 +235,7 @@ def fit(
         for _, beyond in partition.cuts[len(last.partition.cuts) :]:
             same &= beyond[:count] == np.arange(count)
         same &= (partition.frames[:count] == last.partition.frames).all((1, 2))
-        parts = {index: last.parts[index] for index in np.flatnonzero(same)}
+        parts = {index: last.parts[index] for index in np.flatnonzero(same).tolist()}
     ordered = [
         parts.get(index) or subdomain(physics, features, partition, index) for index in range(len(partition))
     ]
@@ -254,7 +254,7 @@ def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _first_partition(physics: Physics, degree: int) -> Partition:
-    """Cut at each waterline, and until no subdomain holds so many waves of the source that it aliases them."""
+    """Cut at each waterline, and until no subdomain holds so many waves of the source as to alias."""
     partition = Partition.of(physics.mesh)
     for level in physics.levels:
         partition = partition.cut(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class History(NamedTuple):
     coefficients: np.ndarray  # [window, Chebyshev degree, weight or mode]
     modes: np.ndarray | None = None  # [mode, weight]
 
-    def reduced(self, t: np.ndarray) -> np.ndarray:
+    def reduced(self, t: np.ndarray) -> Any:
         window = (np.searchsorted(self.edges, t) - 1).clip(0, len(self.coefficients) - 1)
         within = 2 * (t - self.edges[window]) / np.diff(self.edges)[window] - 1
         basis = chebyshev.chebvander(within, self.coefficients.shape[1] - 1)
@@ -119,7 +120,7 @@ def _steady(system: System, t: Any) -> np.ndarray:
     raise ComputationError("Newton's method did not converge")
 
 
-def _periodic(system: System, periods: tuple[float, ...], begin: float) -> np.ndarray:
+def _periodic(system: System, periods: tuple[float, ...], begin: float) -> Any:
     rates = np.r_[0, 2 * np.pi / np.array(periods)]
     t = np.random.default_rng(0).uniform(0, max(periods, default=1), 8 * len(rates))
     waves = np.exp(1j * np.outer(t, rates))
@@ -131,7 +132,7 @@ def _periodic(system: System, periods: tuple[float, ...], begin: float) -> np.nd
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Reduced:
     """A linear system with constant coefficients, on the eigenvectors of its rational Krylov space."""
 
@@ -166,13 +167,10 @@ class _Reduced:
     def rate(self, weights: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self._gained(*t) - self.decays * weights
 
-    def __hash__(self) -> int:
-        return id(self)
-
     @lru_cache(1)  # noqa: B019
-    def _gained(self, *t: float) -> np.ndarray:
+    def _gained(self, *t: float) -> Any:
         return sum(
-            load.input(np.zeros((len(t), load.trial.count)), np.array(t))[0] @ test.T
+            load.input(np.zeros((len(t), load.trial.size)), np.array(t))[0] @ test.T
             for load, test in zip(self.system.loads, self.tests, strict=True)
         )
 
@@ -215,7 +213,7 @@ def _integrated(
         return History(knots[[0, -1]], np.zeros((1, 1, 0)))
     inverses = linearised(np.tile(start, (STAGES, 1)), np.full(STAGES, knots[0] + 1e-9 * unit))
     wanted, fresh, longest = min(physics.onset, unit), True, 0.0
-    for begin, end in zip(knots, knots[1:], strict=False):
+    for begin, end in pairwise(knots):
         done, level = 0.0, max(math.ceil(math.log2((end - begin) / wanted) - 1e-6), 0)
         while done < 1:
             length = (end - begin) / 2**level
