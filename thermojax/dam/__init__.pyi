@@ -6,9 +6,9 @@ from .commands import map_depth as map_depth
 from .commands import plan_survey as plan_survey
 from .commands import simulate_set as simulate_set
 from .depth.mapping import DepthMap as DepthMap
-from .model.detector import Detection as Detection
 from .model.detector import Detector as Detector
 from .model.detector import detect as detect
+from .model.verdicts import Detection as Detection
 from .planning import Plan as Plan
 from .planning import Sensor as Sensor
 from .planning import deepest_visible as deepest_visible

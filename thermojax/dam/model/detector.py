@@ -3,34 +3,23 @@
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import ndimage
-from scipy.interpolate import PchipInterpolator, make_interp_spline
 
 from thermojax.cases.case import Case
 from thermojax.constants import HOUR
 from thermojax.dam.model.segmentation import (
-    FAINTEST,
-    MOST_PATCHES,
     CellGrid,
-    Footprint,
-    FrameSegments,
-    area,
-    covered,
     find_patches,
 )
 from thermojax.dam.model.signatures import (
-    GAPS,
-    MODEL_ERROR,
-    OPEN,
-    RADII,
     Signatures,
     SignatureSeries,
-    at_radius,
 )
+from thermojax.dam.model.verdicts import Detection, SoundLevel, classify
 from thermojax.dam.walls import When, at_time, check_pixel_size, parse_time, sound_wall
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -46,70 +35,6 @@ _STEPS = round(HOUR / _TIME_STEP)  # time steps that share one solve
 _MOST_CACHED = 48
 
 T = TypeVar("T")
-Verdict = Literal["global", "local", "inconclusive", "sound"]
-
-
-class SoundLevel(NamedTuple):
-    """The expected temperature of sound wall in °C, its tolerance in K, and its name in messages."""
-
-    level: float
-    tolerance: float
-    name: str
-
-
-@dataclass(frozen=True)
-class DetectedVoid:
-    """One void found in a frame.
-
-    Attributes:
-        area_m2: Its area.
-        contrast_k: Its peak contrast; negative if it is cool.
-        depth_m: The cover over it, if it is an open cavity.
-        depth_interval_m: A 90% confidence interval, which allows for delaminations as thin as 2 mm.
-        box: Its left, top, width and height, in pixels.
-    """
-
-    area_m2: float
-    contrast_k: float
-    depth_m: float
-    depth_interval_m: tuple[float, float]
-    box: tuple[int, int, int, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Detection:
-    """The classification of one frame, with its voids.
-
-    Attributes:
-        verdict: "local", "global", "sound" or "inconclusive".
-        mask: True [row, column] over voids.
-        regions: The voids, the largest first.
-        area_m2: The mask's area, in m².
-        reason: Why the frame has this verdict.
-        sound_to_depth_m: The detection limit for an open cavity 0.5 m wide, in m. None if none would show.
-        global_to_depth_m: The same for a cavity under the whole frame, with the worst systematic error.
-        threshold_k: The least contrast that stands out from this frame's clutter, in K.
-        excess_k: The background less the sound wall's predicted temperature, or the reference's, in K.
-        tolerance_k: How much of that excess systematic error could explain, in K.
-        notes: Warnings about the frame.
-    """
-
-    verdict: Verdict
-    mask: np.ndarray = field(repr=False)
-    regions: tuple[DetectedVoid, ...]
-    area_m2: float
-    reason: str
-    sound_to_depth_m: float | None
-    global_to_depth_m: float | None
-    threshold_k: float
-    excess_k: float
-    tolerance_k: float
-    notes: tuple[str, ...] = ()
-
-    def results(self) -> dict[str, Any]:
-        """An entry of `images` in results.json."""
-        figures = {name: value for name, value in vars(self).items() if name != "mask"}
-        return figures | {"regions": [vars(region) for region in self.regions], "notes": list(self.notes)}
 
 
 class Detector:
@@ -237,204 +162,3 @@ def _wall(frame: Thermogram, table: Signatures, expected: SoundLevel) -> np.ndar
         return frame.valid
     # The optics smear them into their neighbours.
     return frame.valid & ~ndimage.maximum_filter(outliers, 5)
-
-
-SOUND_WIDTH = 0.5  # m: the smallest void that a sound verdict rules out
-_LEAST_REACH = 0.05  # m: a survey that sees less deep has shown nothing
-_USUAL_DEPTHS = np.linspace(0.03, 0.1, 8)  # m: the voids that an hour must be able to show
-_MARGIN = 1.25  # on the threshold, for clutter that offsets a void, and errors in the wall's constants
-_EDGE = 0.06  # m: a typical edge's width, which larger pixels cannot tell from the camera's blur
-
-
-def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected: SoundLevel) -> Detection:
-    """The verdict on a segmented frame. `pixels` are its temperatures, signed so that voids are positive."""
-    excess, tolerance = found.level - table.sign * expected.level, expected.tolerance
-    strong = [patch for patch in found.patches if patch.contrast >= found.threshold]
-    stains = [patch for patch in strong if pixels.cell <= _EDGE and _is_stain(patch, table)]
-    mask, regions = _regions([patch for patch in strong if patch not in stains], pixels, table)
-    reach = table.visible_to(SOUND_WIDTH, _MARGIN * found.threshold)
-    # Error may hide as much of a void as the tolerance, and what is left must still exceed the tolerance.
-    global_reach = table.visible_to(2 * RADII[-1], 2 * tolerance / (1 - MODEL_ERROR))
-    blind = (reach or 0) < _LEAST_REACH
-    bad_hour = table.weakest(SOUND_WIDTH, _USUAL_DEPTHS).min() < FAINTEST
-    warmer, cooler = ("warmer", "cooler")[:: table.sign]
-    level = f"{abs(excess):.1f} K {warmer if excess > 0 else cooler} than {expected.name}"
-    shows = np.max(table.sign * table.peak[OPEN]) >= found.threshold
-    inverted = bool(regions) and _is_inverted(mask, abs(regions[0].contrast_k), excess, tolerance)
-    # Sound wall stands out from a void of the other sign, but reaches the frame's side as it does so.
-    ambiguous = (
-        (bad_hour or blind) and _border(mask).any() and abs(regions[0].contrast_k) < table.strongest_opposite
-    )
-    unexplained = (
-        f"is {level}, which neither error nor a void explains. Check the case, the time and the emissivity."
-    )
-    stained = sum(area(patch.rings, pixels) for patch in stains) / pixels.size.prod()
-
-    obstacles = {
-        "At this hour some voids 3 to 10 cm deep have no contrast, or the opposite of others'. "
-        "`thermojax dam plan` finds a better hour.": bad_hour,
-        f"At this hour a void {SOUND_WIDTH:g} m wide and {_LEAST_REACH * 100:g} cm deep would not stand out "
-        f"from this frame's clutter, which takes {found.threshold:.1f} K.": blind,
-        f"Part of the frame is {cooler} than sound wall, as shade, damp or a wet void can be.": inverted,
-        "At this hour what stands out may be a void, or the sound wall beside a deeper one.": ambiguous,
-        f"The frame {unexplained}": abs(excess) > tolerance,
-        "Most of the frame's pixels are not measurements of the wall.": pixels.valid.mean() < 0.5,
-        "Sharp-edged marks or shadows cover much of the frame, and could hide a void.": stained > 0.25,
-        f"The frame is too small or too coarse to show a void {SOUND_WIDTH:g} m wide.": (
-            pixels.size.max() < SOUND_WIDTH or pixels.cell > SOUND_WIDTH / 2
-        ),
-    }
-    hollow = tolerance < excess <= tolerance + table.strongest
-    verdict: Verdict
-    if shows and regions and not (inverted or ambiguous):
-        verdict, reason = "local", f"{len(regions)} patches stand out as voids do at this hour."
-        if len(regions) == 1:
-            reason = "A patch stands out as a void does at this hour."
-    elif shows and hollow:
-        verdict, mask = "global", pixels.valid.copy()
-        reason = f"The whole frame is {level}; error explains {tolerance:.1f} K."
-        estimate = estimate_depth(table, RADII[-1], excess, tolerance / excess / 2)
-        regions = [_region(mask, pixels.cell, table.sign * excess, *estimate)]
-    elif reason := next((text for text, holds in obstacles.items() if holds), ""):
-        verdict, mask, regions = "inconclusive", np.zeros_like(mask), []
-    else:
-        verdict, reason = "sound", _sound_reason(reach or 0, global_reach)
-
-    notes = {
-        f"Patches too sharp for a void, taken for marks on the surface: {len(stains)}.": bool(stains),
-        f"A patch is {cooler} than its surroundings, as shade, damp or a wet void can be.": (
-            verdict == "sound" and found.lowest < -1.5 * found.threshold
-        ),
-        f"The search stops at {MOST_PATCHES} patches; there may be fainter ones.": len(found.patches)
-        >= MOST_PATCHES,
-        f"The background too is {level}, and may be hollow.": verdict == "local" and hollow,
-        f"The background {unexplained}": verdict == "local" and abs(excess) > tolerance and not hollow,
-        "At this hour other voids 3 to 10 cm deep may not show.": verdict == "local" and bad_hour,
-    }
-    return Detection(
-        verdict=verdict,
-        mask=mask,
-        regions=tuple(regions),
-        area_m2=round(int(mask.sum()) * pixels.cell**2, 6),
-        reason=reason,
-        sound_to_depth_m=reach if verdict in ("sound", "local") else None,
-        global_to_depth_m=None if verdict == "inconclusive" else global_reach,
-        threshold_k=round(found.threshold, 3),
-        excess_k=round(table.sign * excess, 3),
-        tolerance_k=round(tolerance, 3),
-        notes=tuple(note for note, holds in notes.items() if holds),
-    )
-
-
-def _sound_reason(reach: float, global_reach: float | None) -> str:
-    wider = (
-        f"would show down to {global_reach * 100:.0f} cm" if global_reach else "would need a reference frame"
-    )
-    return (
-        f"No open cavity {SOUND_WIDTH:g} m wide or more shows, down to {reach * 100:.0f} cm. "
-        f"One under the whole frame {wider}."
-    )
-
-
-def _border(mask: np.ndarray) -> np.ndarray:
-    return np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
-
-
-def _is_inverted(mask: np.ndarray, contrast: float, excess: float, tolerance: float) -> bool:
-    """Whether an apparent void over most of the frame is sound wall, and the rest is the anomaly."""
-    surrounds = _border(mask).mean() > 0.9
-    return bool(mask.mean() > 0.5 and excess < -contrast / 2 and (surrounds or excess < -tolerance))
-
-
-def _is_stain(patch: Footprint, table: Signatures) -> bool:
-    """Whether its edge is sharper than that of any void so faint, however thin the gap."""
-    deepest = patch.depth * math.exp(min(patch.depth_error, 0.5))
-    if deepest < table.depths[0] and patch.radius < 1.5 * RADII[0]:
-        return True
-    peaks = np.abs(at_radius(table.peak[OPEN if deepest < 0.6 * table.depths[0] else 0], patch.radius))
-    return bool(deepest < 0.03 and patch.contrast < 0.6 * np.interp(deepest, table.depths, peaks))
-
-
-def _regions(
-    voids: list[Footprint], pixels: CellGrid, table: Signatures
-) -> tuple[np.ndarray, list[DetectedVoid]]:
-    labels = np.zeros(pixels.values.shape, np.uint8)
-    areas: dict[int, int] = {}
-    for label, void in enumerate(voids, 1):
-        inside = (covered(void.rings, pixels) >= 0.5) & pixels.valid
-        own = inside & (labels == 0)
-        if (pixel_count := int(own.sum())) < 4:  # a faulty pixel or a glint
-            continue
-        # A scrap that overlaps a much larger void is a corner that the larger one's outline has cut.
-        if (other := labels[inside].max()) and pixel_count < areas[other] / 10:
-            labels[own] = other
-        else:
-            labels[own], areas[label] = label, pixel_count
-    regions = []
-    for label in areas:
-        void = voids[label - 1]
-        edge_error = math.hypot(void.depth_error, 0.25 * (pixels.cell / _EDGE) ** 2)
-        found = estimate_depth(table, void.radius, void.contrast, void.contrast_error, void.depth, edge_error)
-        regions.append(_region(labels == label, pixels.cell, table.sign * void.contrast, *found))
-    return labels > 0, sorted(regions, key=lambda region: -region.area_m2)
-
-
-def _region(
-    mask: np.ndarray, pixel_size: float, contrast: float, at: float, interval: tuple[float, float]
-) -> DetectedVoid:
-    rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
-    return DetectedVoid(
-        area_m2=round(int(mask.sum()) * pixel_size**2, 6),
-        contrast_k=round(contrast, 3),
-        depth_m=round(at, 4),
-        depth_interval_m=(round(interval[0], 4), round(interval[1], 4)),
-        box=(columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1),
-    )
-
-
-_CONTRAST_ERROR = 0.036  # relative: set on simulated walls whose constants are up to 10% off
-_WIDTH_ERROR = 0.08  # relative, in the depth that an edge suggests
-_DEPTH_ERROR = 0.008  # relative: for an unknown diffusivity, which scales every length
-_THICKNESSES = np.geomspace(GAPS[0], GAPS[-1], 16)
-_OPEN = _THICKNESSES >= 0.02
-
-
-def estimate_depth(
-    table: Signatures,
-    radius: float,
-    contrast: float,
-    contrast_error: float,
-    edge_depth: float = 0.1,
-    edge_error: float = np.inf,
-) -> tuple[float, tuple[float, float]]:
-    """The depth of an open cavity in m, and a 90% confidence interval for any gap from 2 mm.
-
-    Args:
-        table: The signatures at the frame's time.
-        radius: That of the disc with the same peak, in m.
-        contrast: The peak contrast in K, positive for the sign that voids have.
-        contrast_error: Its relative standard deviation.
-        edge_depth: The depth of the open cavity whose edge is as wide, in m.
-        edge_error: Its relative standard deviation.
-    """
-    depths = np.geomspace(table.depths[0], table.depths[-1], 200)
-
-    def refined(values: np.ndarray) -> np.ndarray:
-        values = make_interp_spline(np.log(table.depths), values, k=1, axis=1)(np.log(depths))
-        return PchipInterpolator(np.log(GAPS), values)(np.log(_THICKNESSES))
-
-    peak = np.maximum(table.sign * refined(at_radius(table.peak, radius)), 1e-3)
-    width = refined(at_radius(table.width, radius))
-    apparent = np.interp(width, width[np.abs(_THICKNESSES - GAPS[OPEN]).argmin()], depths)
-    misfit = np.log(peak / contrast) ** 2 / (_CONTRAST_ERROR**2 + contrast_error**2)
-    misfit += np.log(apparent / edge_depth) ** 2 / (_WIDTH_ERROR**2 + edge_error**2)
-    (depth,) = _quantiles(depths, misfit[_OPEN], [0.5])
-    low, high = _quantiles(depths, misfit, [0.05, 0.95])
-    return depth, (min(low, depth), max(high, depth))
-
-
-def _quantiles(depths: np.ndarray, misfit: np.ndarray, levels: list[float]) -> list[float]:
-    likelihood = np.exp(-0.5 * (misfit - misfit.min())).sum(0)
-    likelihood = ndimage.gaussian_filter1d(likelihood, _DEPTH_ERROR / np.log(depths[1] / depths[0]))
-    below = (likelihood.cumsum() - likelihood / 2) / likelihood.sum()
-    return np.interp(levels, below, depths).tolist()
