@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import ndimage
 from scipy.interpolate import PchipInterpolator, make_interp_spline
+from skimage.measure import approximate_polygon, find_contours
 
 from thermojax.dam.model.segmentation import (
     FAINTEST,
@@ -39,26 +40,30 @@ class SoundLevel(NamedTuple):
 
 @dataclass(frozen=True)
 class DetectedVoid:
-    """One void found in a frame.
+    """One void or wet streak found in a frame. Its area needs a pixel size, and its depth a case.
 
     Attributes:
         area_m2: Its area.
         contrast_k: Its peak contrast; negative if it is cool.
         depth_m: The cover over it, if it is an open cavity.
-        depth_interval_m: A 90% confidence interval, which allows for delaminations as thin as 2 mm.
+        depth_interval_m: A 90% confidence interval, which allows for thin delaminations.
         box: Its left, top, width and height, in pixels.
+        pixels: How many it covers.
+        outline: Points (x, y) around it, in pixels.
     """
 
-    area_m2: float
+    area_m2: Any
     contrast_k: float
-    depth_m: float
-    depth_interval_m: tuple[float, float]
+    depth_m: Any
+    depth_interval_m: Any
     box: tuple[int, int, int, int]
+    pixels: int = 0
+    outline: list[list[float]] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Detection:
-    """The classification of one frame, with its voids.
+    """The classification of one frame, with its voids. What needs a case or a pixel size is None without.
 
     Attributes:
         verdict: "local", "global", "sound" or "inconclusive".
@@ -72,24 +77,30 @@ class Detection:
         excess_k: The background less the sound wall's predicted temperature, or the reference's, in K.
         tolerance_k: How much of that excess systematic error could explain, in K.
         notes: Warnings about the frame.
+        seepage: The wet streaks, which are not in the mask.
+        wall: True [row, column] where the frame was taken for wall.
     """
 
     verdict: Verdict
     mask: np.ndarray = field(repr=False)
     regions: tuple[DetectedVoid, ...]
-    area_m2: float
+    area_m2: Any
     reason: str
     sound_to_depth_m: float | None
     global_to_depth_m: float | None
     threshold_k: float
-    excess_k: float
-    tolerance_k: float
+    excess_k: Any
+    tolerance_k: Any
     notes: tuple[str, ...] = ()
+    seepage: tuple[DetectedVoid, ...] = ()
+    wall: Any = field(default=None, repr=False)
 
     def results(self) -> dict[str, Any]:
         """An entry of `images` in results.json."""
-        figures = {name: value for name, value in vars(self).items() if name != "mask"}
-        return figures | {"regions": [vars(region) for region in self.regions], "notes": list(self.notes)}
+        figures = {name: value for name, value in vars(self).items() if name not in ("mask", "wall")}
+        lists = {name: list(map(vars, figures[name])) for name in ("regions", "seepage")}
+        fraction = 1.0 if self.wall is None else round(float(self.wall.mean()), 3)
+        return figures | lists | {"wall_fraction": fraction, "notes": list(self.notes)}
 
 
 SOUND_WIDTH = 0.5  # m: the smallest void that a sound verdict rules out
@@ -147,7 +158,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         verdict, mask = "global", pixels.valid.copy()
         reason = f"The whole frame is {level}; error explains {tolerance:.1f} K."
         estimate = estimate_depth(table, RADII[-1], excess, tolerance / excess / 2)
-        regions = [_region(mask, pixels.cell, table.sign * excess, *estimate)]
+        regions = [region_of(mask, pixels.cell, table.sign * excess, *estimate)]
     elif reason := next((text for text, holds in obstacles.items() if holds), ""):
         verdict, mask, regions = "inconclusive", np.zeros_like(mask), []
     else:
@@ -228,20 +239,33 @@ def _regions(
         void = voids[label - 1]
         edge_error = math.hypot(void.depth_error, 0.25 * (pixels.cell / _EDGE) ** 2)
         found = estimate_depth(table, void.radius, void.contrast, void.contrast_error, void.depth, edge_error)
-        regions.append(_region(labels == label, pixels.cell, table.sign * void.contrast, *found))
+        regions.append(region_of(labels == label, pixels.cell, table.sign * void.contrast, *found))
     return labels > 0, sorted(regions, key=lambda region: -region.area_m2)
 
 
-def _region(
-    mask: np.ndarray, pixel_size: float, contrast: float, at: float, interval: tuple[float, float]
+def region_of(
+    mask: np.ndarray,
+    pixel_size: float | None,
+    contrast: float,
+    depth: float | None = None,
+    interval: tuple[float, float] | None = None,
+    corner: tuple[int, int] = (0, 0),
 ) -> DetectedVoid:
-    rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
+    """`corner` is the mask's first row and column in the frame."""
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    own, (top, left) = (
+        mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1],
+        np.add((rows[0], columns[0]), corner).tolist(),
+    )
+    ring = approximate_polygon(max(find_contours(np.pad(own, 1), 0.5), key=len), 0.6)
     return DetectedVoid(
-        area_m2=round(int(mask.sum()) * pixel_size**2, 6),
+        area_m2=pixel_size and round(int(own.sum()) * pixel_size**2, 6),
         contrast_k=round(contrast, 3),
-        depth_m=round(at, 4),
-        depth_interval_m=(round(interval[0], 4), round(interval[1], 4)),
-        box=(columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1),
+        depth_m=depth and round(depth, 4),
+        depth_interval_m=interval and (round(interval[0], 4), round(interval[1], 4)),
+        box=(left, top, own.shape[1], own.shape[0]),
+        pixels=int(own.sum()),
+        outline=(ring[:, ::-1] + [left - 1, top - 1]).tolist(),
     )
 
 
