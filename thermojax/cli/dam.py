@@ -28,7 +28,7 @@ from thermojax.errors import InputError
 if TYPE_CHECKING:
     from thermojax.imaging.reading import Reading
 
-Clutter = StrEnum("Clutter", "clean field weathered")
+Clutter = StrEnum("Clutter", "clean field weathered site")
 Range = tuple[float, float] | None
 Names = list[str] | None
 
@@ -103,12 +103,21 @@ def simulate(
         float | None,
         option("FRACTION", "Local scenes with a void over most of the frame; 0.1, or 0 with --width."),
     ] = None,
+    thin: Annotated[
+        float | None,
+        option("FRACTION", "Local scenes with small delaminations; 0, or 0.5 with --clutter site."),
+    ] = None,
+    contrast: Annotated[Range, option("LO HI", "Scale each local void's peak to this, K.")] = None,
     height: Annotated[Range, option("LO HI", "The camera's distance from the wall, m; 3 to 20.")] = None,
     field_of_view: Annotated[float | None, option("DEG", "The horizontal field of view; 45.")] = None,
     pixel_size: Annotated[float | None, option("M", f"{PIXEL_HELP} In place of --height.")] = None,
     size: Size = None,
     clutter: Annotated[
-        Clutter, typer.Option(case_sensitive=False, help="weathered adds stains and uneven sun to field.")
+        Clutter,
+        typer.Option(
+            case_sensitive=False,
+            help="To field, weathered adds stains and uneven sun; site adds sky, water and more, and a tilt.",
+        ),
     ] = Clutter.field,
     mismatch: Annotated[float, option("FRACTION", "How far the wall's constants are off the case's.")] = 0.0,
     onto: Annotated[Path | None, option("FILE", "A real frame of sound wall to add voids to.")] = None,
@@ -136,10 +145,15 @@ def simulate(
             key: tuple(map(str.lower, given))
             for key, given in _given(kind=kind, outline=outline, fill=fill).items()
         }
-        ranges = _given(voids=voids, depth=depth, width=width, gap=gap, shape=size and size[::-1])
+        ranges = _given(
+            voids=voids, depth=depth, width=width, gap=gap, contrast=contrast, shape=size and size[::-1]
+        )
         recipe = replace(Survey().recipe, clutter=CLUTTERS[clutter], mismatch=mismatch, **names, **ranges)
         large = 0.0 if large is None and width else large
-        flight = _given(height=height, field_of_view=field_of_view, pixel_size=pixel_size, large=large)
+        thin = 0.5 if thin is None and clutter == Clutter.site and not (width or depth or gap) else thin
+        flight = _given(
+            height=height, field_of_view=field_of_view, pixel_size=pixel_size, large=large, thin=thin
+        )
         result = simulate_set(
             case,
             out=out,

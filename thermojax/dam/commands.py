@@ -119,7 +119,12 @@ def simulate_set(
         summarise,
         settings=(cases, mix, real),
         shown=range(report.MOST_SCENES),
-        claims=["labels.csv", "voids.csv", "images/scene-*.tiff", f"masks/scene-*{MASK}"],
+        claims=[
+            "labels.csv",
+            "voids.csv",
+            "images/scene-*.tiff",
+            *(f"{name}/scene-*{MASK}" for name in ("masks", "features")),
+        ],
         inputs=[real and real.source, *(file for wall in cases.values() for file in wall.files)],
         threads=2 * len(devices) if len(devices) > 1 else None,
         progress=progress,

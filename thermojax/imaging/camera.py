@@ -72,11 +72,11 @@ class Camera:
         noise, offsets = rng.spawn(2)
         texture, stains, sun = (rng if surface_seed is None else np.random.default_rng(surface_seed)).spawn(3)
         if self.texture:
-            frame += self.texture * _mottling(frame.shape, self.texture_size / pixel_size, texture)
+            frame += self.texture * mottling(frame.shape, self.texture_size / pixel_size, texture)
         for _ in range(self.stain_count if self.stains else 0):
             frame += self.stains * _streak(frame.shape, stains)
         if self.uneven_sun:
-            frame += self.uneven_sun * _unit_span(_mottling(frame.shape, max(frame.shape) / 6, sun))
+            frame += self.uneven_sun * _unit_span(mottling(frame.shape, max(frame.shape) / 6, sun))
         frame = self.blurred(frame)
         frame += self.bias * offsets.uniform(-1, 1)
         if self.gradient:
@@ -123,7 +123,7 @@ def pixel_size_at(distance: float, field_of_view: float, columns: int) -> float:
     return 2 * distance * math.tan(math.radians(field_of_view) / 2) / columns
 
 
-def _mottling(shape: tuple[int, ...], size: float, rng: np.random.Generator) -> np.ndarray:
+def mottling(shape: tuple[int, ...], size: float, rng: np.random.Generator) -> np.ndarray:
     """White noise smoothed by a Gaussian of `size` pixels, with unit variance at every pixel."""
 
     def smoothing(count: int) -> np.ndarray:
@@ -142,7 +142,7 @@ def _streak(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     rows, columns = (np.arange(count, dtype=np.float32) for count in shape)
     top, length = rng.uniform(-0.1, 0.8) * shape[0], rng.uniform(0.1, 0.5) * shape[0]
     half_width = rng.uniform(0.005, 0.03) * shape[1]
-    wander = _mottling((shape[0], 1), shape[0] / 15, rng)
+    wander = mottling((shape[0], 1), shape[0] / 15, rng)
     middle = rng.uniform(0, shape[1]) + 0.4 * half_width * wander
     strength = special.expit(rows - top) * special.expit(8 * (top + length - rows) / length)
     size = float(rng.choice([-1, 1])) * rng.uniform(0.4, 1)

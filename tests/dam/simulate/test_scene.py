@@ -11,7 +11,17 @@ from PIL import Image
 import thermojax as tj
 from thermojax import imaging
 from thermojax.cli import main
-from thermojax.dam.scenes import CLEAN, FIELD, Recipe, Survey, add_void, simulate_scene, simulate_set
+from thermojax.dam.scenes import (
+    CLEAN,
+    FIELD,
+    SITE,
+    THIN,
+    Recipe,
+    Survey,
+    add_void,
+    simulate_scene,
+    simulate_set,
+)
 from thermojax.dam.voids import hollowed
 from thermojax.dam.walls import sound_wall
 from thermojax.errors import InputError
@@ -116,6 +126,26 @@ def test_a_void_is_added_to_a_real_frame_at_its_own_time():
     assert scene.thermogram.time == real.time
     with pytest.raises(InputError, match="does not say when"):
         add_void(real.replace(time=None), 0.05)
+
+
+def test_a_thin_void_on_a_site_has_the_contrast_asked_for_and_lies_on_its_mask():
+    site = SITE.replace(sky=1, water=1, windows=1, vegetation=1, objects=1)
+    scene = simulate_scene(
+        WALL, "15:00", 2, THIN, clutter=site, contrast=-0.8, shape=(128, 160), pixel_size=0.02
+    )
+    contrast = scene.contrast()
+    assert contrast.min() == pytest.approx(-0.8, abs=0.02) and not scene.wall.all()
+    assert np.argwhere(contrast < -0.4).mean(0) == pytest.approx(np.argwhere(scene.mask).mean(0), abs=0.5)
+    assert scene.wall[scene.mask].all()
+
+
+def test_a_set_on_a_site_has_the_masks_of_its_features(simulate, tmp_path):
+    assert simulate("--count 3 --kind sound --clutter site --size 80 64") == (0, "")
+    images = json.loads((tmp_path / "set/results.json").read_text())["images"]
+    listed = {
+        f"scene-{n:05d}.{name}.mask.png" for n, image in enumerate(images) for name in image["features"]
+    }
+    assert listed and listed == {file.name for file in (tmp_path / "set/features").iterdir()}
 
 
 def test_a_set_varies_as_its_survey_says():

@@ -4,6 +4,7 @@ from thermojax.dam.commands import simulate_set
 from thermojax.dam.simulate.scene import (
     CLEAN,
     FIELD,
+    SITE,
     WEATHERED,
     Recipe,
     Scene,
@@ -11,14 +12,18 @@ from thermojax.dam.simulate.scene import (
     add_void,
     simulate_scene,
 )
-from thermojax.dam.simulate.sets import Survey
+from thermojax.dam.simulate.sets import THIN, Survey
+from thermojax.dam.simulate.site import Site
 
 __all__ = [
     "CLEAN",
     "FIELD",
+    "SITE",
+    "THIN",
     "WEATHERED",
     "Recipe",
     "Scene",
+    "Site",
     "Survey",
     "TrueVoid",
     "add_void",

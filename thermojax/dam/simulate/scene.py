@@ -25,6 +25,7 @@ from thermojax.dam.simulate.contrast import (
     sunshine,
     surface,
 )
+from thermojax.dam.simulate.site import FEATURES, Site, Surroundings, surroundings
 from thermojax.dam.voids import hollowed
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -44,7 +45,9 @@ FIELD = CLEAN.replace(bias=2.0, gradient=1.0, texture=0.25)
 """`CLEAN` with a bias, a gradient and the wall's texture."""
 WEATHERED = FIELD.replace(stains=1.0, uneven_sun=1.0)
 """`FIELD` with stains and uneven sun."""
-CLUTTERS = {"clean": CLEAN, "field": FIELD, "weathered": WEATHERED}
+SITE = Site(**vars(FIELD), tilt=30.0, drift=0.15).replace(**dict.fromkeys(FEATURES, 0.4))
+"""`FIELD` with things that are not sound wall, in an oblique view that drifts."""
+CLUTTERS = {"clean": CLEAN, "field": FIELD, "weathered": WEATHERED, "site": SITE}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +59,7 @@ class Recipe:
 
     Attributes:
         kind: "local" voids, "global" hollowing under the whole frame, or a "sound" wall.
-        clutter: The camera model, with the marks on the wall.
+        clutter: The camera model, with the marks on the wall. A `Site` also sets the view.
         shape: The frame's rows and columns.
         pixel_size: A pixel's side on the wall, in m.
         voids: The number of voids in a local scene. There are fewer if they do not fit.
@@ -66,6 +69,8 @@ class Recipe:
         depth: The cover over it, in m.
         gap: Its thickness, in m.
         cover: If given, a local scene has one void, over this fraction of the frame.
+        contrast: If given, each local void's solved contrast is scaled to this peak at the first time, in K;
+            negative for a cool one. Its depth and gap then only set the shape.
         mismatch: The fraction by which the true wall's conductivity, heat capacity, heat transfer coefficient
             and absorptance each differ from the case's, up or down at random.
     """
@@ -81,6 +86,7 @@ class Recipe:
     depth: Span = (0.03, 0.10)
     gap: Span = (0.02, 0.10)
     cover: Span | None = None
+    contrast: Span | None = None
     mismatch: Span = 0.0
 
     def __post_init__(self) -> None:
@@ -94,6 +100,8 @@ class Recipe:
         check_span("mismatch", self.mismatch, 0, 0.5)
         if self.cover is not None:
             check_span("cover", self.cover, 0.01, 0.95)
+        if self.contrast is not None:
+            check_span("contrast", self.contrast, -50, 50, " K")
         if np.shape(self.shape) != (2,):
             raise InputError(f"shape must be (rows, columns), not {self.shape}")
         if min(self.shape) < 8 or math.prod(self.shape) > MAX_PIXELS:
@@ -163,7 +171,7 @@ class Scene:
         kind: "local", "global" or "sound".
         pixel_size: A pixel's side on the wall, in m.
         voids: The ground truth of each void.
-        mask: True [row, column] over any void.
+        mask: True [row, column] over any void that the first frame has in view.
         slab: The true sound wall, after any mismatch.
         seconds: The scene's times, in s into the slab's run.
         stamps: The same on the site's clock.
@@ -173,6 +181,7 @@ class Scene:
         clutter: The camera model.
         seed: The random seed.
         onto: The real frame that serves as the background, if any.
+        site: The features and views that a `Site` drew, if any.
     """
 
     kind: str
@@ -188,6 +197,26 @@ class Scene:
     clutter: Camera = field(repr=False)
     seed: tuple[int, ...]
     onto: Thermogram | None = field(default=None, repr=False)
+    site: Surroundings | None = field(default=None, repr=False)
+
+    @cached_property
+    def features(self) -> dict[str, np.ndarray]:
+        """For each feature of a `Site` that the first frame shows, by name: True [row, column] on it."""
+        if self.site is None:
+            return {}
+        return {name: mask for name, on in self.site.covers.items() if (mask := self.site.seen(on)).any()}
+
+    @property
+    def wall(self) -> np.ndarray:
+        """True [row, column] where the first frame shows the wall, be it shaded, wet, jointed or hollow."""
+        hiding = [mask for name, mask in self.features.items() if FEATURES[name].opaque]
+        return ~np.any([np.zeros_like(self.mask), *hiding], axis=0)
+
+    @property
+    def views(self) -> np.ndarray:
+        """Homographies [t, 3, 3] from each frame's pixel (x, y) to the wall, in m."""
+        square_on = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1 / self.pixel_size]]) * self.pixel_size
+        return self.site.views if self.site else np.tile(square_on, (len(self.seconds), 1, 1))
 
     @cached_property
     def thermogram(self) -> Thermogram:
@@ -196,9 +225,15 @@ class Scene:
 
     def contrast(self, index: int = 0) -> np.ndarray:
         """K above the sound wall at each pixel, at one of the scene's times and with no camera."""
-        contrast = np.full(self.mask.shape, self.background[index] - self.sound[index], np.float32)
+        if self.site:
+            return self.site.seen(self.site.bare * self._on_wall(index), index)
+        return self._on_wall(index)
+
+    def _on_wall(self, index: int) -> np.ndarray:
+        x, y = self.site.canvas[:2] if self.site else pixel_centres(self.mask.shape, self.pixel_size)
+        contrast = np.full((len(y), len(x)), self.background[index] - self.sound[index], np.float32)
         for patch in self.patches:
-            contrast += patch.on_pixels(index, *pixel_centres(self.mask.shape, self.pixel_size))
+            contrast += patch.on_pixels(index, x, y)
         return contrast
 
     def observe(self, seed: int | None = None, clutter: Camera | None = None, index: int = 0) -> Thermogram:
@@ -206,7 +241,7 @@ class Scene:
 
         Args:
             seed: Each seed gives new clutter and noise.
-            clutter: A camera model in place of the scene's own.
+            clutter: A camera model in place of the scene's own. The scene keeps its features and views.
             index: Which of the scene's times.
         """
         camera, index = clutter or self.clutter, range(len(self.seconds))[index]
@@ -215,14 +250,23 @@ class Scene:
         if camera.uneven_sun:
             camera = camera.replace(uneven_sun=camera.uneven_sun * sunshine(self.slab, self.seconds)[index])
         view = (*self.seed, 1, 0 if seed is None else seed + 1)
-        truth = self.contrast(index) + float(self.sound[index])
+        truth = self._on_wall(index)
+        if self.site:
+            # The wall's marks lie under the features, and move with the view.
+            marks = camera.replace(blur=0, noise=0, bias=0, gradient=0)
+            truth = marks.observe(truth, view, self.pixel_size, surface_seed=view)
+            truth = self.site.seen(self.site.painted(truth, sunshine(self.slab, self.seconds)[index]), index)
+            camera = camera.replace(texture=0, stains=0, uneven_sun=0)
+        elif isinstance(camera, Site):
+            raise InputError("a site is drawn with its scene: give it to simulate_scene as the clutter")
+        truth = truth + float(self.sound[index])
         frame = camera.observe(truth, (*view, index + 1), self.pixel_size, surface_seed=view)
         return Thermogram(
             frame, camera="thermojax simulation", time=self.stamps[index], pixel_size=self.pixel_size
         )
 
     def series(self, seed: int | None = None, clutter: Camera | None = None) -> Iterator[Thermogram]:
-        """Aligned frames at all its times. The wall keeps its marks; bias, gradient and noise change."""
+        """Frames at all its times. The wall keeps its marks; bias, gradient, noise and any drift change."""
         return (self.observe(seed, clutter, index) for index in range(len(self.seconds)))
 
     def _added(self, real: Thermogram, camera: Camera, index: int) -> Thermogram:
@@ -243,6 +287,7 @@ def pixel_centres(shape: tuple[int, ...], pixel_size: float) -> tuple[np.ndarray
     return x, y
 
 
+_FAINTEST = 0.01  # K: the shape of a fainter contrast is the solver's error
 _WIDEST = 0.55  # of the frame's shorter side, so that the longest outline still fits
 # The constants that are never known well, by the ends of their names.
 _UNCERTAIN = (
@@ -277,7 +322,7 @@ def simulate_scene(
     seeds = tuple(np.atleast_1d(seed).tolist())
     if not all(isinstance(part, int) and part >= 0 for part in seeds):
         raise InputError(f"seed must be a whole number, 0 or more, not {seed}")
-    rng, wall_rng = np.random.default_rng(seeds).spawn(2)
+    rng, wall_rng, site_rng, contrast_rng = np.random.default_rng(seeds).spawn(4)
     kind, pixel_size = one_of(recipe.kind, rng), between(recipe.pixel_size, rng)
     if kind != "sound" and (deepest := ends(recipe.depth)[1] + ends(recipe.gap)[1]) >= slab.thickness:
         raise InputError(
@@ -294,18 +339,43 @@ def simulate_scene(
         background = surface(hollowed(slab, depth, gap, _filling(fill)), seconds)
         area, contrast = mask.size * pixel_size**2, float(background[0] - sound[0])
         voids.append(TrueVoid("all", fill, depth, gap, np.inf, area, contrast, mask))
-    for outline in _outlines(recipe, pixel_size, rng) if kind == "local" else ():
+    outlines = _outlines(recipe, pixel_size, rng) if kind == "local" else []
+    for outline in outlines:
         depth, gap, fill = _cavity(recipe, rng)
         if not (own := outline.contains(x, y)).any():
             raise InputError(f"a void {outline.width:.3g} m wide falls between pixels of {pixel_size:.3g} m")
         patches.append(solve_patch(slab, outline, depth, gap, _filling(fill), seconds))
         over = patches[-1].on_pixels(0, x, y)[own]
         area, contrast = len(over) * pixel_size**2, float(over[abs(over).argmax()])
+        if recipe.contrast is not None:
+            solved_peak, contrast = contrast, between(recipe.contrast, contrast_rng)
+            if abs(solved_peak) < _FAINTEST:
+                raise InputError(f"at {whens[0]} a void has no contrast to scale; choose another time")
+            patches[-1] = patches[-1]._replace(contrast=patches[-1].contrast * (contrast / solved_peak))
         voids.append(TrueVoid(outline.name, fill, depth, gap, outline.width, area, contrast, own))
         mask |= own
     stamps = tuple(walls.clock(case, moment) for moment in whens)
     solved = (slab, seconds, stamps, sound, background, tuple(patches))
-    return Scene(kind, pixel_size, tuple(voids), mask, *solved, recipe.clutter, seeds)
+    scene = Scene(kind, pixel_size, tuple(voids), mask, *solved, recipe.clutter, seeds)
+    return _on_site(scene, recipe.clutter, outlines, site_rng) if isinstance(recipe.clutter, Site) else scene
+
+
+def _on_site(scene: Scene, site: Site, outlines: list[PolarOutline], rng: np.random.Generator) -> Scene:
+    """The scene among a site's features, with its ground truth as the first frame shows it."""
+
+    def hollow(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.any([np.zeros((len(y), len(x)), bool), *(one.contains(x, y) for one in outlines)], axis=0)
+
+    sun = sunshine(scene.slab, scene.seconds)
+    around = surroundings(site, scene.mask.shape, scene.pixel_size, sun, hollow, rng)
+    scene, areas = replace(scene, site=around), around.pixel_areas()
+    masks = [around.seen(one.contains(*around.canvas[:2])) for one in outlines] or [scene.mask]
+    voids = [
+        replace(void, mask=own, area=float(areas[own].sum()))
+        for void, mask in zip(scene.voids, masks, strict=False)
+        if (own := mask & scene.wall).any()
+    ]
+    return replace(scene, voids=tuple(voids), mask=np.any(masks, axis=0) & scene.wall)
 
 
 def add_void(
@@ -330,7 +400,9 @@ def add_void(
     """
     if when is None and (when := thermogram.time) is None:
         raise InputError(f"{thermogram.name}: the file does not say when it was taken; give the time")
-    changes |= {"shape": thermogram.shape, "pixel_size": pixel_size}
+    # A real frame has its own surroundings and view.
+    blur = changes.get("clutter", (recipe or Recipe()).clutter).blur
+    changes |= {"shape": thermogram.shape, "pixel_size": pixel_size, "clutter": Camera(blur=blur)}
     return replace(simulate_scene(case, when, seed, recipe, **changes), onto=thermogram)
 
 

@@ -39,9 +39,13 @@ VARIED = Recipe(
     depth=(0.03, 0.20),
     gap=(0.01, 0.20),
 )
+THIN = Recipe(width=(0.1, 0.6), depth=(0.02, 0.08), gap=(0.0005, 0.003))
+"""One small delamination."""
+_FEWEST_PIXELS = 4  # across a thin void
 _LARGE_COVER = (0.55, 0.85)
 _LARGE_FRAME = 7.0  # m: a void over most of a wider frame would be larger than a dam's slabs
 _DAYTIME, _NIGHT = (11, 18), (22, 29)  # hours
+_SITE_KEYS = ("features", "homography")
 _VOID_KEYS = ("outline", "fill", "depth_m", "thickness_m", "width_m", "area_m2", "contrast_k")
 
 
@@ -65,6 +69,7 @@ class Survey:
         times: The times to choose from, as `at_time` takes them.
         night: Without `times`, the fraction of scenes from 22:00 to 05:00. The rest are from 11:00 to 18:00.
         large: The fraction of local scenes in which one void covers most of the frame.
+        thin: The fraction of the others whose voids have the width, depth and gap of `THIN`.
     """
 
     recipe: Recipe = VARIED
@@ -74,11 +79,13 @@ class Survey:
     times: tuple[walls.When, ...] = ()
     night: float = 0.25
     large: float = 0.1
+    thin: float = 0.0
 
     def __post_init__(self) -> None:
         check_span("height", self.height, 0.2, 500, " m")
         check_span("night", self.night, 0, 1)
         check_span("large", self.large, 0, 1)
+        check_span("thin", self.thin, 0, 1)
 
     def sample(
         self, cases: Mapping[str, Case], seed: int, index: int, onto: Thermogram | None = None
@@ -92,12 +99,15 @@ class Survey:
             recipe = replace(recipe, cover=recipe.cover or _LARGE_COVER)
             heights = heights[0], float(np.clip(_LARGE_FRAME / (per_metre * shape[1]), *heights))
         height, when = between(heights, rng), self._time(rng)
+        pixel_size = height * per_metre if self.pixel_size is None else self.pixel_size
+        if rng.random() < self.thin and recipe.cover is None:
+            least, most = (max(width, _FEWEST_PIXELS * pixel_size) for width in ends(THIN.width))
+            recipe = replace(recipe, width=(least, most), depth=THIN.depth, gap=THIN.gap)
         if onto is not None:
             if self.pixel_size is None:
                 raise InputError(f"{onto.name}: give the pixel size, the m of wall that one pixel covers")
             own = _on_its_date(when, onto) if self.times else None
             return SampledScene(add_void(onto, self.pixel_size, cases[wall], own, seeds, recipe), wall, None)
-        pixel_size = height * per_metre if self.pixel_size is None else self.pixel_size
         scene = simulate_scene(cases[wall], when, seeds, recipe, pixel_size=pixel_size)
         return SampledScene(scene, wall, height if self.pixel_size is None else None)
 
@@ -131,6 +141,8 @@ def save_sample(sample: SampledScene, number: int, folder: Path) -> dict[str, An
     frame, file, mask = scene.thermogram, f"images/{stem}.tiff", f"masks/{stem}{MASK}"
     write(frame, folder / file)
     write_mask(folder / mask, scene.mask)
+    for name, feature in scene.features.items():
+        write_mask(folder / f"features/{stem}.{name}{MASK}", feature)
     facts = [(v.outline, v.fill, v.depth, v.thickness, v.width, v.area, v.contrast) for v in scene.voids]
     return {
         "file": file,
@@ -143,12 +155,12 @@ def save_sample(sample: SampledScene, number: int, folder: Path) -> dict[str, An
         "sound_c": float(scene.sound[0]),
         "area_m2": sum(void.area for void in scene.voids),
         "voids": [dict(zip(_VOID_KEYS, void, strict=True)) for void in facts],
-    }
+    } | ({"features": list(scene.features), "homography": scene.views[0].tolist()} if scene.site else {})
 
 
 def write_labels(images: list[dict[str, Any]], path: Path) -> None:
     """labels.csv, with a row for each frame."""
-    labels = {key: [image[key] for image in images] for key in images[0]}
+    labels = {key: [image[key] for image in images] for key in images[0] if key not in _SITE_KEYS}
     write_table(path, labels | {"voids": map(len, labels["voids"])})
 
 
