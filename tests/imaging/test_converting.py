@@ -79,10 +79,10 @@ def test_no_frame_of_a_sequence_is_dropped(tmp_path):
 
 
 def test_a_tiff_stack_keeps_each_frame_s_facts(tmp_path):
-    from thermojax.imaging.writing import write_tiff_stack
+    from thermojax.imaging.formats.tiff import save_stack
 
     frames = [imaging.Thermogram(np.full((9, 9), 20), np.eye(9, k=n), camera=f"c{n}") for n in range(2)]
-    write_tiff_stack(frames, 2, tmp_path / "a.tiff")
+    save_stack(frames, 2, tmp_path / "a.tiff")
     for frame, again in zip(frames, imaging.frames(tmp_path / "a.tiff"), strict=True):
         assert again.camera == frame.camera
         assert np.array_equal(again.valid, frame.valid)

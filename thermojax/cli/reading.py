@@ -32,6 +32,9 @@ _OPTIONS = {
     "scale": Annotated[float | None, option("S", "For a file of integers: degrees a count.")],
     "offset": Annotated[float | None, option("T0", "For a file of integers: the temperature of count 0.")],
     "unit": Annotated[str | None, option("C|F|K", "The unit of a file that does not state its own.")],
+    "band": Annotated[
+        str | None, option("N|NAME", "For a TIFF of several bands: the one with temperatures.")
+    ],
     "frame": Annotated[int | None, option("N", "One frame of a sequence, from 0.")],
 }
 

@@ -178,9 +178,9 @@ def detect_files(
     def process(file: Path, folder: Path | None) -> Done:
         """The record has each frame's entry of results.json, with the contours that the report draws."""
         count, frames = reader.frames(file)
-        record, stated = [], pixel_size or data.mapped_pixel_size(file)
+        record = []
         for number, frame in frames:
-            size = stated or frame.pixel_size
+            size = pixel_size or frame.pixel_size
             found = detector(frame, time, size)
             image = describe(file, frame, number, count) | found.results()
             image |= {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}

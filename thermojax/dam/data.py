@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import tifffile
 
 from thermojax.cases.case import Case
 from thermojax.conduction.slab import Slab
@@ -30,7 +29,6 @@ from thermojax.progress import Progress
 
 Moment: TypeAlias = datetime | time | float
 
-_PROJECTED, _METRE = 1, 9001  # GeoTIFF's codes
 _FILE = re.compile(r".+\.[a-z]\w{2,3}", re.IGNORECASE)
 _SHORTEST_SERIES = 60.0  # s; nothing inside a wall shows sooner
 
@@ -44,24 +42,6 @@ def find_frames(given: list[Path], skip: PathLike | None) -> list[Path]:
             f"{given[0]}: masks and labels are no thermograms; give the frames that they belong to"
         )
     return files
-
-
-def mapped_pixel_size(file: Path) -> float | None:
-    """The pixel size in m of an orthomosaic in map coordinates, or None for any other file.
-
-    A camera's distance setting is not used for it: that is seldom set.
-    """
-    try:
-        with tifffile.TiffFile(file) as tiff:
-            keys = tiff.geotiff_metadata or {}
-        across, down = map(float, keys["ModelPixelScale"][:2])
-    except (OSError, ValueError, KeyError, TypeError, IndexError):
-        return None
-    if keys.get("GTModelTypeGeoKey") != _PROJECTED or keys.get("ProjLinearUnitsGeoKey") != _METRE:
-        return None
-    if abs(across - down) > 0.01 * across:
-        raise InputError(f"{file}: its pixels are {across:g} by {down:g} m; resample it to square ones")
-    return across
 
 
 class FrameTimes(NamedTuple):

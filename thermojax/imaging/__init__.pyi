@@ -9,6 +9,8 @@ from .grading import Criteria as Criteria
 from .grading import findings as findings
 from .hot_spots import HotSpot as HotSpot
 from .hot_spots import hot_spots as hot_spots
+from .maps import Georeference as Georeference
+from .maps import geojson as geojson
 from .measuring import Difference as Difference
 from .measuring import Isotherm as Isotherm
 from .measuring import Profile as Profile
@@ -43,6 +45,7 @@ from .severity import grade as grade
 from .severity import read_bands as read_bands
 from .severity import relative_difference as relative_difference
 from .thermogram import Calibration as Calibration
+from .thermogram import Pose as Pose
 from .thermogram import Position as Position
 from .thermogram import Settings as Settings
 from .thermogram import Thermogram as Thermogram

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.imaging.folders import Inputs, distinct_stems, find_files, for_batch, is_batch, listed
+from thermojax.imaging.formats import tiff
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.writing import write, write_npy_stack, write_tiff_stack
+from thermojax.imaging.writing import write, write_npy_stack
 from thermojax.progress import Progress
 from thermojax.workflow.batch import Batch, Done, each_file, run_batch
 from thermojax.workflow.result import Failure, Result
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _FORMATS = ("csv", "tiff", "tif", "npy", "png")
 _ANY_NAME = re.compile(r"\*+|\{(stem|name)?\}|^(?=\.[a-z]+$)", re.IGNORECASE)
-_STACKS = {".npy": write_npy_stack, ".tiff": write_tiff_stack, ".tif": write_tiff_stack}
+_STACKS = {".npy": write_npy_stack, ".tiff": tiff.save_stack, ".tif": tiff.save_stack}
 _MOST_NOTES, _MOST_LINES = 5, 10
 _FINDINGS = "findings.csv"
 

@@ -32,6 +32,7 @@ def read(
     bar: Sequence[int] | None = None,
     bar_palette: str | None = None,
     bar_scale: Literal["radiance", "linear"] | None = None,
+    band: int | str | None = None,
 ) -> Thermogram:
     """Read one frame of a camera file. A file with radiometric data ignores all options but `frame`.
 
@@ -46,11 +47,12 @@ def read(
         bar: The scale bar's (left, top, right, bottom) in pixels, if it is not found.
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
+        band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
 
     Raises:
         InputError: If the file is damaged, of an unknown kind, or needs an option that is not given.
     """
-    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale)
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band)
     recording = frames(path, **options._asdict())
     return recording[frame_number(path, frame, len(recording))]
 
@@ -72,6 +74,7 @@ def frames(
     bar: Sequence[int] | None = None,
     bar_palette: str | None = None,
     bar_scale: Literal["radiance", "linear"] | None = None,
+    band: int | str | None = None,
 ) -> Sequence[Thermogram]:
     """All frames of a camera file, as a sequence that loads each when it is asked for.
 
@@ -85,10 +88,11 @@ def frames(
         bar: The scale bar's (left, top, right, bottom) in pixels, if it is not found.
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
+        band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
     """
     path = Path(path)
     range = None if range is None else _checked_range(path, range)
-    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale)
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band)
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD)
@@ -132,6 +136,7 @@ class Reading:
         bar: The scale bar's (left, top, right, bottom) in pixels, if it is not found.
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
+        band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
         emissivity: The surface's emissivity, above 0 and up to 1.
         distance: From the camera to the surface, in m.
         reflected: The reflected apparent temperature, in °C.
@@ -149,6 +154,7 @@ class Reading:
     scale: float | None = None
     offset: float | None = None
     unit: str | None = None
+    band: int | str | None = None
     emissivity: float | None = None
     distance: float | None = None
     reflected: float | None = None

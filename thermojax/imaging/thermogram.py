@@ -9,6 +9,7 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
+from thermojax.imaging.maps import Georeference
 
 MAX_PIXELS = 64_000_000  # twenty times the largest sensors, which leaves room for stitched mosaics
 
@@ -87,6 +88,37 @@ class Position(NamedTuple):
     altitude: float | None = None
 
 
+class Pose(NamedTuple):
+    """How the camera was aimed, and its lens. What the file does not state is None.
+
+    Attributes:
+        yaw: The gimbal's heading, in degrees clockwise from north.
+        pitch: Degrees above the horizon: -90 looks straight down.
+        roll: Degrees clockwise about the line of sight, as seen from behind.
+        height: Above the take-off point, in m.
+        distance: To the surface at the frame's centre, by rangefinder, in m.
+        focal_length: In pixels of this frame.
+    """
+
+    yaw: float | None = None
+    pitch: float | None = None
+    roll: float | None = None
+    height: float | None = None
+    distance: float | None = None
+    focal_length: float | None = None
+
+    @property
+    def rotation(self) -> np.ndarray | None:
+        """The matrix from the camera's (right, down, forward) to (east, north, up)."""
+        if self.yaw is None or self.pitch is None:
+            return None
+        angles = np.radians([self.yaw, self.pitch, self.roll or 0])
+        (cy, cp, cr), (sy, sp, sr) = np.cos(angles), np.sin(angles)
+        right, forward = np.array([cy, -sy, 0]), np.array([sy * cp, cy * cp, sp])
+        down = np.cross(forward, right)
+        return np.column_stack([cr * right + sr * down, cr * down - sr * right, forward])
+
+
 @dataclass(frozen=True, eq=False)
 class Thermogram:
     """One frame of temperatures, with its file's metadata.
@@ -104,7 +136,10 @@ class Thermogram:
         calibration: The camera's constants, if the file holds the sensor's signal.
         counts: That signal, `[row, column]`.
         notes: Warnings about this frame, for the user.
-        pixel_size: A pixel's width on the surface in m, where the file states it.
+        pixel_size: A pixel's true width on the surface in m, where the file states it. If pixels are not
+            square, it is the side of a square of their area.
+        pose: The gimbal's angles, the rangefinder's distance and the lens.
+        georeference: Where an orthomosaic lies on the map.
     """
 
     temperature: np.ndarray = field(repr=False)
@@ -118,7 +153,9 @@ class Thermogram:
     calibration: Calibration | None = field(default=None, repr=False)
     counts: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
-    pixel_size: float | None = None  # m on the surface, where the file states it
+    pixel_size: float | None = None
+    pose: Pose | None = None
+    georeference: Georeference | None = None
 
     def __post_init__(self) -> None:
         temperature = np.asarray(self.temperature, np.float32)
@@ -146,7 +183,7 @@ class Thermogram:
         return dataclasses.replace(self, **changes)
 
 
-def check_size(source: object, rows: int, columns: int) -> None:
+def check_size(source: object, rows: int, columns: int, limit: int = MAX_PIXELS) -> None:
     """Refuse the size that a header claims, before anything of that size is allocated."""
-    if min(rows, columns) < 1 or rows * columns > MAX_PIXELS:
-        raise InputError(f"{source}: claims {columns} x {rows} pixels; the limit is {MAX_PIXELS:,} in all")
+    if min(rows, columns) < 1 or rows * columns > limit:
+        raise InputError(f"{source}: claims {columns} x {rows} pixels; the limit is {limit:,} in all")

@@ -1,8 +1,6 @@
 """Save thermograms, one or a sequence, as CSV, TIFF, NPY or PNG."""
 
-import io
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_write
+from thermojax.imaging.formats import tiff
 from thermojax.imaging.thermogram import Thermogram
 
 SUFFIXES = (".csv", ".tiff", ".tif", ".npy", ".png")
@@ -24,7 +23,7 @@ def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
     Args:
         thermogram: The frame.
         path: Ends in .csv, a bare matrix in steps of 0.001 K; .npy, float32; .tiff or .tif, float32 that also
-            keeps `valid`, time, position, camera and settings; or .png, a picture.
+            keeps `valid` and the metadata, as a GeoTIFF if there is a `georeference`; or .png, a picture.
         **picture: For a PNG, the `palette`, `range` and `bar` of `render`.
     """
     suffix = Path(path).suffix.lower()
@@ -59,12 +58,7 @@ def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, An
 
         Image.fromarray(render(thermogram, **picture)).save(path, "PNG")
     else:
-        from thermojax.imaging.formats import tiff
-
         tiff.save(thermogram, path)
-
-
-_CLASSIC_TIFF_BYTES = 2**31
 
 
 def write_npy_stack(frames: Iterable[Thermogram], count: int, path: Path) -> None:
@@ -79,28 +73,3 @@ def write_npy_stack(frames: Iterable[Thermogram], count: int, path: Path) -> Non
             if frame.shape != shape:
                 raise InputError(f"{frame.name}: its frames differ in size, so they do not fit one array")
             frame.temperature.astype("<f4", copy=False).tofile(file)
-
-
-def write_tiff_stack(frames: Iterable[Thermogram], count: int, path: Path) -> None:
-    """Write `count` frames as a TIFF with a page for each, and the metadata of a single frame's on each."""
-    import tifffile
-
-    from thermojax.imaging.formats import tiff
-
-    frames = iter(frames)
-    first = next(frames)
-    with tifffile.TiffWriter(path, bigtiff=count * first.temperature.nbytes > _CLASSIC_TIFF_BYTES) as stack:
-        for frame in chain([first], frames):
-            tiff.save(frame, single := io.BytesIO())  # type: ignore[arg-type]
-            single.seek(0)
-            with tifffile.TiffFile(single) as file:
-                page = file.pages.first
-                tags = [tag.astuple() for tag in page.tags if tag.code in (tiff.NO_DATA_TAG, tiff.VALID_TAG)]
-                stack.write(
-                    frame.temperature,
-                    photometric="minisblack",
-                    description=page.description,
-                    software=page.software,
-                    metadata=None,
-                    extratags=tags,
-                )

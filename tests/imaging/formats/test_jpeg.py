@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from thermojax.errors import InputError
-from thermojax.imaging.formats.jpeg import APP1, exif, segments
+from thermojax.imaging.formats.exif import of_jpeg
+from thermojax.imaging.formats.jpeg import APP1, segments
+
+
+def exif(path, data):
+    return tuple(of_jpeg(path, data).values())[:3]
 
 
 def picture(tags):

@@ -15,6 +15,7 @@ class Options(NamedTuple):
 
     A stored number v stands for the temperature v * scale + offset, in `unit`. `range` is the °C at the two
     ends of a picture's scale bar; `bar`, `bar_palette` and `bar_scale` are `invert`'s bar, palette and scale.
+    `band` is the number, from 1, or the name of the band with the temperatures.
     """
 
     scale: float | None = None
@@ -24,6 +25,7 @@ class Options(NamedTuple):
     bar: Sequence[int] | None = None
     bar_palette: str | None = None
     bar_scale: Literal["radiance", "linear"] | None = None
+    band: int | str | None = None
 
 
 class Frames(Sequence[Thermogram]):

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import ComputationError, InputError
-from thermojax.imaging.formats import Options, jpeg, tiff
+from thermojax.imaging.formats import Options, exif, jpeg, tiff
 from thermojax.imaging.thermogram import Settings, Thermogram
 
 FORMAT = "DJI R-JPEG"
@@ -39,7 +39,7 @@ def recognise(path: Path, head: bytes) -> bool:
         return False
     data = path.read_bytes()
     counts = sum(len(body) for marker, body in jpeg.segments(path, data) if marker == jpeg.APP3)
-    return counts >= _SMALLEST_SENSOR and jpeg.exif(path, data)[0].upper().startswith("DJI")
+    return counts >= _SMALLEST_SENSOR and exif.of_jpeg(path, data)["camera"].upper().startswith("DJI")
 
 
 def frames(path: Path, options: Options) -> Sequence[Thermogram]:
@@ -104,16 +104,8 @@ def _convert(path: Path, changes: Mapping[str, float]) -> Thermogram:
         except InputError as error:
             raise InputError(f"{path}: {PROGRAM} gave no usable result: {error}") from error
         settings = _settings_used(output.read_bytes())
-    camera, time, position = jpeg.exif(path, data)
-    return Thermogram(
-        temperature,
-        source=str(path),
-        format=FORMAT,
-        camera=camera,
-        time=time,
-        position=position,
-        settings=settings,
-    )
+    facts = exif.of_jpeg(path, data, temperature.shape)
+    return Thermogram(temperature, source=str(path), format=FORMAT, settings=settings, **facts)
 
 
 def _find_program(path: Path) -> str:

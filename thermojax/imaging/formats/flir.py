@@ -17,14 +17,14 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Frames, Options, jpeg
+from thermojax.imaging.formats import Frames, Options, exif, jpeg
 from thermojax.imaging.radiometry import (
     check_settings,
     counts_to_celsius,
     implausible_settings,
     off_curve_note,
 )
-from thermojax.imaging.thermogram import Calibration, Position, Settings, Thermogram, check_size
+from thermojax.imaging.thermogram import Calibration, Pose, Position, Settings, Thermogram, check_size
 
 MAGIC, _CHUNK = b"FFF\0", b"FLIR\0"
 _PIXELS, _CAMERA, _GPS = 0x01, 0x20, 0x2B
@@ -112,12 +112,13 @@ def _from_jpeg(path: Path, data: bytes) -> Thermogram:
     may_have_gps = any(
         tag in tags for tag in (b"\x88\x25\0\4", b"\x25\x88\4\0", b"\x88\x25\0\r", b"\x25\x88\r\0")
     )
-    if frame.camera and frame.time and (frame.position or not may_have_gps):
+    if frame.camera and frame.time and not may_have_gps:
         return frame
-    camera, time, position = jpeg.exif(path, data)
-    return frame.replace(
-        camera=frame.camera or camera, time=frame.time or time, position=frame.position or position
-    )
+    facts = exif.of_jpeg(path, data, frame.shape)
+    # The XT2 has its focal length where FLIR's own cameras have their field of view.
+    pose, lens = facts.pop("pose"), frame.pose and frame.pose.focal_length
+    pose = pose._replace(focal_length=pose.focal_length or lens) if pose else frame.pose
+    return frame.replace(pose=pose, **{name: getattr(frame, name) or fact for name, fact in facts.items()})
 
 
 def _index(path: Path, file: BinaryIO) -> list[dict[int, _Record]]:
@@ -191,6 +192,7 @@ def _frame(name: str, file: BinaryIO, records: dict[int, _Record], *, source: st
     counts = _counts(name, data[_PIXELS], records[_PIXELS].subtype)
     camera = _camera_record(name, data[_CAMERA])
     temperature, valid, notes = _temperatures(counts, camera)
+    half = math.radians(camera.field_of_view) / 2
     return Thermogram(
         temperature,
         valid,
@@ -202,6 +204,7 @@ def _frame(name: str, file: BinaryIO, records: dict[int, _Record], *, source: st
         settings=camera.settings,
         calibration=camera.calibration,
         counts=counts,
+        pose=Pose(focal_length=counts.shape[1] / 2 / math.tan(half)) if 0 < half < 1.5 else None,
         notes=notes,
     )
 
@@ -211,6 +214,7 @@ class _CameraRecord(NamedTuple):
     time: datetime | None
     settings: Settings
     calibration: Calibration
+    field_of_view: float  # degrees across
 
 
 def _camera_record(name: str, record: bytes) -> _CameraRecord:
@@ -239,7 +243,7 @@ def _camera_record(name: str, record: bytes) -> _CameraRecord:
         calibration = calibration._replace(low=low + ABSOLUTE_ZERO, high=high + ABSOLUTE_ZERO)
     check_settings(name, settings, calibration)
     model = " ".join(record[0xD4:0xF4].partition(b"\0")[0].decode(errors="replace").split())
-    return _CameraRecord(model, _time(record, order), settings, calibration)
+    return _CameraRecord(model, _time(record, order), settings, calibration, *floats(0x1B4, 1))
 
 
 def _temperatures(
@@ -272,7 +276,7 @@ def _position(record: bytes) -> Position | None:
         return None
     latitude, longitude, altitude = struct.unpack_from("<ddf" if record[0] else ">ddf", record, 0x10)
     north, east = (1 if record[8:9] == b"N" else -1), (1 if record[10:11] == b"E" else -1)
-    return jpeg.position(north * abs(latitude), east * abs(longitude), round(altitude, 2))
+    return exif.position(north * abs(latitude), east * abs(longitude), round(altitude, 2))
 
 
 def _time(record: bytes, order: str) -> datetime | None:

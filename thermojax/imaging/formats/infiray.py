@@ -14,7 +14,7 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Options, jpeg
+from thermojax.imaging.formats import Options, exif, jpeg
 from thermojax.imaging.formats.units import known
 from thermojax.imaging.thermogram import Settings, Thermogram, check_size
 
@@ -72,16 +72,9 @@ def _p2_pro(path: Path, data: bytes) -> Thermogram:
     if len(scene := dict(segments).get(APP5, b"")) >= _SCENE.size:
         air, distance, emissivity, humidity, reflected = _SCENE.unpack_from(scene)
         settings = Settings(emissivity, distance, reflected, air, humidity) if 0 < emissivity <= 1 else None
-    camera, time, position = jpeg.exif(path, data)
-    return Thermogram(
-        np.rot90(temperature, -1).copy() if height > width else temperature,
-        source=str(path),
-        format="InfiRay JPEG",
-        camera=camera,
-        time=time,
-        position=position,
-        settings=settings,
-    )
+    temperature = np.rot90(temperature, -1).copy() if height > width else temperature
+    facts = exif.of_jpeg(path, data, temperature.shape)
+    return Thermogram(temperature, source=str(path), format="InfiRay JPEG", settings=settings, **facts)
 
 
 def _irg(path: Path, data: bytes) -> Thermogram:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Options, jpeg, tiff
+from thermojax.imaging.formats import Options, exif, jpeg, tiff
 from thermojax.imaging.formats.units import to_celsius
 from thermojax.imaging.thermogram import Thermogram
 
@@ -57,9 +57,8 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     )
     if not is_jpeg:
         return [frame]
-    camera, time, position = jpeg.exif(path, data)
     notes = (*frame.notes, f"The file {unread}.") if unread else frame.notes
-    return [frame.replace(camera=camera, time=time, position=position, notes=notes)]
+    return [frame.replace(notes=notes, **exif.of_jpeg(path, data, frame.shape))]
 
 
 def _payload(path: Path, data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Options, jpeg
+from thermojax.imaging.formats import Options, exif, jpeg
 from thermojax.imaging.formats.units import known
 from thermojax.imaging.thermogram import Settings, Thermogram, check_size
 
@@ -48,7 +48,7 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
         *names, longitude, latitude, altitude, remark = _ORIGIN.unpack_from(data, scene + _SCENE.size)
         if remark == spare - _ORIGIN.size:
             camera = " ".join(name.partition(b"\0")[0].decode("gb18030", "replace") for name in names).strip()
-            position = jpeg.position(latitude, longitude, float(altitude))
+            position = exif.position(latitude, longitude, float(altitude))
             spare = 0
     # A few bytes of a maker's own are harmless, but a whole row more means that the size is wrong.
     if not 0 <= spare < 4 * min(rows, columns):

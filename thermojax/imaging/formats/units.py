@@ -14,7 +14,7 @@ from thermojax.imaging.formats import Options
 COLDEST, HOTTEST, COLD_SKY_IN_KELVIN = -150.0, 3500.0, 180.0
 BEYOND_ANY_CAMERA = -200.0
 
-_SCALE_EXAMPLE = "for 0.04 K a count, --scale 0.04 --unit K (in Python, scale=0.04, unit='K')"
+_USUAL_SCALES = (0.04, 0.01, 0.1)  # K a count
 
 
 class IntegerScale(float):
@@ -33,13 +33,22 @@ def known(celsius: np.ndarray) -> np.ndarray:
     return celsius
 
 
+def _scale_example(values: np.ndarray) -> str:
+    """The usual scale that brings these counts nearest to room temperature."""
+    counts = np.ma.compressed(values)[:: max(1, values.size // 10_000)]
+    middle = float(np.median(counts[counts > 0])) if (counts > 0).any() else 0.0
+    scale = min(_USUAL_SCALES, key=lambda scale: abs(middle * scale - 293))
+    return f"for {scale} K a count, --scale {scale} --unit K (in Python, scale={scale}, unit='K')"
+
+
 def to_celsius(
-    source: object, values: np.ndarray, options: Options, stated: str | None = None
+    source: object, values: np.ndarray, options: Options, stated: str | None = None, check: bool = True
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """`values * scale + offset` is a temperature in `options.unit`, or the unit the file `stated`, or °C.
 
     Integers need a scale. Masked values and those not `known` become NaN.
     Numbers that look like kelvin or like counts are refused, never taken for °C. The notes say what was done.
+    Without `check` none is refused, which suits a part of a raster whose whole has passed.
     """
     notes: tuple[str, ...] = ()
     if isinstance(options.scale, IntegerScale) and not all_whole(values):
@@ -52,7 +61,8 @@ def to_celsius(
         raise InputError(f"{source}: says that it is in {stated}, but the unit given is {given}")
     if values.dtype.kind != "f" and options.scale is None:
         raise InputError(
-            f"{source}: holds integers, which have no standard scale; give the camera's: {_SCALE_EXAMPLE}"
+            f"{source}: holds integers, which have no standard scale; give the camera's: "
+            + _scale_example(values)
         )
     scale, offset = 1.0 if options.scale is None else options.scale, options.offset or 0.0
     if not (0 < scale < math.inf and math.isfinite(offset)):
@@ -66,7 +76,8 @@ def to_celsius(
     if options.scale is None and (beyond := celsius > HOTTEST).any():
         celsius[beyond & is_mark(np.asarray(values))] = np.nan
     try:
-        _check_plausible(source, celsius, unit, bool(given))
+        if check:
+            _check_plausible(source, celsius, unit, bool(given), values)
     except InputError as error:
         if not notes:
             raise
@@ -86,7 +97,9 @@ def check_measurable(source: object, celsius: np.ndarray, advice: str) -> None:
         raise InputError(f"{source}: would be about {middle:.0f} °C, which no camera reads; {advice}")
 
 
-def _check_plausible(source: object, celsius: np.ndarray, unit: str | None, given: bool) -> None:
+def _check_plausible(
+    source: object, celsius: np.ndarray, unit: str | None, given: bool, values: np.ndarray
+) -> None:
     check_measurable(source, celsius, "check the file, its scale and its unit")
     step = max(1, math.isqrt(celsius.size) // 128)
     sample = celsius[::step, ::step]
@@ -97,7 +110,8 @@ def _check_plausible(source: object, celsius: np.ndarray, unit: str | None, give
     low, middle = sample[sample.size // 20], sample[sample.size // 2]
     if middle > HOTTEST:
         raise InputError(
-            f"{source}: would be about {middle:.0f} °C, so it holds counts; give a scale: {_SCALE_EXAMPLE}"
+            f"{source}: would be about {middle:.0f} °C, so it holds counts; give a scale: "
+            + _scale_example(values)
         )
     if unit is None and low > COLD_SKY_IN_KELVIN:
         raise InputError(
