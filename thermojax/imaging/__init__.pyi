@@ -30,6 +30,9 @@ from .presentation import describe_file as describe_file
 from .propagation import uncertainty as uncertainty
 from .radiometry import celsius_to_counts as celsius_to_counts
 from .radiometry import counts_to_celsius as counts_to_celsius
+from .rasters import Raster as Raster
+from .rasters import Window as Window
+from .rasters import open_raster as open_raster
 from .reading import Reading as Reading
 from .reading import frames as frames
 from .reading import read as read

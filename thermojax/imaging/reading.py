@@ -163,19 +163,30 @@ class Reading:
     window_temperature: float | None = None
     window_transmission: float | None = None
 
+    @property
+    def options(self) -> Options:
+        """The options of `read`."""
+        return Options._make(getattr(self, name) for name in Options._fields)
+
+    def corrected(self, frame: Thermogram) -> Thermogram:
+        """A frame with the settings that are given here.
+
+        Args:
+            frame: As `read` gives it.
+        """
+        changes = {name: value for name in Settings._fields if (value := getattr(self, name)) is not None}
+        return correct(frame, **changes) if changes else frame
+
     def frames(self, path: PathLike) -> tuple[int, Iterator[tuple[int, Thermogram]]]:
         """How many frames the file has, and the chosen ones with their numbers, read one at a time.
 
         Args:
             path: A camera file.
         """
-        options = {name: getattr(self, name) for name in Options._fields}
-        changes = {name: value for name in Settings._fields if (value := getattr(self, name)) is not None}
-        recording = frames(path, **options)
+        recording = frames(path, **self.options._asdict())
         count = len(recording)
         chosen = range(count) if self.frame is None else [frame_number(path, self.frame, count)]
-        read = ((n, recording[n]) for n in chosen)
-        return count, ((n, correct(frame, **changes) if changes else frame) for n, frame in read)
+        return count, ((n, self.corrected(recording[n])) for n in chosen)
 
     def one(self, path: PathLike, frame: int | None = None) -> Thermogram:
         """One frame of a file.

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -58,26 +58,37 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     return Frames(lambda place: Page(path, place, options).whole(), pages(path))
 
 
-def pages(path: Path) -> list[tuple[int, bool]]:
-    """Where each frame starts in the file, and whether GDAL keeps something of it elsewhere."""
+class Place(NamedTuple):
+    """Where a frame starts in the file, its size, and whether GDAL keeps something of it elsewhere."""
+
+    offset: int
+    pixels: int
+    gdal: bool
+
+
+def pages(path: Path) -> list[Place]:
     with _opened(path) as file:
-        kinds = {page.offset: getattr(page, "subfiletype", 0) for page in file.pages}
-        _check_complete(path, file, len(kinds))
+        found = [
+            (page.offset, page.size // getattr(page, "samplesperpixel", 1), getattr(page, "subfiletype", 0))
+            for page in file.pages
+        ]
+        _check_complete(path, file, len(found))
     beside = (path.with_suffix(".tfw"), Path(f"{path}.aux.xml"), Path(f"{path}.msk"))
-    more = any(kind & _MASK for kind in kinds.values()) or any(map(Path.is_file, beside))
-    if found := [(offset, more) for offset, kind in kinds.items() if not kind & (_OVERVIEW | _MASK)]:
-        return found
+    more = any(kind & _MASK for *_, kind in found) or any(map(Path.is_file, beside))
+    if places := [
+        Place(offset, pixels, more) for offset, pixels, kind in found if not kind & (_OVERVIEW | _MASK)
+    ]:
+        return places
     raise InputError(f"{path}: the TIFF holds no image")
 
 
 class Page:
     """One frame of a TIFF, of which any part can be read."""
 
-    def __init__(self, path: Path, place: tuple[int, bool], options: Options) -> None:
-        """`place` is an item of `pages`."""
+    def __init__(self, path: Path, place: Place, options: Options) -> None:
         import tifffile
 
-        offset, gdal = place
+        offset, _, gdal = place
         self._path, self._band, self._checked = path, None, False
         with _opened(path) as file:
             first = offset == file.pages.first.offset
@@ -160,7 +171,7 @@ class Page:
         rows, columns = self.shape
         if rows * columns > MAX_PIXELS:
             raise InputError(
-                f"{self._path}: has {columns} x {rows} pixels, and the limit for one array is {MAX_PIXELS:,}. "
+                f"{self._path}: has {columns} x {rows} pixels; the limit for one array is {MAX_PIXELS:,}. "
                 "`imaging.open_raster` reads it by windows"
             )
         return self.part(range(rows), range(columns))
@@ -177,14 +188,9 @@ class Page:
         else:
             celsius, said = to_celsius(self._path, values, self._options, self._unit, check=whole)
             notes, self._checked = (*notes, *said), True
-        down, across = ((part.stop - part.start) / len(part) for part in (rows, columns))
-        facts = self._facts | {"notes": notes}
-        if facts.get("pixel_size"):
-            facts["pixel_size"] *= math.sqrt(down * across)
-        if self._georeference:
-            facts["georeference"] = self._georeference.window(columns.start, rows.start, across, down)
+        facts = self._facts | placed(self._facts.get("pixel_size"), self._georeference, rows, columns)
         kind = "GeoTIFF" if self._georeference else "TIFF"
-        return Thermogram(celsius, valid, source=str(self._path), format=kind, **facts)  # type: ignore[arg-type]
+        return Thermogram(celsius, valid, source=str(self._path), format=kind, notes=notes, **facts)  # type: ignore[arg-type]
 
     def _stored(self, rows: range, columns: range) -> np.ma.MaskedArray:
         """The numbers of a part, upright as the orientation tag has it."""
@@ -197,9 +203,29 @@ class Page:
         if self._band:
             values = self._band.read(*axes)
         else:
-            values = self._values[tuple(slice(part.start, part.stop, part.step) for part in axes)]
+            values = (
+                self._values
+                if tuple(map(len, axes)) == self._values.shape
+                else self._values[np.ix_(*map(middles, axes))]
+            )
         values = values[tuple(slice(None, None, -1 if back else 1) for back in backwards)]
         return (values.T if turned else values).copy() if self._orientation > 1 else values
+
+
+def middles(part: range) -> np.ndarray:
+    """As many pixels as the range has, each in the middle of an equal part of it, as GDAL samples."""
+    return part.start + ((np.arange(len(part)) + 0.5) * (part.stop - part.start) / len(part)).astype(int)
+
+
+def placed(
+    size: float | None, georeference: Georeference | None, rows: range, columns: range
+) -> dict[str, Any]:
+    """The `pixel_size` and `georeference` of such a sample of a raster."""
+    down, across = ((part.stop - part.start) / len(part) for part in (rows, columns))
+    return {
+        "pixel_size": size and size * math.sqrt(down * across),
+        "georeference": georeference and georeference.window(columns.start, rows.start, across, down),
+    }
 
 
 def save(frame: Thermogram, path: Path) -> None:
