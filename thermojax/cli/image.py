@@ -120,3 +120,19 @@ def report(
             files, out, criteria=criteria, reading=reading, layout=layout, progress=progress
         )
     terminal.show(result, out)
+
+
+@app.command()
+@with_reading
+def mosaic(
+    files: Files, reading: "Reading", out: Out = RESULTS / "mosaic", palette: Palette = "iron"
+) -> None:
+    """Join overlapping frames of a roughly flat face, without their drift and vignetting.
+
+    Writes mosaic.tiff in °C, report.html and results.json. Frames that overlap nothing are named.
+    """
+    with terminal.progress() as progress:
+        from thermojax.imaging.mosaics.commands import mosaic_files
+
+        result = mosaic_files(files, out, reading=reading, palette=palette, progress=progress)
+    terminal.show(result, out)

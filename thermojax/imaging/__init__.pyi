@@ -19,6 +19,14 @@ from .measuring import difference as difference
 from .measuring import isotherm as isotherm
 from .measuring import measure as measure
 from .measuring import profile as profile
+from .mosaics.blending import Mosaic as Mosaic
+from .mosaics.blending import mosaic as mosaic
+from .mosaics.commands import mosaic_files as mosaic_files
+from .mosaics.placing import Group as Group
+from .mosaics.placing import place as place
+from .mosaics.placing import place_files as place_files
+from .mosaics.simulate import Flight as Flight
+from .mosaics.simulate import simulate_flight as simulate_flight
 from .pictures.inversion import invert as invert
 from .pictures.overlays import inpaint as inpaint
 from .pictures.palettes import PALETTES as PALETTES

@@ -1,0 +1,1 @@
+"""Overlapping frames of a roughly flat face, joined into one thermogram."""
