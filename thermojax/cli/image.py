@@ -98,10 +98,16 @@ def report(
     notes: Annotated[str, typer.Option(metavar="TEXT", help="Site, load, weather and the like.")] = "",
     palette: Palette = "iron",
     pictures: Pictures = 100,
+    flight: Annotated[
+        bool | None,
+        typer.Option(
+            help="Count once what overlapping frames share. By default, unless the camera is handheld."
+        ),
+    ] = None,
 ) -> None:
     """Find hot spots, and rank them by severity.
 
-    Writes report.html, findings.csv and results.json.
+    Writes report.html, findings.csv, findings.geojson and results.json.
     """
     with terminal.progress() as progress:
         from thermojax import imaging
@@ -117,7 +123,7 @@ def report(
         )
         layout = imaging.Layout(title=title, notes=notes, palette=palette, pictures=pictures)
         result = imaging.inspect_files(
-            files, out, criteria=criteria, reading=reading, layout=layout, progress=progress
+            files, out, criteria=criteria, reading=reading, layout=layout, flight=flight, progress=progress
         )
     terminal.show(result, out)
 

@@ -27,6 +27,7 @@ from .mosaics.placing import place as place
 from .mosaics.placing import place_files as place_files
 from .mosaics.simulate import Flight as Flight
 from .mosaics.simulate import simulate_flight as simulate_flight
+from .photographs import photograph as photograph
 from .pictures.inversion import invert as invert
 from .pictures.overlays import inpaint as inpaint
 from .pictures.palettes import PALETTES as PALETTES

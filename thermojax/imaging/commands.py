@@ -12,16 +12,17 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.imaging.folders import Inputs, distinct_stems, find_files, for_batch, is_batch, listed
 from thermojax.imaging.formats import tiff
+from thermojax.imaging.rasters import Raster, is_large, open_raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.thermogram import Thermogram
-from thermojax.imaging.writing import write, write_npy_stack
+from thermojax.imaging.writing import write, write_npy_stack, write_raster
 from thermojax.progress import Progress
 from thermojax.workflow.batch import Batch, Done, each_file, run_batch
-from thermojax.workflow.result import Failure, Result
+from thermojax.workflow.result import Result
 
 if TYPE_CHECKING:
     from thermojax.imaging.grading import Criteria, SurveyResult
-    from thermojax.imaging.presentation import FrameView, Layout
+    from thermojax.imaging.presentation import Layout
 
 _FORMATS = ("csv", "tiff", "tif", "npy", "png")
 _ANY_NAME = re.compile(r"\*+|\{(stem|name)?\}|^(?=\.[a-z]+$)", re.IGNORECASE)
@@ -37,18 +38,23 @@ def inspect_files(
     criteria: "Criteria | None" = None,
     reading: Reading | None = None,
     layout: "Layout | None" = None,
+    flight: bool | None = None,
     progress: Progress | None = None,
 ) -> "SurveyResult":
     """Find the hot spots in camera files, and rank them by severity.
 
-    Every frame of a sequence is read, and the hottest is graded.
+    Every frame of a sequence is read, and the hottest is graded. What several frames of a flight show is
+    counted once, and a mosaic is searched by windows.
 
     Args:
         inputs: Files, folders or glob patterns.
-        out: The folder for report.html, findings.csv and results.json. With None nothing is written.
+        out: The folder for report.html, findings.csv, findings.geojson and results.json. With None nothing is
+            written.
         criteria: What hot spots are compared with. Without an ambient temperature, `reading.air` serves.
         reading: How the files are read.
         layout: The report's title, notes and pictures.
+        flight: Whether the files are overlapping frames of one survey. By default that is tried for all but
+            those of handheld cameras.
         progress: Is told what is being done, and the finished fraction.
 
     Returns:
@@ -58,8 +64,9 @@ def inspect_files(
         InputError: If no file can be read. Nothing is then written.
     """
     from thermojax.imaging import report
-    from thermojax.imaging.grading import Criteria, GradedImage, grade_file
-    from thermojax.imaging.presentation import Layout, view
+    from thermojax.imaging.grading import LEAST_MOSAIC, Criteria, GradedImage, grade_file, grade_mosaic
+    from thermojax.imaging.presentation import Layout
+    from thermojax.imaging.surveys import GEOJSON, find_groups
 
     given = listed(inputs)
     criteria, reading, layout = (
@@ -71,7 +78,9 @@ def inspect_files(
         criteria = replace(criteria, ambient=reading.air)
     files = find_files(given, skip=out)
     if out is not None:
-        own = {name: (Path(out) / name).resolve() for name in ("report.html", "results.json", _FINDINGS)}
+        own = {
+            name: (Path(out) / name).resolve() for name in ("report.html", "results.json", _FINDINGS, GEOJSON)
+        }
         if not (
             files := [file for file in files if file.name not in own or file.resolve() != own[file.name]]
         ):
@@ -80,19 +89,32 @@ def inspect_files(
     drawn = len(files) if out is not None and len(files) <= layout.pictures else 0
 
     def process(file: Path, _: Path | None) -> Done:
-        image, thermogram = grade_file(file, criteria, reading)
-        return Done(image.record(), view(thermogram, layout) if drawn else None)
-
-    def views(batch: Batch, worst: Sequence[GradedImage]) -> "dict[Path, FrameView]":
-        if drawn:
-            return {Path(record[0]["file"]): picture for record, picture in batch.shown()}
-        frames = {image.file: image.image["frame"] for image in worst[: layout.pictures]}
-        made = each_file(lambda f: view(reading.one(f, frames[f]), layout), list(frames), progress, "Drawing")
-        return {file: one for file, one in zip(frames, made, strict=True) if not isinstance(one, Failure)}
+        if is_large(file, LEAST_MOSAIC):
+            image = grade_mosaic(file, criteria, raster := open_raster(file, reading))
+        else:
+            image, thermogram = grade_file(file, criteria, reading)
+            raster = Raster.of(thermogram)
+        return Done(image.record(), report.pictures(image, raster, layout) if drawn else None)
 
     def summarise(batch: Batch) -> "SurveyResult":
         images = list(map(GradedImage.from_record, batch.records))
-        return report.summary(images, criteria, layout, lambda worst: views(batch, worst))
+
+        def draw(worst: Sequence[GradedImage]) -> "dict[Path, report.Pictures]":
+            shown = {image.file: image for image in worst[: layout.pictures]}
+            done = {file: made.get(file) for file in shown}
+            left = [file for file in shown if not done[file]]
+
+            def again(file: Path) -> report.Pictures:
+                raster = open_raster(file, replace(reading, frame=shown[file].image["frame"]))
+                return report.pictures(shown[file], raster, layout)
+
+            done |= dict(zip(left, each_file(again, left, progress, "Drawing"), strict=True))
+            return {file: one for file, one in done.items() if isinstance(one, report.Pictures)}
+
+        made = {Path(record[0]["file"]): pictures for record, pictures in batch.shown()}
+        seen = any(image.findings for image in images)
+        groups = find_groups([i.image for i in images], reading, flight, progress) if seen else []
+        return report.summary(images, groups, criteria, layout, draw)
 
     return run_batch(
         "image report",
@@ -102,7 +124,7 @@ def inspect_files(
         summarise,
         settings=(criteria, reading),
         pictures=drawn,
-        claims=[_FINDINGS],
+        claims=[_FINDINGS, GEOJSON],
         doing="Inspecting",
         progress=progress,
     )
@@ -215,6 +237,8 @@ def _convert(
     progress: Progress | None,
 ) -> tuple[list[str], int, list[str]]:
     """The names of the outputs, the number of frames, and the notes."""
+    if is_large(file):
+        return [target.name], 1, write_raster(open_raster(file, reading), folder / target.name, **picture)
     count, numbered = reading.frames(file)
     count = count if reading.frame is None else 1
     notes: dict[str, None] = {}

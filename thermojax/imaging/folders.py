@@ -14,6 +14,7 @@ from thermojax.errors import InputError, existing_folder
 from thermojax.files import ownership
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.formats.units import IntegerScale
+from thermojax.imaging.photographs import photographs_among
 from thermojax.imaging.reading import Reading
 
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
@@ -43,7 +44,8 @@ def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
     """The files named, and those of each folder or pattern in order of name, each once.
 
     Subfolders are searched too, except hidden ones and `skip`, which is where the results go. A folder's
-    findings tables are passed over, and so are files converted from another of the files found.
+    findings tables are passed over, and so are files converted from another of the files found, and its
+    visible photographs.
     """
     skipped = None if skip is None else os.path.realpath(skip)
     found: dict[Path, Path] = {}
@@ -61,7 +63,9 @@ def find_files(inputs: Inputs, skip: PathLike | None = None) -> list[Path]:
         raise InputError("give at least one file or folder")
     originals = {Path(os.path.realpath(file)) for file in found} if sources else set()
     typed = {path.absolute() for path in given}
-    return [file for key, file in found.items() if key in typed or sources.get(key) not in originals]
+    visible = photographs_among(found)
+    wanted = (key for key in found if key in typed or sources.get(key) not in originals)
+    return [found[key] for key in wanted if key not in visible]
 
 
 def _walk(top: Path, skipped: str | None, sources: dict[Path, Path]) -> Iterator[Path]:

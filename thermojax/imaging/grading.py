@@ -15,7 +15,8 @@ from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.hot_spots import WARMEST_SKY, HotSpot, hot_spots
 from thermojax.imaging.measuring import difference, out_of_range
-from thermojax.imaging.presentation import describe, rounded
+from thermojax.imaging.presentation import describe, describe_raster, rounded
+from thermojax.imaging.rasters import Raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
@@ -24,6 +25,7 @@ from thermojax.workflow.result import Result
 
 NORMAL, COOL = "normal", "cool level"
 LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
+LEAST_MOSAIC, _WINDOW = 1280 * 1024, 512  # pixels: in a TIFF that is searched by windows, and along one
 _REACH = 3  # pixels around the warmest place, which tolerate slight misalignment with a reference frame
 
 
@@ -263,6 +265,47 @@ def grade_file(file: Path, criteria: Criteria, reading: Reading) -> tuple[Graded
     if len(found) >= criteria.most:
         image["notes"].append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
     return GradedImage(image, found), thermogram
+
+
+def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
+    """The findings of a mosaic. Each window of about a frame's size is searched as a frame is."""
+    image, reference = describe_raster(file, raster), criteria.reference
+    if image["max_c"] is None:
+        raise InputError(f"{file}: no pixel has a temperature")
+    if isinstance(reference, Thermogram) and reference.shape != raster.shape:
+        raise InputError(
+            f"{reference.name}: the reference has the shape {reference.shape}, but {file} has {raster.shape}"
+        )
+    if isinstance(reference, Region):
+        mask = reference.mask(raster.shape)
+        rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+        part = raster.part(columns[0], rows[0], np.ptp(columns) + 1, np.ptp(rows) + 1)
+        inside = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        part = part.replace(temperature=np.where(inside, part.temperature, np.nan))
+        reference = difference(part, None, 0.0).temperature
+    spots, broad, full = [], [], 0
+    for window in raster.windows(_WINDOW, _WINDOW // 4):
+        frame, left, top, _ = window
+        like = (
+            Raster.of(reference).part(left, top, *frame.shape[::-1])
+            if isinstance(reference, Thermogram)
+            else reference
+        )
+        # The overlap has spots too, which are the neighbours' to list.
+        found = findings(frame, dataclasses.replace(criteria, reference=like, most=3 * criteria.most))
+        own = [one for one in found if window.owns(one.x, one.y)]
+        full += len(own) > criteria.most or len(found) >= 3 * criteria.most
+        for one in own[: criteria.most]:
+            box = dataclasses.replace(one.box, x=one.box.x + left, y=one.box.y + top)
+            (spots if one.area_px else broad).append(one._replace(x=one.x + left, y=one.y + top, box=box))
+    # Every window has a warmest place. As in a frame, one is a finding if it is worse than every spot.
+    broad = [one for one in broad if one.rank > max((spot.rank for spot in spots), default=0)]
+    spots += [max(broad, key=lambda one: one.urgency)] if broad else []
+    if full:
+        image["notes"].append(
+            f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square; {full:,} may have lesser ones."
+        )
+    return GradedImage(image, sorted(spots, key=lambda one: one.urgency, reverse=True))
 
 
 def highest(thermogram: Thermogram) -> float:

@@ -137,10 +137,10 @@ def open_raster(path: PathLike, reading: Reading | None = None) -> Raster:
     return Raster(page.shape, lambda rows, columns: reading.corrected(page.part(rows, columns)))
 
 
-def is_large(path: PathLike) -> bool:
-    """Whether a file is a TIFF of one raster that is larger than any camera's frame."""
+def is_large(path: PathLike, pixels: int = LARGEST_FRAME) -> bool:
+    """Whether a file is a TIFF of one raster with more than `pixels`: by default, than any sensor."""
     pages = _pages(Path(path))
-    return len(pages) == 1 and pages[0].pixels > LARGEST_FRAME
+    return len(pages) == 1 and pages[0].pixels > pixels
 
 
 def _pages(path: Path) -> list[tiff.Place]:

@@ -4,17 +4,30 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import shapely
 
 from thermojax.files.tables import write_table
-from thermojax.imaging.grading import Criteria, GradedImage, GradedSpot, SurveyResult
-from thermojax.imaging.presentation import FrameView, Layout, facts
-from thermojax.imaging.regions import Region
+from thermojax.imaging import surveys
+from thermojax.imaging.grading import LEAST_MOSAIC, Criteria, GradedImage, GradedSpot, SurveyResult
+from thermojax.imaging.maps import write_geojson
+from thermojax.imaging.presentation import FrameView, Layout, facts, rounded, small_photograph, view
+from thermojax.imaging.rasters import Raster
+from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.report.page import Badge, Link, Mark, Number, Page, Tone
 from thermojax.report.sections import shortener
 
-_MOST_RANKED, _MOST_LISTED = 200, 2000
+if TYPE_CHECKING:
+    from thermojax.imaging.mosaics.placing import Group
+
+_MOST_RANKED, _MOST_LISTED, _MOST_MARKED, _MOST_CLOSE_UPS = 200, 2000, 50, 10
+_MOSAIC_SIDE, _CLOSE_UP = 1280, 80  # pixels: of a mosaic's picture, and around a spot in its close-up
+_COLUMNS = (
+    *("file", "spot", *(name for name in GradedSpot._fields if name != "box")),
+    *("frame", "time", "latitude", "longitude", "located", "finding", "views", "group", "area_m2"),
+)
 _NETA = {
     "reference": "NETA Table 100.18, against a similar component under similar load",
     "ambient": "NETA Table 100.18, against ambient air",
@@ -22,64 +35,136 @@ _NETA = {
 }
 
 
+class Pictures(NamedTuple):
+    """An image's picture, its photograph, and of a mosaic a close-up of each of the worst spots."""
+
+    whole: FrameView
+    photograph: bytes | None
+    close_ups: list[tuple[FrameView, Box]]
+
+
+def pictures(image: GradedImage, raster: Raster, layout: Layout) -> Pictures:
+    rows, columns = raster.shape
+    if rows * columns <= LEAST_MOSAIC or not image.image["format"].endswith("TIFF"):
+        return Pictures(view(raster.part(0, 0, columns, rows), layout), small_photograph(image.file), [])
+    close_ups = []
+    for box in (spot.box for spot in image.findings[:_MOST_CLOSE_UPS]):
+        left, top = max(int(box.x) - _CLOSE_UP, 0), max(int(box.y) - _CLOSE_UP, 0)
+        part = raster.part(left, top, int(box.width) + 2 * _CLOSE_UP, int(box.height) + 2 * _CLOSE_UP)
+        close_ups.append((view(part, layout), Box(left, top, *part.shape[::-1])))
+    return Pictures(view(raster.overview(2 * _MOSAIC_SIDE), layout, _MOSAIC_SIDE), None, close_ups)
+
+
+class _Counted(NamedTuple):
+    """A finding: its best view, its entry in results.json, and where it is."""
+
+    image: GradedImage
+    spot: GradedSpot
+    entry: dict[str, Any]
+    finding: surveys.Finding
+
+
 def summary(
     images: Sequence[GradedImage],
+    groups: "Sequence[Group]",
     criteria: Criteria,
     layout: Layout,
-    draw: Callable[[Sequence[GradedImage]], Mapping[Path, FrameView]],
+    draw: Callable[[Sequence[GradedImage]], Mapping[Path, Pictures]],
 ) -> SurveyResult:
     """The result of a batch. `draw` takes the images, the worst first, and gives the pictures to show."""
+    entries = [image.results() for image in images]
+    found = _counted(images, entries, groups)
     worst_first = sorted(images, key=lambda image: image.urgency, reverse=True)
-    found = sorted(
-        (one for image in worst_first for one in image.findings), key=lambda one: one.urgency, reverse=True
-    )
-    counts = dict(Counter(finding.severity for finding in found))
+    # A frame that only repeats others' findings must not take the place of one that shows something new.
+    shown = list(({one.image.file: one.image for one in found} | {i.file: i for i in worst_first}).values())
+    counts = dict(Counter(one.spot.severity for one in found))
     figures = {f"Findings: {name}": f"{count:,}" for name, count in counts.items()} or {"Findings": "0"}
     bands = {basis: list(map(dataclasses.asdict, table)) for basis, table in criteria.tables().items()}
     days = sorted({image.image["time"][:10] for image in images if image.image["time"]})
     provisional = " and each frame's cool level (provisional: give --ambient or --reference)"
+    remarks = {"Graded against": " and ".join(bands) + provisional * ("surroundings" in bands)}
+    overlaps, numbers = "", {}
+    if groups:
+        placed, spots = sum(len(g.homographies) for g in groups), sum(len(i.findings) for i in images)
+        overlaps = f"{placed:,} of {len(images):,} images overlap others, so {spots:,} hot spots are {len(found):,} findings"
+        remarks["Counted once"] = overlaps
+        numbers = {Path(e["file"]): [spot["finding"] for spot in e["findings"]] for e in entries}
+    listed = [one.entry for one in found]
+
+    def sections(page: Page) -> None:
+        if layout.notes:
+            page.note(layout.notes)
+        page.note(_basis(criteria), "warning" if "surroundings" in bands else "info")
+        if overlaps:
+            page.note(f"{overlaps}. Each is graded by its worst view, and has one number in all pictures.")
+        _sections(page, shown, found, numbers, criteria, draw(shown))
+
     return SurveyResult(
         layout.title,
         {"Images": f"{len(images):,}"} | figures,
-        {"images": [image.results() for image in images], "failed": 0, "counts": counts, "bands": bands},
+        {"images": entries, "findings": listed, "failed": 0, "counts": counts, "bands": bands},
         subtitle=f"Taken {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else "",
-        remarks={"Graded against": " and ".join(bands) + provisional * ("surroundings" in bands)},
-        sections=lambda page: _sections(page, worst_first, criteria, layout.notes, draw(worst_first)),
-        files={"findings.csv": lambda path: write_table(path, _findings_table(worst_first))},
+        remarks=remarks,
+        sections=sections,
+        files={
+            "findings.csv": lambda path: write_table(path, {n: [row[n] for row in listed] for n in _COLUMNS}),
+            surveys.GEOJSON: lambda path: write_geojson(
+                surveys.as_geojson([one.finding for one in found], listed), path
+            ),
+        },
         images=worst_first,
         criteria=criteria,
     )
 
 
-def _findings_table(images: Sequence[GradedImage]) -> dict[str, list[Any]]:
-    """The columns of findings.csv: a row for each finding, the worst first."""
-    rows = [
-        (finding.urgency, {"spot": number, **entry, **image.image, **(image.image["position"] or {})})
-        for image in images
-        for number, (finding, entry) in enumerate(
-            zip(image.findings, image.results()["findings"], strict=True), 1
+def _counted(
+    images: Sequence[GradedImage], entries: list[dict[str, Any]], groups: "Sequence[Group]"
+) -> list[_Counted]:
+    """Each finding once, the worst first. Each spot in `entries` gains its `finding`'s number."""
+    spots = [(n, k, spot) for n, image in enumerate(images) for k, spot in enumerate(image.findings)]
+    spots.sort(key=lambda item: item[2].urgency, reverse=True)
+    observations = [
+        surveys.Observation(
+            n, shapely.box(x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5), None, spot.urgency
         )
+        for n, _, spot in spots
+        for x, y, width, height in [dataclasses.astuple(spot.box)]
     ]
-    rows.sort(key=lambda row: row[0], reverse=True)
-    measured = (name for name in GradedSpot._fields if name != "box")
-    names = ["file", "spot", *measured, "frame", "time", "latitude", "longitude"]
-    return {name: [row.get(name) for _, row in rows] for name in names}
+    found = []
+    for number, finding in enumerate(surveys.merge(entries, observations, groups, spots=True), 1):
+        for n, k, _ in (spots[index] for index in finding.observations):
+            entries[n]["findings"][k]["finding"] = number
+        n, k, spot = spots[finding.observations[0]]
+        box = spot.box.width * spot.box.height
+        area = finding.area and spot.area_px and rounded(finding.area * spot.area_px / box)
+        more = {"spot": k + 1, "views": len(finding.observations), "group": finding.group, "area_m2": area}
+        values = entries[n] | entries[n]["findings"][k] | finding.place() | more
+        found.append(_Counted(images[n], spot, {name: values[name] for name in _COLUMNS}, finding))
+    return found
 
 
 def _sections(
-    page: Page, images: Sequence[GradedImage], criteria: Criteria, notes: str, views: Mapping[Path, FrameView]
+    page: Page,
+    images: Sequence[GradedImage],
+    found: Sequence[_Counted],
+    numbers: Mapping[Path, list[int]],
+    criteria: Criteria,
+    views: Mapping[Path, Pictures],
 ) -> None:
-    if notes:
-        page.note(notes)
-    page.note(_basis(criteria), "warning" if "surroundings" in criteria.tables() else "info")
     names = _names(images)
-    _ranking(
-        page, images, criteria, {file: link if file in views else link.text for file, link in names.items()}
-    )
+    links = {file: link if file in views else link.text for file, link in names.items()}
+    page.heading("Findings, the worst first")
+    if not found:
+        page.note(f"No spot is {criteria.min_rise:g} K or more above its surroundings.", "good")
+    elif numbers:
+        _survey_ranking(page, found, criteria, links)
+    else:
+        _ranking(page, images, criteria, links)
     if shown := [image for image in images if image.file in views]:
         page.heading("Images")
     for image in shown:
-        _plate(page, image, views[image.file], names[image.file], criteria)
+        labels = numbers.get(image.file, range(1, len(image.findings) + 1))
+        _plate(page, image, labels, views[image.file], names[image.file], criteria)
     if others := [image for image in images if image.file not in views]:
         page.heading("Images without a picture")
         page.table(
@@ -129,11 +214,8 @@ def _basis(criteria: Criteria) -> str:
 def _ranking(
     page: Page, images: Sequence[GradedImage], criteria: Criteria, names: Mapping[Path, Link | str]
 ) -> None:
-    page.heading("Findings, the worst first")
     # One row an image: its lesser spots would push other images' worst off the first page.
-    if not (worst := [(image, image.findings[0]) for image in images if image.findings]):
-        page.note(f"No spot is {criteria.min_rise:g} K or more above its surroundings.", "good")
-        return
+    worst = [(image, image.findings[0]) for image in images if image.findings]
     rows = (
         [
             _badge(finding, criteria),
@@ -152,13 +234,48 @@ def _ranking(
     page.table(["Severity", "Image", "Peak (°C)", "Rise (K)", "Over", "Findings", "Action"], rows, caption)
 
 
-def _plate(page: Page, image: GradedImage, picture: FrameView, name: Link, criteria: Criteria) -> None:
-    width, height = image.image["width"], image.image["height"]
-    marks = [
-        Mark(str(n), f.box.x / width, f.box.y / height, f.box.width / width, f.box.height / height, tone)
-        for n, f in enumerate(image.findings, 1)
-        for tone in [_badge(f, criteria).tone]
+def _survey_ranking(
+    page: Page, found: Sequence[_Counted], criteria: Criteria, names: Mapping[Path, Link | str]
+) -> None:
+    rows = [
+        {
+            "No.": number,
+            "Severity": _badge(spot, criteria),
+            "Worst view": names[image.file],
+            "Views": entry["views"],
+            "Peak (°C)": _figure(spot.peak_c, spot.clipped),
+            "Rise (K)": _figure(spot.rise_k, spot.clipped),
+            "Latitude, longitude": entry["located"] in ("map", "pose")
+            and "{latitude:.6f}, {longitude:.6f}".format(**entry)
+            or None,
+            "Action": spot.action,
+        }
+        for number, (image, spot, entry, _) in enumerate(found[:_MOST_RANKED], 1)
     ]
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    caption = f"The worst {_MOST_RANKED}. findings.csv ranks all {len(found):,}." * (
+        len(found) > _MOST_RANKED
+    )
+    page.table(header, ([row[name] for name in header] for row in rows), caption)
+
+
+def _mark(label: int, spot: GradedSpot, shown: Box, criteria: Criteria) -> Mark:
+    x, y, width, height = dataclasses.astuple(spot.box)
+    place = (
+        (x - shown.x) / shown.width,
+        (y - shown.y) / shown.height,
+        width / shown.width,
+        height / shown.height,
+    )
+    return Mark(str(label), *place, _badge(spot, criteria).tone)
+
+
+def _plate(
+    page: Page, image: GradedImage, labels: Sequence[int], drawn: Pictures, name: Link, criteria: Criteria
+) -> None:
+    width, height = image.image["width"], image.image["height"]
+    spots = list(zip(labels, image.findings, strict=True))
+    marks = [_mark(*spot, Box(0, 0, width, height), criteria) for spot in spots[:_MOST_MARKED]]
     if isinstance(criteria.reference, Region):
         y, x = criteria.reference.mask((height, width)).nonzero()
         left, top, right, bottom = (
@@ -169,7 +286,7 @@ def _plate(page: Page, image: GradedImage, picture: FrameView, name: Link, crite
         )
         marks.append(Mark("R", left, top, right - left, bottom - top))
     with page.together():
-        page.plate(name.text, *picture, marks, facts(image.image), name.anchor)
+        page.plate(name.text, *drawn.whole, marks, facts(image.image), name.anchor, drawn.photograph)
         for note in image.image["notes"]:
             page.note(note, "warning")
         if any(finding.clipped for finding in image.findings):
@@ -177,8 +294,16 @@ def _plate(page: Page, image: GradedImage, picture: FrameView, name: Link, crite
         if not image.findings:
             page.note("No hot spot was found.", "good")
             return
-        rows = [_row(number, finding, criteria) for number, finding in enumerate(image.findings, 1)]
-        page.table(list(rows[0]), (list(row.values()) for row in rows))
+        rows = [_row(*spot, criteria) for spot in spots[:_MOST_MARKED]]
+        caption = f"The worst {len(rows)}. findings.csv ranks all {len(spots):,}." * (len(spots) > len(rows))
+        page.table(list(rows[0]), (list(row.values()) for row in rows), caption)
+    for (label, spot), (picture, part) in zip(spots, drawn.close_ups, strict=False):
+        details = {
+            "Severity": spot.severity,
+            "Peak": f"{_figure(spot.peak_c, spot.clipped)} °C",
+            "x, y": f"{spot.x}, {spot.y}",
+        }
+        page.plate(f"{name.text}, spot {label}", *picture, [_mark(label, spot, part, criteria)], details)
 
 
 def _row(number: int, finding: GradedSpot, criteria: Criteria) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Save thermograms, one or a sequence, as CSV, TIFF, NPY or PNG."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike, atomic_write
 from thermojax.imaging.formats import tiff
+from thermojax.imaging.rasters import Raster
 from thermojax.imaging.thermogram import Thermogram
 
 SUFFIXES = (".csv", ".tiff", ".tif", ".npy", ".png")
 MASK = ".mask.png"  # after the stem of its frame
+_LONGEST_PICTURE, _STRIP = 4096, 4_000_000  # pixels: along a mosaic's PNG, and in the rows written at a time
 
 
 def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
@@ -35,6 +38,26 @@ def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
         _save(thermogram, temporary, suffix, picture)
 
 
+def write_raster(raster: Raster, path: Path, **picture: Any) -> list[str]:
+    """As `write`, with only a part in memory at a time. A PNG is an overview. Returns the notes."""
+    suffix, header, (rows, columns) = path.suffix.lower(), raster.part(0, 0, 1, 1), raster.shape
+    if suffix == ".png":
+        write(overview := raster.overview(_LONGEST_PICTURE), path, **picture)
+        reduced = "The picture shows a sample of {1} x {0} pixels.".format(*overview.shape)
+        return [*header.notes, *[reduced] * (overview.shape != raster.shape)]
+    height = max(1, min(256, _STRIP // columns))
+    strips = (raster.part(0, top, columns, height).temperature for top in range(0, rows, height))
+    with atomic_write(path) as temporary:
+        if suffix == ".csv":
+            _save_csv(strips, temporary)
+        elif suffix == ".npy":
+            _save_npy(strips, raster.shape, temporary)
+        else:
+            parts = ((left, top, frame) for frame, left, top, _ in raster.windows(overlap=0))
+            tiff.save_parts(header, raster.shape, parts, temporary)
+    return list(header.notes)
+
+
 def write_mask(path: Path, mask: np.ndarray) -> None:
     """A grey PNG, with 255 in what is marked and 0 elsewhere."""
     from PIL import Image
@@ -45,12 +68,9 @@ def write_mask(path: Path, mask: np.ndarray) -> None:
 
 def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, Any]) -> None:
     if suffix == ".csv":
-        row_format = ",".join(["%.3f"] * thermogram.shape[1]) + "\n"
-        with path.open("w", encoding="ascii", newline="") as text:
-            text.writelines(row_format % tuple(row.tolist()) for row in thermogram.temperature)
+        _save_csv([thermogram.temperature], path)
     elif suffix == ".npy":
-        with path.open("wb") as file:  # given a name in capitals, NumPy would add a second suffix
-            np.save(file, thermogram.temperature, allow_pickle=False)
+        _save_npy([thermogram.temperature], thermogram.shape, path)
     elif suffix == ".png":
         from PIL import Image
 
@@ -61,15 +81,28 @@ def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, An
         tiff.save(thermogram, path)
 
 
+def _save_csv(strips: Iterable[np.ndarray], path: Path) -> None:
+    with path.open("w", encoding="ascii", newline="") as text:
+        for strip in strips:
+            row_format = ",".join(["%.3f"] * strip.shape[1]) + "\n"
+            text.writelines(row_format % tuple(row.tolist()) for row in strip)
+
+
+def _save_npy(parts: Iterable[np.ndarray], shape: tuple[int, ...], path: Path) -> None:
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for part in parts:
+            file.write(np.ascontiguousarray(part, "<f4").data)
+
+
 def write_npy_stack(frames: Iterable[Thermogram], count: int, path: Path) -> None:
     """Write `count` frames as one float32 array `[frame, row, column]`, holding one at a time in memory."""
-    shape = None
-    with path.open("wb") as file:
-        for frame in frames:
-            if shape is None:
-                shape = frame.shape
-                header = {"descr": "<f4", "fortran_order": False, "shape": (count, *shape)}
-                np.lib.format.write_array_header_1_0(file, header)
-            if frame.shape != shape:
-                raise InputError(f"{frame.name}: its frames differ in size, so they do not fit one array")
-            frame.temperature.astype("<f4", copy=False).tofile(file)
+    frames = iter(frames)
+    first = next(frames)
+
+    def checked(frame: Thermogram) -> np.ndarray:
+        if frame.shape != first.shape:
+            raise InputError(f"{frame.name}: its frames differ in size, so they do not fit one array")
+        return frame.temperature
+
+    _save_npy(map(checked, chain([first], frames)), (count, *first.shape), path)

@@ -152,8 +152,9 @@ class Page:
         marks: Sequence[Mark] = (),
         facts: Mapping[str, str] | None = None,
         anchor: str = "",
+        photograph: bytes | None = None,
     ) -> None:
-        """A titled picture, `aspect` times as wide as high, with its scale and facts beside it.
+        """A titled picture, `aspect` times as wide as high, beside its scale, a JPEG `photograph` and facts.
 
         The browser draws the marks and the scale, so they print sharply however small the picture is.
         """
@@ -168,6 +169,7 @@ class Page:
             marks=list(zip(marks, label_places(marks, aspect), strict=True)),
             facts=facts or {},
             anchor=anchor,
+            photograph=photograph and _embedded(photograph, "image/jpeg"),
         )
 
     @contextmanager

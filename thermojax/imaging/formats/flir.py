@@ -1,7 +1,7 @@
 """FLIR's files: a JPEG with one FFF block inside, and FFF, SEQ and CSQ files of blocks back to back.
 
-A block is a directory of records. Three are read: the sensor's counts (plain, PNG or JPEG-LS), the camera's
-calibration and settings, and the GPS position.
+A block is a directory of records. Four are read: the sensor's counts (plain, PNG or JPEG-LS), the camera's
+calibration and settings, the GPS position, and the visible photograph.
 """
 
 import io
@@ -27,7 +27,7 @@ from thermojax.imaging.radiometry import (
 from thermojax.imaging.thermogram import Calibration, Pose, Position, Settings, Thermogram, check_size
 
 MAGIC, _CHUNK = b"FFF\0", b"FLIR\0"
-_PIXELS, _CAMERA, _GPS = 0x01, 0x20, 0x2B
+_PIXELS, _PHOTOGRAPH, _CAMERA, _GPS = 0x01, 0x0E, 0x20, 0x2B
 _MAX_ENTRIES, _MAX_PADDING = 4096, 4096
 _LEVEL_AND_SPAN = 0x338  # in the camera's record: the middle and the width of the scale, in counts
 
@@ -85,6 +85,18 @@ def scale_counts(path: Path) -> tuple[float, float] | None:
         return None
     level, span = struct.unpack_from(_byte_order(str(path), record, 0) + "ii", record, _LEVEL_AND_SPAN)
     return level - span / 2, level + span / 2
+
+
+def photograph(path: Path) -> bytes:
+    """The JPEG or PNG of the visible camera. It is empty if this is no FLIR JPEG, or holds none."""
+    with path.open("rb") as file:
+        if file.read(3) != jpeg.MAGIC or not recognise(path, jpeg.MAGIC):
+            return b""
+    data = path.read_bytes()
+    block = _block(path, data, list(jpeg.segments(path, data)))
+    place = _directory(str(path), io.BytesIO(block), 0, len(block))[0].get(_PHOTOGRAPH)
+    picture = block[place.start + 32 : place.start + place.length] if place else b""
+    return picture if picture.startswith((jpeg.MAGIC, _PNG_MAGIC)) else b""
 
 
 def _block(path: Path, data: bytes, segments: Sequence[tuple[int, bytes]]) -> bytes:
@@ -154,7 +166,7 @@ def _directory(name: str, file: BinaryIO, start: int, size: int) -> tuple[dict[i
     for kind, subtype, at, length in entries:
         if kind and length:
             spans.append((at, at + length))
-            if kind in (_PIXELS, _CAMERA, _GPS):
+            if kind in (_PIXELS, _PHOTOGRAPH, _CAMERA, _GPS):
                 records.setdefault(kind, _Record(start + at, length, subtype))
     end = start + max(stop for _, stop in spans)
     if end > size and _lacks_only_padding(file, records.get(_PIXELS), end, size):
@@ -188,7 +200,7 @@ def _read(name: str, file: BinaryIO, start: int, length: int) -> bytes:
 
 
 def _frame(name: str, file: BinaryIO, records: dict[int, _Record], *, source: str, format: str) -> Thermogram:
-    data = {kind: _read(name, file, record.start, record.length) for kind, record in records.items()}
+    data = {kind: _read(name, file, *record[:2]) for kind, record in records.items() if kind != _PHOTOGRAPH}
     counts = _counts(name, data[_PIXELS], records[_PIXELS].subtype)
     camera = _camera_record(name, data[_CAMERA])
     temperature, valid, notes = _temperatures(counts, camera)

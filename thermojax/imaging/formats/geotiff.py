@@ -18,7 +18,7 @@ from thermojax.imaging.maps import Georeference
 
 _THERMAL = re.compile(r"lwir|therm|temp|(?<![a-z])(tir|lst)(?![a-z])|°|celsius|kelvin", re.IGNORECASE)
 _CACHE = 64 * 2**20  # bytes. GDAL would keep blocks in a twentieth of the machine's memory.
-_TILE = 256
+_TILE, _HELD = 256, 32_000_000  # pixels: along a tile, and in the rows that are kept of a file in strips
 
 
 @contextmanager
@@ -50,6 +50,8 @@ class Band:
             self.scale, self.offset, self.unit = file.scales[index], file.offsets[index], file.units[index]
             self._masked = file.mask_flag_enums[index] == [MaskFlags.per_dataset]
             self._no_data = file.nodatavals[index]
+            self._striped = file.block_shapes[index][1] >= file.width
+            self._held: tuple[range, Any] = (range(0), None)
             self.georeference = None
             # Rows that run northwards would show the ground in a mirror.
             self._mirrored = bool(file.crs) and file.transform.determinant > 0
@@ -74,6 +76,16 @@ class Band:
         top = self.shape[0] - rows.stop if self._mirrored else rows.start
         window = Window(columns.start, top, columns.stop - columns.start, rows.stop - rows.start)
         part = {"window": window, "out_shape": (len(rows), len(columns))}
+        if (
+            self._striped
+            and rows.step == 1
+            and len(columns) < self.shape[1]
+            and len(rows) * self.shape[1] < _HELD
+        ):
+            # Each window would decode whole rows again.
+            if self._held[0] != rows:
+                self._held = rows, self.read(rows, range(self.shape[1]))
+            return self._held[1][:, columns.start : columns.stop : columns.step].copy()
         with self._opened() as file, np.errstate(over="ignore", invalid="ignore"):
             values = file.read(self._number, **part)
             unknown = values == (math.nan if self._no_data is None else self._no_data)
