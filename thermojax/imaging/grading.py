@@ -279,11 +279,13 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
     if isinstance(reference, Region):
         mask = reference.mask(raster.shape)
         rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-        part = raster.part(columns[0], rows[0], np.ptp(columns) + 1, np.ptp(rows) + 1)
+        part = raster.part(columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1)
         inside = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         part = part.replace(temperature=np.where(inside, part.temperature, np.nan))
         reference = difference(part, None, 0.0).temperature
-    spots, broad, full = [], [], 0
+    spots: list[GradedSpot] = []
+    broad: list[GradedSpot] = []
+    full = 0
     for window in raster.windows(_WINDOW, _WINDOW // 4):
         frame, left, top, _ = window
         like = (
@@ -303,7 +305,8 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
     spots += [max(broad, key=lambda one: one.urgency)] if broad else []
     if full:
         image["notes"].append(
-            f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square; {full:,} may have lesser ones."
+            f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square. "
+            f"That limit was reached in {full:,} parts, so there may be lesser ones."
         )
     return GradedImage(image, sorted(spots, key=lambda one: one.urgency, reverse=True))
 

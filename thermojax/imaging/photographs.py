@@ -27,7 +27,7 @@ _LARGEST_GAP = 3  # s
 
 
 def photograph(path: PathLike, side: int | None = None) -> np.ndarray | None:
-    """The visible photograph taken with a thermogram, as uint8 `[row, column, RGB]`, or None if there is none.
+    """The visible photograph taken with a thermogram, as uint8 `[row, column, RGB]`, or else None.
 
     It has its own field of view, and is not aligned with the temperatures.
 

@@ -86,7 +86,8 @@ def summary(
     overlaps, numbers = "", {}
     if groups:
         placed, spots = sum(len(g.homographies) for g in groups), sum(len(i.findings) for i in images)
-        overlaps = f"{placed:,} of {len(images):,} images overlap others, so {spots:,} hot spots are {len(found):,} findings"
+        overlaps = f"{placed:,} of {len(images):,} images overlap others"
+        overlaps += f", and the {spots:,} hot spots seen are {len(found):,} findings"
         remarks["Counted once"] = overlaps
         numbers = {Path(e["file"]): [spot["finding"] for spot in e["findings"]] for e in entries}
     listed = [one.entry for one in found]
@@ -245,9 +246,9 @@ def _survey_ranking(
             "Views": entry["views"],
             "Peak (°C)": _figure(spot.peak_c, spot.clipped),
             "Rise (K)": _figure(spot.rise_k, spot.clipped),
-            "Latitude, longitude": entry["located"] in ("map", "pose")
-            and "{latitude:.6f}, {longitude:.6f}".format(**entry)
-            or None,
+            "Latitude, longitude": "{latitude:.6f}, {longitude:.6f}".format(**entry)
+            if entry["located"] in ("map", "pose")
+            else None,
             "Action": spot.action,
         }
         for number, (image, spot, entry, _) in enumerate(found[:_MOST_RANKED], 1)

@@ -180,13 +180,13 @@ def merge(
         side = max((max(image["width"], image["height"]) for image in frames), default=0)
         reach = max(_PARALLAX * side, 3 * group.misfit, 2)
         for first, second, overlapping in _pairs([on_face[n] for n in members], reach):
-            one, other = sets[members[first]], sets[members[second]]
-            if one is other or observations[members[first]].image == observations[members[second]].image:
+            a, b = members[first], members[second]
+            if sets[a] is sets[b] or observations[a].image == observations[b].image:
                 continue
-            shown_apart = {observations[n].image for n in one} & {observations[n].image for n in other}
-            if not shown_apart or (overlapping and not spots):
-                one += other
-                sets |= dict.fromkeys(other, one)
+            apart = {observations[n].image for n in sets[a]} & {observations[n].image for n in sets[b]}
+            if not apart or (overlapping and not spots):
+                sets[a].extend(joining := sets[b])
+                sets |= dict.fromkeys(joining, sets[a])
 
     found = []
     for members in {id(members): members for members in sets.values()}.values():

@@ -1,5 +1,6 @@
 """GeoTIFF through rasterio: its place on the map, its mask, and its bands with their scale and unit."""
 
+import io
 import math
 import re
 import warnings
@@ -148,11 +149,26 @@ def save(
     layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "bigtiff": "if_safer"}
     packing = {"compress": "deflate", "zlevel": 1, "predictor": 3}
     band = {"height": shape[0], "width": shape[1], "count": 1, "dtype": "float32", "nodata": math.nan}
+    failures: list[OSError] = []
+
+    class File(io.FileIO):
+        """GDAL would print a failure to write, and while closing would not raise it."""
+
+        def write(self, data: Any) -> int:
+            try:
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[super().write(rest) :]
+            except OSError as error:
+                failures.append(error)
+            return len(data)
+
+    def opener(name: str, mode: str = "rb") -> File:
+        return File(name, mode)
+
+    options = {"driver": "GTiff", "opener": opener, **band, **layout, **packing, **(place or {})}
     try:
-        with (
-            _gdal(),
-            rasterio.open(path, "w", driver="GTiff", **band, **layout, **packing, **place or {}) as file,
-        ):
+        with _gdal(), rasterio.open(path.absolute(), "w", **options) as file:
             file.update_tags(TIFFTAG_IMAGEDESCRIPTION=description, TIFFTAG_SOFTWARE="thermojax")
             file.units, file.descriptions = ("degC",), ("Temperature",)
             masks, needed = [], False
@@ -166,4 +182,6 @@ def save(
                     np.unpackbits(bits, axis=1, count=window.width) * np.uint8(255), window=window
                 )
     except rasterio.errors.RasterioError as error:
-        raise OSError(str(error.__cause__ or error)) from error
+        failures.append(OSError(str(error.__cause__ or error)))
+    if failures:
+        raise failures[0]
