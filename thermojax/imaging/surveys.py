@@ -5,8 +5,8 @@ Frames are given as their entries of `images` in results.json, which `presentati
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -112,10 +112,8 @@ def find_groups(
             if len(run) > 1:
                 from thermojax.imaging.mosaics.placing import place_files
 
-                groups += [
-                    replace(group, homographies={run[n]: matrix for n, matrix in group.homographies.items()})
-                    for group in place_files([images[n]["file"] for n in run], reading, progress)
-                ]
+                found = place_files([images[n]["file"] for n in run], reading, progress)
+                groups += [group.renumbered(run) for group in found]
     return groups
 
 
@@ -171,7 +169,8 @@ def merge(
     on_face, together = list(own), defaultdict(list)
     for n, one in enumerate(observations):
         if (number := group_of.get(one.image)) is not None:
-            on_face[n] = _projected(own[n], groups[number].homographies[one.image])
+            placed = shapely.transform(own[n], partial(groups[number].to_picture, one.image))
+            on_face[n] = shapely.make_valid(placed)
             together[number, one.kind].append(n)
     sets = {n: [n] for n in range(len(observations))}
     for (number, _), members in together.items():

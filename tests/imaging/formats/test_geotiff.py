@@ -117,6 +117,15 @@ def test_a_full_disk_leaves_no_file(geotiff, tmp_path, capfd, room):
     assert [path.name for path in tmp_path.iterdir()] == ["a.tif"] and not capfd.readouterr().err
 
 
+def test_our_geotiff_after_another_program_has_changed_it(geotiff, tmp_path):
+    write(read(geotiff()), path := tmp_path / "b.tif")
+    with rasterio.open(path, "r+") as file:
+        file.transform, file.nodata = rasterio.Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000), 0
+        file.write(np.where(VALUES < 28, VALUES, 0), 1)
+    assert read(path).pixel_size == pytest.approx(0.1, rel=1e-3)
+    np.testing.assert_array_equal(read(path).temperature, np.where(VALUES < 28, VALUES, np.nan))
+
+
 def test_damaged_tiles_are_refused(geotiff, tmp_path):
     write(read(geotiff()), path := tmp_path / "b.tif")
     with tifffile.TiffFile(path) as file:

@@ -50,7 +50,7 @@ class Band:
             index, self.shape = self._number - 1, file.shape
             self.scale, self.offset, self.unit = file.scales[index], file.offsets[index], file.units[index]
             self._masked = file.mask_flag_enums[index] == [MaskFlags.per_dataset]
-            self._no_data = file.nodatavals[index]
+            self.no_data = math.nan if file.nodata is None else file.nodata
             self._striped = file.block_shapes[index][1] >= file.width
             self._held: tuple[range, Any] = (range(0), None)
             self.georeference = None
@@ -89,7 +89,7 @@ class Band:
             return self._held[1][:, columns.start : columns.stop : columns.step].copy()
         with self._opened() as file, np.errstate(over="ignore", invalid="ignore"):
             values = file.read(self._number, **part)
-            unknown = values == (math.nan if self._no_data is None else self._no_data)
+            unknown = values == self.no_data
             if self._masked:
                 unknown |= file.read_masks(self._number, **part) == 0
             if self._alpha:

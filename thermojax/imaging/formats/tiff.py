@@ -116,6 +116,8 @@ class Page:
             "georeference", None
         )  # the pages of a stack have it in their description alone
         self._georeference = self._band.georeference if self._band else stacked
+        if self._own and self._georeference and self._georeference != stacked:  # a GIS has resampled it since
+            self._facts |= {"pixel_size": None, "position": None}
         self._options = options
         self._unit: str | None = None
         if not self._own:
@@ -185,6 +187,8 @@ class Page:
         values, valid, notes = self._stored(rows, columns), None, self._notes
         if self._own:
             celsius, valid = values.data, ~np.ma.getmaskarray(values)
+            if self._band:  # a GIS may have filled in another no-data value
+                celsius = np.where(celsius == self._band.no_data, np.nan, celsius)
         else:
             celsius, said = to_celsius(self._path, values, self._options, self._unit, check=whole)
             notes, self._checked = (*notes, *said), True

@@ -1,7 +1,7 @@
 """Sort frames into groups that overlap, and find where each lies in its group's plane."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,9 +48,25 @@ class Group:
     pixel_size: float | None
     georeference: Georeference | None
     misfit: float
-    notes: tuple[str, ...]
-    _distortion: float = field(repr=False)
-    _steps: dict[int, tuple[np.ndarray, np.ndarray]] = field(repr=False)  # before and after the lens
+    notes: tuple[str, ...] = ()
+    _distortion: float = field(default=0.0, repr=False)
+    # The homographies before and after the lens.
+    _steps: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self._steps:
+            self._steps.update({n: (np.eye(3), matrix) for n, matrix in self.homographies.items()})
+
+    def renumbered(self, numbers: Sequence[int]) -> "Group":
+        """A copy whose frames have their indices in a longer list.
+
+        Args:
+            numbers: The new index of each frame given.
+        """
+        homographies = {numbers[n]: matrix for n, matrix in self.homographies.items()}
+        return replace(
+            self, homographies=homographies, _steps={numbers[n]: s for n, s in self._steps.items()}
+        )
 
     def to_picture(self, index: int, points: ArrayLike) -> np.ndarray:
         """Where a frame's pixels lie in the picture. Unlike its homography, this follows the lens exactly.
