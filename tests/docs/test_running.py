@@ -49,6 +49,8 @@ def desk(tmp_path, monkeypatch, float32):
         (tmp_path / name).write_bytes(flir_writer.jpeg(celsius))
     (tmp_path / "run.seq").write_bytes(3 * flir_writer.fff(flir_writer.to_counts(celsius)))
     tifffile.imwrite("mosaic.tiff", np.rint((celsius + 273.15) / 0.04).astype(np.uint16))
+    place = imaging.Georeference("EPSG:32633", (0.05, 0, 500_000, 0, -0.05, 5_000_000))
+    imaging.write(imaging.Thermogram(celsius, georeference=place), "orthomosaic.tif")
     Image.fromarray(imaging.render(imaging.Thermogram(celsius), range=(25, 43))).save("screenshot.png")
 
     # One round of each variant, and without emptying the caches that the other tests share.

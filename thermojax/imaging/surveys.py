@@ -3,6 +3,7 @@
 Frames are given as their entries of `images` in results.json, which `presentation.describe` makes.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -110,10 +111,11 @@ def find_groups(
     for numbers in cameras.values():
         for run in [numbers] if flight else _runs(images, numbers):
             if len(run) > 1:
-                from thermojax.imaging.mosaics.placing import place_files
+                from thermojax.imaging.mosaics.placing import MAX_FRAMES, place_files
 
-                found = place_files([images[n]["file"] for n in run], reading, progress)
-                groups += [group.renumbered(run) for group in found]
+                for part in (leg.tolist() for leg in np.array_split(run, math.ceil(len(run) / MAX_FRAMES))):
+                    found = place_files([images[n]["file"] for n in part], reading, progress)
+                    groups += [group.renumbered(part) for group in found]
     return groups
 
 
