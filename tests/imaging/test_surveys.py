@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from scipy import ndimage
 
 from thermojax import imaging
@@ -88,6 +89,13 @@ def test_a_flight_counts_each_spot_once(tmp_path):
         sum(done["counts"].values()) == 5 == len((tmp_path / "out/findings.csv").read_text().splitlines()) - 1
     )
     assert len(imaging.inspect_files(tmp_path / "?.tif", criteria=criteria, flight=False)["findings"]) == 6
+
+
+def test_look_alike_switches_are_no_flight(real_data, tmp_path):
+    for number in 8, 10, 378, 382, 386, 391:
+        counts = np.array(Image.open(real_data / f"substation-counts/raw/sub_{number:03}.png"), np.float32)
+        np.save(tmp_path / f"{number:03}.npy", 20 + 50 * (counts - np.median(counts)) / np.ptp(counts))
+    assert {row["views"] for row in imaging.inspect_files(tmp_path)["findings"]} == {1}
 
 
 def test_a_mosaic_and_its_tile_give_each_spot_once_on_the_map(tmp_path):

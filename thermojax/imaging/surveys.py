@@ -31,6 +31,8 @@ _PARALLAX = 0.025  # of a frame's longer side: how far from its place a thing of
 _OVERLAP = 0.3  # of the smaller outline
 _DOWNWARD = -60.0  # degrees of pitch, below which a camera is taken to see level ground
 _UNNAMED = ("TIFF", "NPY", "CSV", "16-bit PNG")  # formats that do not tell how the camera was carried
+_DRONE_CAMERAS = ("dji", "workswell", "micasense", "autel")
+_MISFIT = 0.005  # of a frame's longer side
 _LONLAT = Georeference("EPSG:4326", (1, 0, -0.5, 0, 1, -0.5))
 
 
@@ -115,13 +117,26 @@ def find_groups(
 
                 for part in (leg.tolist() for leg in np.array_split(run, math.ceil(len(run) / MAX_FRAMES))):
                     found = place_files([images[n]["file"] for n in part], reading, progress)
+                    if not (flight or _flown(images[part[0]])):
+                        found = _convincing(found, images[part[0]], len(part))
                     groups += [group.renumbered(part) for group in found]
     return groups
 
 
-def _may_be_flown(image: Image) -> bool:
+def _flown(image: Image) -> bool:
     aimed = (image["pose"] or {}).get("pitch") is not None
-    return (aimed or image["format"] in _UNNAMED) and image["width"] * image["height"] <= LARGEST_FRAME
+    return aimed or (image["camera"] or "").lower().startswith(_DRONE_CAMERAS)
+
+
+def _may_be_flown(image: Image) -> bool:
+    frame = image["width"] * image["height"] <= LARGEST_FRAME
+    return frame and (_flown(image) or image["format"] in _UNNAMED)
+
+
+def _convincing(groups: "list[Group]", image: Image, count: int) -> "list[Group]":
+    """Look-alike equipment matches too, but only loosely, and in few of a folder's `count` frames."""
+    close = [group for group in groups if group.misfit <= _MISFIT * max(image["width"], image["height"])]
+    return close if 2 * sum(len(group.homographies) for group in close) > count else []
 
 
 def _runs(images: Sequence[Image], numbers: list[int]) -> Iterator[list[int]]:
