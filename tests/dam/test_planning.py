@@ -17,10 +17,15 @@ def test_the_deepest_wide_void_is_that_of_the_exact_solution(tmp_path):
     plan = plan_survey(sensor=Sensor(pixel_size=0.04), widths=[0.1, 0.2, 10], out=tmp_path)
     at, slab = list(plan.clock).index("2023-07-15 15:00"), sound_wall().slab
     depth = plan.deepest[at, -1]
-    layers = [tj.Layer(depth, tj.CONCRETE), tj.air_gap(0.05), tj.Layer(0.95 - depth, tj.CONCRETE)]
+    layers = [
+        tj.Layer(depth, tj.CONCRETE),
+        tj.air_gap(0.05, mean_temperature=23),
+        tj.Layer(0.95 - depth, tj.CONCRETE),
+    ]
     hollow, whole = (tj.solve(wall).temperature(0, 8 * 3600) for wall in (slab.replace(layers=layers), slab))
     assert hollow - whole == pytest.approx(3 * np.hypot(0.05, 0.25), rel=0.08)
     assert plan.deepest[at, 0] == 0 < plan.deepest[at, 1] < depth
+    assert 0 < plan.delamination[at, 1] < plan.deepest[at, 1]
 
     best = json.loads((tmp_path / "results.json").read_text())["windows"][0]
     assert best["start"] < "2023-07-15 16:00" < best["end"]

@@ -216,7 +216,7 @@ def detect(
 @with_reading
 def depth(
     frames: Annotated[
-        list[Path], typer.Argument(metavar="FILES...", help="Aligned frames: files, a folder or a stack.")
+        list[Path], typer.Argument(metavar="FILES...", help="Frames of one view: files, a folder or a stack.")
     ],
     reading: "Reading",
     pixel_size: Annotated[float, typer.Option(metavar="M", help=PIXEL_HELP)],
@@ -228,9 +228,12 @@ def depth(
             help="Each frame's time, in place of its stamp: 09:00, 2023-07-15T09:00 or seconds from start.",
         ),
     ] = None,
+    aligned: Annotated[
+        bool, typer.Option("--aligned", help="The camera did not move: do not align the frames.")
+    ] = False,
     out: Out = RESULTS / "dam-depth",
 ) -> None:
-    """Map the depth of voids from a series of aligned frames.
+    """Map the depth of voids from a series of frames.
 
     Writes depth.tiff, uncertainty.tiff, results.json and report.html.
     """
@@ -238,6 +241,13 @@ def depth(
         from thermojax.dam import commands, report
 
         done = commands.map_depth(
-            frames, case, pixel_size=pixel_size, times=times, reading=reading, out=out, progress=progress
+            frames,
+            case,
+            pixel_size=pixel_size,
+            times=times,
+            aligned=aligned,
+            reading=reading,
+            out=out,
+            progress=progress,
         )
     terminal.show(report.depth_result(done), out)

@@ -234,11 +234,12 @@ def map_depth(
     *,
     pixel_size: float,
     times: PathLike | Sequence[When] | None = None,
+    aligned: bool = False,
     reading: Reading | None = None,
     out: PathLike | None = None,
     progress: Progress = silent,
 ) -> "DepthMap":
-    """Map the depth of voids from a series of aligned frames.
+    """Map the depth of voids from a series of frames.
 
     Args:
         frames: Files, a folder, thermograms or matrices in °C, in any order.
@@ -246,11 +247,14 @@ def map_depth(
         pixel_size: A pixel's side on the wall, in m.
         times: Replaces the frames' stamps: a sequence, text with commas between, or a table's path.
             Numbers are seconds from the case's start.
+        aligned: Whether the camera is known not to have moved. Otherwise each frame is aligned with the
+            earliest, and one that cannot be is left out.
         reading: How files are read.
         out: A folder for depth.tiff, uncertainty.tiff, results.json and report.html.
         progress: Is told what is being done, and the finished fraction.
     """
     from thermojax.dam.depth.mapping import map_series
+    from thermojax.dam.depth.series import bin_series
 
     wall = sound_wall(case)
     check_pixel_size(pixel_size)
@@ -258,7 +262,7 @@ def map_depth(
 
     def compute(_: object) -> "DepthMap":
         timed = data.timed_frames(wall, frames, given, reading or Reading(), out, progress)
-        return map_series(wall, data.bin_series(wall, timed, pixel_size), pixel_size, progress)
+        return map_series(wall, bin_series(wall, timed, pixel_size, not aligned), pixel_size, progress)
 
     claims = ["depth.tiff", "uncertainty.tiff"]
     return run_once("dam depth", out, compute, report.depth_result, claims=claims, progress=progress)

@@ -1,6 +1,5 @@
 """The job's files: frames of a survey, and a series of frames with its list of times."""
 
-import math
 import os
 import re
 from collections import defaultdict
@@ -13,7 +12,7 @@ import numpy as np
 
 from thermojax.cases.case import Case
 from thermojax.conduction.slab import Slab
-from thermojax.constants import DAY, HOUR
+from thermojax.constants import DAY
 from thermojax.dam.walls import When, at_time, at_times, parse_time
 from thermojax.errors import InputError, naming
 from thermojax.files.atomic import PathLike
@@ -21,7 +20,6 @@ from thermojax.files.cells import is_number, to_number
 from thermojax.files.tables import Table, read_table
 from thermojax.files.times import check_24_hours, read_times, through_midnight, time_columns
 from thermojax.imaging.folders import by_number, find_files, for_batch, listed
-from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.writing import MASK
@@ -58,7 +56,7 @@ def as_times(times: str | os.PathLike[str] | Sequence[When]) -> FrameTimes:
     whens = _listed(times) if isinstance(times, str) else list(times)
     moments = [parse_time(when) for when in whens]
     if all(isinstance(when, str) for when in whens):
-        check_24_hours(list(map(str, whens)), np.array(list(map(_clock_seconds, moments))), lambda _: "times")
+        check_24_hours(list(map(str, whens)), np.array(list(map(clock_seconds, moments))), lambda _: "times")
     return FrameTimes(moments)
 
 
@@ -99,7 +97,7 @@ def _moments(table: Table, columns: tuple[int, ...]) -> list[Moment]:
         return [parse_time(seconds) for seconds in times.seconds]
 
 
-def _clock_seconds(moment: Moment) -> float:
+def clock_seconds(moment: Moment) -> float:
     """Seconds on a scale that is only good for telling how far apart moments of one kind are."""
     if isinstance(moment, datetime):
         return (moment.replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds()
@@ -110,7 +108,7 @@ def unwrapped(case: Case, moments: list[Moment]) -> list[Moment]:
     """Times of day that follow each other run on through midnight. Others lie in the case's first day."""
     if not all(isinstance(moment, time) for moment in moments):
         return moments
-    readings = np.array([_clock_seconds(moment) for moment in moments])
+    readings = np.array([clock_seconds(moment) for moment in moments])
     if (running := through_midnight(readings)) is not None:
         return list(at_time(case, moments[running.argmin()])[1] + running - running.min())
     if len(set(readings)) < len(readings):
@@ -118,35 +116,11 @@ def unwrapped(case: Case, moments: list[Moment]) -> list[Moment]:
     return moments
 
 
-def _in_run(case: Case, moments: list[Moment]) -> tuple[Slab, np.ndarray]:
+def in_run(case: Case, moments: list[Moment]) -> tuple[Slab, np.ndarray]:
     """A slab whose run holds all the moments, and their seconds in it."""
     if len({isinstance(moment, datetime) for moment in moments}) > 1:
         raise InputError("times: some have a date and some have none; write them all alike")
     return at_times(case, moments)
-
-
-LEAST_TIMES = 5
-LEAST_SPAN, LONGEST_SPAN = 7200.0, 14 * DAY
-MAX_VALUES = 300_000_000
-
-# Cover smooths a void's contrast over centimetres and over many minutes, so finer detail is only noise.
-_CELL = 0.02  # m
-_SLOT = 600.0  # s
-
-
-class FrameSeries(NamedTuple):
-    """`stack[t, row, column]` in °C at `times` in the slab's run, on cells of `block` pixels a side.
-
-    Cells that are not `known` lacked a reading in some frame, and copy the nearest that is.
-    """
-
-    slab: Slab
-    times: np.ndarray
-    stack: np.ndarray
-    known: np.ndarray
-    block: int
-    shape: tuple[int, int]
-    frames: int
 
 
 def timed_frames(
@@ -202,56 +176,3 @@ def _read_frames(files: list[Path], reading: Reading, progress: Progress) -> Ite
         for number, frame in frames:
             progress(f"Reading {file.name}", (index + number / count) / len(files))
             yield frame
-
-
-def bin_series(case: Case, frames: Iterable[tuple[Thermogram, Moment]], pixel_size: float) -> FrameSeries:
-    """Average the frames over cells of about 2 cm and slots of ten minutes."""
-    sums: dict[int, np.ndarray] = {}
-    members, moments = defaultdict(list), list[Moment]()
-    for frame, moment in frames:
-        if not moments:
-            shape, first = frame.shape, frame.name
-            block = max(min(int(_CELL / pixel_size + 1e-6), min(shape) // 32), 1)
-        if frame.shape != shape:
-            raise InputError(
-                f"{frame.name}: has {frame.shape} pixels but {first} has {shape}; align them first"
-            )
-        slot, cells = int(_clock_seconds(moment) // _SLOT), _binned(frame, block)
-        sums[slot] = sums[slot] + cells if slot in sums else cells
-        if len(sums) * cells.size > MAX_VALUES:
-            raise InputError(f"the series has over {MAX_VALUES:,} cells in all; crop it or use fewer frames")
-        members[slot].append(len(moments))
-        moments.append(moment)
-
-    span = (max(sums) - min(sums)) * _SLOT
-    if span > LONGEST_SPAN:
-        raise InputError(f"the frames span {span / DAY:.0f} days; the limit is {LONGEST_SPAN / DAY:.0f}")
-    slab, seconds = _in_run(case, moments)
-    if len(sums) < LEAST_TIMES or np.ptp(seconds) < LEAST_SPAN:
-        raise InputError(
-            f"the series is too short to tell depth: {len(moments)} frames over {np.ptp(seconds) / HOUR:.2g} "
-            f"h. It needs {LEAST_TIMES} times ten minutes apart, over at least {LEAST_SPAN / HOUR:g} h"
-        )
-    order = sorted(sums, key=lambda slot: seconds[members[slot]].mean())
-    stack = np.empty((len(order), *cells.shape), np.float32)
-    for layer, slot in zip(stack, order, strict=True):
-        layer[:] = sums.pop(slot) / len(members[slot])
-    known = np.isfinite(stack.sum(0))
-    if known.sum() < max(64, 0.05 * known.size):
-        raise InputError(
-            f"only {known.sum()} cells have a reading in every frame; leave out the blank frames"
-        )
-    if not known.all():
-        stack = from_nearest(stack, known)
-    times = np.array([seconds[members[slot]].mean() for slot in order])
-    return FrameSeries(slab, times, stack, known, block, shape, len(moments))
-
-
-def _binned(frame: Thermogram, block: int) -> np.ndarray:
-    """The mean of the valid pixels of each cell."""
-    rows, columns = (block * np.arange(math.ceil(count / block)) for count in frame.shape)
-    total, count = (
-        np.add.reduceat(np.add.reduceat(values, rows, 0, np.float32), columns, 1)
-        for values in (np.where(frame.valid, frame.temperature, 0), frame.valid)
-    )
-    return total / np.where(count > 0, count, np.nan)

@@ -15,10 +15,9 @@ from scipy.interpolate import CubicSpline
 from thermojax.cases.build import load_weather
 from thermojax.cases.case import Case
 from thermojax.cases.schema import WeatherTable
-from thermojax.conduction.materials import AirGap
 from thermojax.conduction.slab import Slab
 from thermojax.constants import DAY, HOUR
-from thermojax.dam.voids import OPEN_GAP, depth_nodes, tabulate
+from thermojax.dam.voids import OPEN_GAP, THIN_GAP, depth_nodes, tabulate_cavities
 from thermojax.dam.walls import check_pixel_size
 from thermojax.devices import float64
 from thermojax.errors import InputError, naming
@@ -59,13 +58,13 @@ class Sensor:
 
 
 def void_contrasts(
-    slab: Slab, times: ArrayLike, widths: ArrayLike, cavity: AirGap | None = None
+    slab: Slab, times: ArrayLike, widths: ArrayLike, gap: float = OPEN_GAP, tilt: float = 90.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Depths, and the contrast[t, width, depth] in K over the middle of open cavities of these diameters."""
+    """Depths, and the contrast[t, width, depth] in K over the middle of air gaps of these diameters."""
     widths, times = (np.atleast_1d(np.asarray(values, float)) for values in (widths, times))
     nodes = depth_nodes(slab, SHALLOWEST, DEEPEST, _SOLVED_DEPTHS)
     with float64():
-        table = tabulate(slab, times, OPEN_GAP, nodes, widths / 2, cavity or AirGap())
+        table = tabulate_cavities(slab, times, gap, nodes, widths / 2, tilt=tilt)
     depths = np.geomspace(nodes[0], nodes[-1], _SEARCHED_DEPTHS)
     return depths, CubicSpline(np.log(nodes), table.contrast[0, ..., 0].T, axis=-1)(np.log(depths))
 
@@ -128,6 +127,7 @@ class Plan:
         clock: Each of `times` on the site's clock.
         widths: The cavities' diameters, in m.
         deepest: The detection limit [time, width] on a dry wall, in m.
+        delamination: The same for a gap of 1 mm.
         contrast: The contrast [time, width] over a cavity under 5 cm of cover, in K.
         wet: Whether the wall is wet at each time.
         windows: The dry periods in which to survey, the best first.
@@ -141,6 +141,7 @@ class Plan:
     clock: list[str]
     widths: np.ndarray
     deepest: np.ndarray
+    delamination: np.ndarray
     contrast: np.ndarray
     wet: np.ndarray
     windows: list[SurveyWindow]
@@ -170,6 +171,7 @@ class Plan:
                     "end_s": self.times[window.last],
                     "voids_look": "warm" if window.warm else "cool",
                     "deepest_m": self.deepest[window.best],
+                    "delamination_m": self.delamination[window.best],
                     "contrast_at_5_cm_k": self.contrast[window.best],
                 }
                 for rank, window in enumerate(self.windows, 1)
@@ -180,7 +182,8 @@ class Plan:
     def columns(self) -> dict[str, Any]:
         """The contents of plan.csv."""
         columns: dict[str, Any] = {"time_s": self.times, "clock": self.clock, "wet": self.wet.astype(int)}
-        for name, values in (("deepest_m", self.deepest), ("contrast_at_5_cm_k", self.contrast)):
+        tables = {"deepest_m": self.deepest, "contrast_at_5_cm_k": self.contrast}
+        for name, values in (tables | {"delamination_m": self.delamination}).items():
             for width, column in zip(self.widths, values.T, strict=True):
                 columns[f"{name}_width_{width:g}"] = column.round(4)
         return columns
@@ -217,11 +220,13 @@ def rank_hours(case: Case, sensor: Sensor, sizes: Sequence[float], drying: float
     weather = load_weather(front, case._load) if isinstance(front, WeatherTable) else None
 
     progress("Solving", None)
-    cavity = AirGap(tilt=front.tilt if weather else 90.0)
+    tilt = front.tilt if weather else 90.0
     with naming(case.source):
-        depths, contrast = void_contrasts(case.slab, times, widths, cavity)
+        depths, contrast = void_contrasts(case.slab, times, widths, OPEN_GAP, tilt)
+        thin = void_contrasts(case.slab, times, widths, THIN_GAP, tilt)
     resolved = widths >= LEAST_PIXELS * sensor.pixel_size * (1 - 1e-9)
     deepest = depth_limit(depths, contrast, sensor.threshold) * resolved
+    delamination = depth_limit(*thin, sensor.threshold) * resolved
 
     if weather is None:
         wet, notes = np.zeros(len(times), bool), ["The case has no weather, so rain is not allowed for."]
@@ -247,8 +252,24 @@ def rank_hours(case: Case, sensor: Sensor, sizes: Sequence[float], drying: float
             "the wall is wet whenever voids would show" if useful.any() else "no void would show 5 cm down"
         )
         notes.insert(0, f"No hour of this run suits a survey: {cause}. Try other days.")
+    if windows:
+        notes.append(_for_delaminations(delamination * ~wet[:, None], widths, clock))
     typical = contrast[..., abs(depths - _TYPICAL_DEPTH).argmin()]
-    return Plan(case, sensor, drying, times, clock, widths, deepest, typical, wet, windows, notes)
+    return Plan(
+        case, sensor, drying, times, clock, widths, deepest, delamination, typical, wet, windows, notes
+    )
+
+
+def _for_delaminations(limits: np.ndarray, widths: np.ndarray, clock: list[str]) -> str:
+    """A thin gap peaks hours before an open cavity, so it has its own best time."""
+    if not limits.any():
+        return "These depths are for open cavities. A delamination with a gap of 1 mm would not show at all."
+    best = int(limits.mean(1).argmax())
+    narrowest = int(np.argmax(limits[best] > 0))
+    return (
+        f"These depths are for open cavities. A delamination with a gap of 1 mm shows best at {clock[best]}: "
+        f"to {100 * limits[best, narrowest]:.0f} cm if it is {widths[narrowest]:g} m wide."
+    )
 
 
 def _plain_clock(case: Case, time: float) -> str:

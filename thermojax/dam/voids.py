@@ -1,16 +1,21 @@
 """The table of solved voids on which planning, detection and depth mapping all rest."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermojax.conduction.materials import AirGap, Material
+from thermojax.conduction.materials import MATERIALS, STILL_AIR, AirGap, Material
 from thermojax.conduction.slab import Contact, Layer, Slab
+from thermojax.conduction.solve import solve
 from thermojax.conduction.volume.disc import solve_discs
+from thermojax.devices import on_host
 from thermojax.errors import InputError
 
 OPEN_GAP = 0.05  # m; past about 2 cm, a cavity's thickness hardly shows on the surface
+THIN_GAP = 0.001  # m: a delamination
+# It stays liquid in a wall below 0 °C. Ice is so like concrete that it would not show.
+WATER = cast(Material, MATERIALS["water"]).with_laws()
 
 
 class VoidTable(NamedTuple):
@@ -54,6 +59,57 @@ def tabulate(
     thickness = np.reshape(gaps, (len(np.atleast_1d(gaps)), -1, 1))
     discs = solve_discs(slab, radii, depths[:, None], thickness, filling, times, rings)
     return VoidTable(depths, radii, discs.r, discs.contrast, discs.sound)
+
+
+def cavity(
+    slab: Slab, times: np.ndarray, depths: ArrayLike, aspect: ArrayLike = 0.0, tilt: float = 90.0
+) -> AirGap:
+    """Cavities at the temperature that the sound wall has at their depth. Its fields end in [depth, 1, t].
+
+    Radiation across a narrow cavity is partly lost to its rim (ISO 6946, for small air voids). A lower
+    emissivity stands for that.
+
+    Args:
+        slab: The sound wall.
+        times: Seconds into its run.
+        depths: The cover over the cavities, in m.
+        aspect: Their thickness over their width, [depth, width, 1] or a number.
+        tilt: That of the wall's face, in degrees.
+    """
+    with on_host():
+        inside = np.asarray(solve(slab, times=times, depths=np.atleast_1d(depths)).temperature(), float)
+    rim = 2 / (1 + np.hypot(1, aspect) - aspect) - 1
+    return AirGap(inside.T[:, None], tilt, 1 / (1 / AirGap.emissivity_front + rim))
+
+
+def tabulate_cavities(
+    slab: Slab,
+    times: np.ndarray,
+    gap: ArrayLike,
+    depths: np.ndarray,
+    radii: np.ndarray,
+    rings: int = 20,
+    tilt: float = 90.0,
+) -> VoidTable:
+    """`tabulate` for one `gap` [depth] of air, each disc being the `cavity` of its size, depth and time.
+
+    The least and the greatest resistance are solved: contrast is close to linear in its logarithm.
+    """
+    gaps = np.broadcast_to(gap, depths.shape)[:, None, None]
+    air = cavity(slab, times, depths, gaps / (2 * radii[:, None]), tilt)
+    with on_host():
+        resistivity = np.log(np.asarray(air.resistance(gaps), float) / gaps)
+
+    def solved(level: float) -> VoidTable:
+        filling = STILL_AIR.replace(conductivity=np.exp(-level))
+        return tabulate(slab, times, gaps[None, :, 0, 0], depths, radii, filling, rings)
+
+    low, span = resistivity.min(), np.ptp(resistivity)
+    if span < 0.1:  # a thin gap, which mostly conducts
+        return solved(low + span / 2)
+    first, last = solved(low), solved(low + span)
+    fraction = (resistivity[..., None] - low) / span
+    return first._replace(contrast=first.contrast + fraction * (last.contrast - first.contrast))
 
 
 def depth_nodes(slab: Slab, shallowest: float, deepest: float, count: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
 from thermojax import imaging
 from thermojax.conduction.volume import Void, solve_volume
@@ -54,6 +55,18 @@ def test_numbered_files_follow_their_numbers_and_dead_pixels_stay_unknown(frames
     found = map_depth(tmp_path, pixel_size=PIXEL, times=",".join(f"{hour}:00" for hour in range(8, 19)))
     assert np.isnan(found.depth[25, 21:32]).all()
     assert [region.depth for region in found.regions] == pytest.approx([0.1, 0.04], rel=0.1)
+
+
+def test_a_camera_that_moves_is_followed_and_frames_of_another_wall_are_named(frames):
+    moved = [
+        ndimage.shift(frame, (n % 3, -(n % 4)), order=1, mode="nearest") for n, frame in enumerate(frames)
+    ]
+    moved[6] = CAMERA.observe(np.full((40, 44), 36.0), 0, PIXEL, surface_seed=8)
+    found = map_depth(moved, pixel_size=PIXEL, times=TIMES)
+    assert [region.depth for region in found.regions] == pytest.approx([0.1, 0.04], rel=0.1)
+    assert "Left out, as they cannot be aligned: frame 7." in found.notes
+    with pytest.raises(InputError, match="frame 3: cannot be aligned"):
+        map_depth(moved[4:9], pixel_size=PIXEL, times=TIMES[4:9])
 
 
 def test_vignetting_that_drifts_is_no_void(frames):

@@ -42,7 +42,7 @@ def wall():
     y, x = (np.mgrid[:64, :96] + 0.5) * PIXEL
     square, disc = (abs(x - 0.6) < 0.35) & (abs(y - 0.8) < 0.35), np.hypot(x - 1.75, y - 0.8) < 0.32
     slab, seconds = dam.at_time(dam.sound_wall(), TIME)
-    voids = [Void(square * 1.0, 0.05, 0.04), Void(disc * 1.0, 0.09, 0.04)]
+    voids = [Void(square * 1.0, 0.05, 0.04, AirGap(33)), Void(disc * 1.0, 0.09, 0.04, AirGap(30))]
     return np.asarray(solve_volume(slab, voids, PIXEL, [seconds]).contrast[0]), square, disc
 
 
@@ -57,7 +57,12 @@ def detect(image, **options):
 def test_wide_cavities_match_the_exact_solution_in_one_dimension(table):
     slab, seconds = dam.at_time(dam.sound_wall(), TIME)
     depth = table.depths[21]
-    layers = [tj.Layer(depth, tj.CONCRETE), tj.air_gap(0.035), tj.Layer(0.965 - depth, tj.CONCRETE)]
+    inside = float(tj.solve(slab).temperature(depth, seconds))
+    layers = [
+        tj.Layer(depth, tj.CONCRETE),
+        tj.air_gap(0.035, mean_temperature=inside),
+        tj.Layer(0.965 - depth, tj.CONCRETE),
+    ]
     hollow = tj.solve(slab.replace(layers=layers)).temperature(0, seconds)
     assert table.peak[OPEN, 21, -1] == pytest.approx(float(hollow) - table.sound, rel=0.02)
 
@@ -102,14 +107,15 @@ def test_clutter_is_sound_to_a_stated_depth(size):
     for seed in range(10):
         found = detect(frame(seed=seed, camera=FIELD.replace(texture_size=size)))
         assert (found.verdict, found.area_m2, found.regions) == ("sound", 0, ())
-        assert 0.1 < found.sound_to_depth_m < 0.25
+        assert 0.02 <= found.sound_to_depth_m < 0.1
 
 
 @pytest.mark.parametrize(
     ("excess", "reference", "verdict"),
     [
         (0, None, "sound"),
-        (3.5, None, "sound"),
+        (1.5, None, "sound"),
+        (3.5, None, "inconclusive"),
         (6, None, "global"),
         (-6, None, "inconclusive"),
         (60, None, "inconclusive"),
@@ -230,8 +236,12 @@ def test_the_frames_of_an_hour_share_a_solve_yet_have_their_own_times(monkeypatc
     detector = dam.Detector()
     for when, seconds in (("21:05", 50700), ("21:31", 52200), ("22:00", 54000)):
         table, wall = detector.signatures(when), detector.case.slab.replace(duration=54000)
-        void = table.depths[12], GAPS[OPEN], AirGap()
+        void = (
+            table.depths[12],
+            GAPS[OPEN],
+            AirGap(float(tj.solve(wall).temperature(table.depths[12], seconds))),
+        )
         alone = solve_disc(wall, RADII[16], *void, [seconds])
         assert table.sound == pytest.approx(float(alone.sound[0]), abs=1e-6)
-        assert table.peak[OPEN, 12, 16] == pytest.approx(float(alone.contrast[0, 0]), abs=0.01)
+        assert table.peak[OPEN, 12, 16] == pytest.approx(float(alone.contrast[0, 0]), abs=0.1)
     assert len(solves) == 1

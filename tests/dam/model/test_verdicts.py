@@ -17,9 +17,10 @@ def detector():
     return dam.Detector()
 
 
-def disc_frame(time, radius, depth, fill=None):
+def disc_frame(time, radius, depth, fill=None, gap=0.05):
     slab, seconds = dam.at_time(dam.sound_wall(), time)
-    disc = solve_disc(slab, radius, depth, 0.05, fill or tj.air_gap(0.05).material, np.array([seconds]))
+    air = tj.AirGap(float(tj.solve(slab).temperature(depth, seconds)))
+    disc = solve_disc(slab, radius, depth, gap, fill or air, np.array([seconds]))
     sound = float(tj.solve(slab).temperature(0, seconds))
     return np.asarray(FIELD.observe(sound + np.interp(RADIUS, disc.r, disc.contrast[0]), 0, PIXEL))
 
@@ -44,7 +45,11 @@ def test_the_depth_stated_for_global_hollowing_holds_with_all_error_against_it(d
     depth, error = (survey["images"][0][key] for key in ("global_to_depth_m", "tolerance_k"))
     assert survey.headlines["Global hollowing seen to"] == f"{100 * depth:.0f} cm"
     slab, seconds = dam.at_time(dam.sound_wall(), "15:00")
-    layers = [tj.Layer(depth, tj.CONCRETE), tj.air_gap(0.035), tj.Layer(0.965 - depth, tj.CONCRETE)]
+    layers = [
+        tj.Layer(depth, tj.CONCRETE),
+        tj.air_gap(0.035, mean_temperature=30),
+        tj.Layer(0.965 - depth, tj.CONCRETE),
+    ]
     hollow = float(tj.solve(slab.replace(layers=layers)).temperature(0, seconds))
     assert detector(np.full(RADIUS.shape, hollow - error), "15:00", PIXEL).verdict == "global"
 
@@ -55,6 +60,27 @@ def test_a_large_strong_void_grows_no_second_region(detector):
     assert len(found.regions) == 1
     assert dam.iou(found.mask, RADIUS < 0.75) > 0.93
     assert abs(found.excess_k) < found.tolerance_k
+
+
+@pytest.mark.parametrize(
+    ("fill", "gap", "depth"),
+    [
+        (tj.Material(0.6, 1000, 4190), 0.04, 0.035),
+        (tj.STILL_AIR, 0.05, 0.08),
+        (tj.STILL_AIR.replace(conductivity=0.03), 0.0007, 0.025),
+    ],
+    ids=["water", "still air", "delamination"],
+)
+def test_voids_that_are_no_open_cavity_are_found_with_their_depth(detector, fill, gap, depth):
+    found = detector(disc_frame("15:00", 0.33, depth, fill, gap), "15:00", PIXEL)
+    low, high = found.regions[0].depth_interval_m
+    assert dam.iou(found.mask, RADIUS < 0.33) > 0.8
+    assert low < depth < high < 2 * low
+
+
+def test_a_delamination_at_the_depth_called_sound_is_found(detector):
+    depth = detector(disc_frame("15:00", 0.1, 0.6), "15:00", PIXEL).sound_to_depth_m
+    assert detector(disc_frame("15:00", 0.1, depth, gap=0.001), "15:00", PIXEL).verdict == "local"
 
 
 @pytest.mark.parametrize("offset", [-14, 0, 273.15])

@@ -64,7 +64,8 @@ def test_a_wide_void_reaches_the_layered_wall_and_is_cool_at_night(when, hours, 
     (void,), frame = scene.voids, scene.thermogram
     y, x = np.argwhere(scene.mask).mean(0)
     away = 0.04 * np.hypot(*(np.indices(frame.shape) - np.array([y, x])[:, None, None]))
-    hollow, sound = layered(hours, tj.AirGap()), layered(hours, CONCRETE)
+    inside = float(tj.solve(WALL.slab.replace(duration=86400)).temperature(0.05, 3600 * hours))
+    hollow, sound = layered(hours, tj.AirGap(inside)), layered(hours, CONCRETE)
     assert frame.temperature[away < 0.2].mean() == pytest.approx(hollow, abs=0.1)
     assert frame.temperature[away > 1.6].mean() == pytest.approx(sound, abs=0.02)
     assert void.area == pytest.approx(np.pi, rel=0.01)

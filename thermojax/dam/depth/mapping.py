@@ -9,7 +9,6 @@ from scipy.interpolate import CubicSpline
 
 from thermojax.cases.case import Case
 from thermojax.constants import HOUR
-from thermojax.dam.data import FrameSeries
 from thermojax.dam.depth.matched_filters import (
     RADII,
     RESISTANCES,
@@ -22,6 +21,7 @@ from thermojax.dam.depth.matched_filters import (
     contrast_field,
     outlines,
 )
+from thermojax.dam.depth.series import FrameSeries
 from thermojax.errors import InputError, naming
 from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.progress import Progress
@@ -174,9 +174,14 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
         notes.append(f"No dry void fits region {', '.join(poor)} well: check the case, times and alignment.")
     if unlike:
         notes.append(f"Patches left out for changing unlike any void, as stains and shadows do: {unlike}.")
+    if series.moved:
+        notes.append(f"Frames were moved by up to {series.moved:.2f} m. The map has the earliest one's view.")
+    if series.unplaced:
+        more = f" and {len(series.unplaced) - 5} more" * (len(series.unplaced) > 5)
+        notes.append(f"Left out, as they cannot be aligned: {', '.join(series.unplaced[:5])}{more}.")
     if not series.known.all():
         notes.append(
-            f"{1 - series.known.mean():.1%} of the view lacks a reading in some frame, and is left out."
+            f"{1 - series.known.mean():.1%} of the view is not measured in every frame, and is left out."
         )
     rows, columns = (np.arange(count) // series.block for count in series.shape)
     depth, spread = maps[:, rows[:, None], columns]

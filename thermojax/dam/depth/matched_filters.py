@@ -15,7 +15,7 @@ from thermojax.conduction.materials import STILL_AIR
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.constants import NORMAL_MAD
-from thermojax.dam.data import FrameSeries
+from thermojax.dam.depth.series import FrameSeries
 from thermojax.dam.voids import OPEN_GAP, depth_nodes, tabulate
 from thermojax.devices import float64
 from thermojax.progress import Progress

@@ -19,10 +19,13 @@ from thermojax.dam.model.segmentation import (
     covered,
 )
 from thermojax.dam.model.signatures import (
-    GAPS,
+    FILM,
+    FLOODED,
+    INSULATING,
     MODEL_ERROR,
     OPEN,
     RADII,
+    THIN,
     Signatures,
     at_radius,
 )
@@ -103,10 +106,12 @@ class Detection:
         return figures | lists | {"wall_fraction": fraction, "notes": list(self.notes)}
 
 
-SOUND_WIDTH = 0.5  # m: the smallest void that a sound verdict rules out
+SOUND_WIDTH = 0.2  # m: the smallest void that a sound verdict rules out
+_CAVITY_WIDTH = 0.5  # m: an hour that cannot show so plain a void is of no use
 _LEAST_REACH = 0.05  # m: a survey that sees less deep has shown nothing
 _USUAL_DEPTHS = np.linspace(0.03, 0.1, 8)  # m: the voids that an hour must be able to show
 _MARGIN = 1.25  # on the threshold, for clutter that offsets a void, and errors in the wall's constants
+_SHARPER = 0.85  # than any void's edge, from where a patch is a mark on the surface
 _EDGE = 0.06  # m: a typical edge's width, which larger pixels cannot tell from the camera's blur
 
 
@@ -116,11 +121,13 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     strong = [patch for patch in found.patches if patch.contrast >= found.threshold]
     stains = [patch for patch in strong if pixels.cell <= _EDGE and _is_stain(patch, table)]
     mask, regions = _regions([patch for patch in strong if patch not in stains], pixels, table)
-    reach = table.visible_to(SOUND_WIDTH, _MARGIN * found.threshold)
+    least = _MARGIN * found.threshold
+    reach = min(table.visible_to(SOUND_WIDTH, least, kind) or 0 for kind in (THIN, FLOODED, OPEN))
+    cavity_reach = table.visible_to(_CAVITY_WIDTH, least) or 0
     # Error may hide as much of a void as the tolerance, and what is left must still exceed the tolerance.
     global_reach = table.visible_to(2 * RADII[-1], 2 * tolerance / (1 - MODEL_ERROR))
-    blind = (reach or 0) < _LEAST_REACH
-    bad_hour = table.weakest(SOUND_WIDTH, _USUAL_DEPTHS).min() < FAINTEST
+    blind = cavity_reach < _LEAST_REACH
+    bad_hour = table.weakest(_CAVITY_WIDTH, _USUAL_DEPTHS).min() < FAINTEST
     warmer, cooler = ("warmer", "cooler")[:: table.sign]
     level = f"{abs(excess):.1f} K {warmer if excess > 0 else cooler} than {expected.name}"
     shows = np.max(table.sign * table.peak[OPEN]) >= found.threshold
@@ -137,16 +144,24 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     obstacles = {
         "At this hour some voids 3 to 10 cm deep have no contrast, or the opposite of others'. "
         "`thermojax dam plan` finds a better hour.": bad_hour,
-        f"At this hour a void {SOUND_WIDTH:g} m wide and {_LEAST_REACH * 100:g} cm deep would not stand out "
-        f"from this frame's clutter, which takes {found.threshold:.1f} K.": blind,
+        f"At this hour a void {_CAVITY_WIDTH:g} m wide and {_LEAST_REACH * 100:g} cm deep would not stand "
+        f"out from this frame's clutter, which takes {found.threshold:.1f} K.": blind,
         f"Part of the frame is {cooler} than sound wall, as shade, damp or a wet void can be.": inverted,
         "At this hour what stands out may be a void, or the sound wall beside a deeper one.": ambiguous,
         f"The frame {unexplained}": abs(excess) > tolerance,
         "Most of the frame's pixels are not measurements of the wall.": pixels.valid.mean() < 0.5,
         "Sharp-edged marks or shadows cover much of the frame, and could hide a void.": stained > 0.25,
         f"The frame is too small or too coarse to show a void {SOUND_WIDTH:g} m wide.": (
-            pixels.size.max() < SOUND_WIDTH or pixels.cell > SOUND_WIDTH / 2
+            pixels.size.max() < _CAVITY_WIDTH or pixels.cell > SOUND_WIDTH / 2
         ),
+        f"The whole frame is {level}. It cannot tell hollowing under all of it from an error in the case or "
+        "the camera; a --reference frame of sound wall can.": (
+            excess > max(tolerance / 2, tolerance - table.model_error)
+            and (global_reach or 0) < _USUAL_DEPTHS[-1]
+        ),
+        f"{_no_cavity(cavity_reach)} But the frame cannot tell whether there are delaminations or water-"
+        f"filled voids {SOUND_WIDTH:g} m wide: at this hour they have under the {least:.1f} K that its "
+        "clutter takes.": not reach,
     }
     hollow = tolerance < excess <= tolerance + table.strongest
     verdict: Verdict
@@ -162,7 +177,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     elif reason := next((text for text, holds in obstacles.items() if holds), ""):
         verdict, mask, regions = "inconclusive", np.zeros_like(mask), []
     else:
-        verdict, reason = "sound", _sound_reason(reach or 0, global_reach)
+        verdict, reason = "sound", _sound_reason(reach, cavity_reach, global_reach)
 
     notes = {
         f"Patches too sharp for a void, taken for marks on the surface: {len(stains)}.": bool(stains),
@@ -174,6 +189,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         f"The background too is {level}, and may be hollow.": verdict == "local" and hollow,
         f"The background {unexplained}": verdict == "local" and abs(excess) > tolerance and not hollow,
         "At this hour other voids 3 to 10 cm deep may not show.": verdict == "local" and bad_hour,
+        "The wall is below 0 °C, and a void full of ice does not show.": table.sound < 0,
     }
     return Detection(
         verdict=verdict,
@@ -181,7 +197,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         regions=tuple(regions),
         area_m2=round(int(mask.sum()) * pixels.cell**2, 6),
         reason=reason,
-        sound_to_depth_m=reach if verdict in ("sound", "local") else None,
+        sound_to_depth_m=reach if reach and verdict in ("sound", "local") else None,
         global_to_depth_m=None if verdict == "inconclusive" else global_reach,
         threshold_k=round(found.threshold, 3),
         excess_k=round(table.sign * excess, 3),
@@ -190,13 +206,16 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     )
 
 
-def _sound_reason(reach: float, global_reach: float | None) -> str:
-    wider = (
-        f"would show down to {global_reach * 100:.0f} cm" if global_reach else "would need a reference frame"
-    )
+def _no_cavity(reach: float) -> str:
+    return f"No open cavity {_CAVITY_WIDTH:g} m wide shows, down to {reach * 100:.0f} cm."
+
+
+def _sound_reason(reach: float, cavity_reach: float, global_reach: float | None) -> str:
+    deeper = f" deeper than {global_reach * 100:.0f} cm, or thin or wet," if global_reach else ""
     return (
-        f"No open cavity {SOUND_WIDTH:g} m wide or more shows, down to {reach * 100:.0f} cm. "
-        f"One under the whole frame {wider}."
+        f"No void {SOUND_WIDTH:g} m wide or more shows down to {reach * 100:.0f} cm, be it a gap of 1 mm or "
+        f"5 cm of water. {_no_cavity(cavity_reach)} The frame cannot tell hollowing under all of it that is"
+        f"{deeper or ' of any depth'} from error."
     )
 
 
@@ -211,12 +230,12 @@ def _is_inverted(mask: np.ndarray, contrast: float, excess: float, tolerance: fl
 
 
 def _is_stain(patch: Footprint, table: Signatures) -> bool:
-    """Whether its edge is sharper than that of any void so faint, however thin the gap."""
+    """Whether its edge is sharper than that of any void so strong, however thin or wet."""
     deepest = patch.depth * math.exp(min(patch.depth_error, 0.5))
     if deepest < table.depths[0] and patch.radius < 1.5 * RADII[0]:
         return True
-    peaks = np.abs(at_radius(table.peak[OPEN if deepest < 0.6 * table.depths[0] else 0], patch.radius))
-    return bool(deepest < 0.03 and patch.contrast < 0.6 * np.interp(deepest, table.depths, peaks))
+    _, peak, apparent = _candidates(table, patch.radius)
+    return bool(deepest < _SHARPER * apparent[peak >= min(patch.contrast / 1.2, peak.max())].min())
 
 
 def _regions(
@@ -269,11 +288,31 @@ def region_of(
     )
 
 
-_CONTRAST_ERROR = 0.036  # relative: set on simulated walls whose constants are up to 10% off
-_WIDTH_ERROR = 0.08  # relative, in the depth that an edge suggests
-_DEPTH_ERROR = 0.008  # relative: for an unknown diffusivity, which scales every length
-_THICKNESSES = np.geomspace(GAPS[0], GAPS[-1], 16)
-_OPEN = _THICKNESSES >= 0.02
+_CONTRAST_ERROR = 0.05  # relative: set on simulated walls whose constants are up to 10% off
+_WIDTH_ERROR = 0.1  # relative, in the depth that an edge suggests
+_DEPTH_ERROR = 0.04  # relative: for an unknown diffusivity, which scales every length
+_SHARPENING = 1.12  # how much shallower than the table's slope a fitted edge suggests, on simulated voids
+# Kinds between those of the table, and the prior weight of each: open cavities have gaps from 2 cm.
+_DRY, _WET = np.linspace(0, INSULATING, 10 * INSULATING + 1), np.linspace(FILM, FLOODED + 0.3, 10)
+_OPEN = np.r_[(_DRY > OPEN - 0.45) & (_DRY < OPEN + 1.05), np.zeros(len(_WET), bool)]
+_PRIOR = np.r_[np.where(_DRY > INSULATING - 0.15, 15.0, 1.0), np.ones(len(_WET))] + _OPEN
+_PLAUSIBLE = 0.15  # the probability of an open cavity from which a void is given the depth of one
+
+
+def _candidates(table: Signatures, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Depths and, by kind and depth, each void's peak and the depth of the open cavity with its edge."""
+    depths = np.geomspace(table.depths[0], table.depths[-1], 200)
+
+    def refined(values: np.ndarray) -> np.ndarray:
+        values = make_interp_spline(np.log(table.depths), at_radius(values, radius), 1, axis=1)(
+            np.log(depths)
+        )
+        dry = PchipInterpolator(range(FILM), values[:FILM])(_DRY)
+        return np.vstack([dry, make_interp_spline([FILM, FLOODED], values[FILM:], 1)(_WET)])
+
+    edge = refined(table.edge).clip(1e-3)
+    apparent = np.interp(edge, np.maximum.accumulate([0, *edge[10 * OPEN]]), [0, *depths / _SHARPENING])
+    return depths, np.maximum(table.sign * refined(table.peak), 1e-3), apparent
 
 
 def estimate_depth(
@@ -284,7 +323,9 @@ def estimate_depth(
     edge_depth: float = 0.1,
     edge_error: float = np.inf,
 ) -> tuple[float, tuple[float, float]]:
-    """The depth of an open cavity in m, and a 90% confidence interval for any gap from 2 mm.
+    """A void's depth in m, and a 90% confidence interval for any gap from 0.3 mm and any filling.
+
+    The depth is that of an open cavity, if the edge is known and fits one. Otherwise it is the median.
 
     Args:
         table: The signatures at the frame's time.
@@ -294,24 +335,16 @@ def estimate_depth(
         edge_depth: The depth of the open cavity whose edge is as wide, in m.
         edge_error: Its relative standard deviation.
     """
-    depths = np.geomspace(table.depths[0], table.depths[-1], 200)
-
-    def refined(values: np.ndarray) -> np.ndarray:
-        values = make_interp_spline(np.log(table.depths), values, k=1, axis=1)(np.log(depths))
-        return PchipInterpolator(np.log(GAPS), values)(np.log(_THICKNESSES))
-
-    peak = np.maximum(table.sign * refined(at_radius(table.peak, radius)), 1e-3)
-    width = refined(at_radius(table.width, radius))
-    apparent = np.interp(width, width[np.abs(_THICKNESSES - GAPS[OPEN]).argmin()], depths)
+    depths, peak, apparent = _candidates(table, radius)
     misfit = np.log(peak / contrast) ** 2 / (_CONTRAST_ERROR**2 + contrast_error**2)
     misfit += np.log(apparent / edge_depth) ** 2 / (_WIDTH_ERROR**2 + edge_error**2)
-    (depth,) = _quantiles(depths, misfit[_OPEN], [0.5])
-    low, high = _quantiles(depths, misfit, [0.05, 0.95])
+    posterior = _PRIOR[:, None] * np.exp(-0.5 * (misfit - misfit.min()))
+    is_open = math.isfinite(edge_error) and posterior[_OPEN].sum() > _PLAUSIBLE * posterior.sum()
+    (depth,) = _quantiles(depths, posterior[_OPEN] if is_open else posterior, [0.5])
+    low, high = _quantiles(depths, posterior, [0.05, 0.95])
     return depth, (min(low, depth), max(high, depth))
 
 
-def _quantiles(depths: np.ndarray, misfit: np.ndarray, levels: list[float]) -> list[float]:
-    likelihood = np.exp(-0.5 * (misfit - misfit.min())).sum(0)
-    likelihood = ndimage.gaussian_filter1d(likelihood, _DEPTH_ERROR / np.log(depths[1] / depths[0]))
-    below = (likelihood.cumsum() - likelihood / 2) / likelihood.sum()
-    return np.interp(levels, below, depths).tolist()
+def _quantiles(depths: np.ndarray, posterior: np.ndarray, levels: list[float]) -> list[float]:
+    density = ndimage.gaussian_filter1d(posterior.sum(0), _DEPTH_ERROR / np.log(depths[1] / depths[0]))
+    return np.interp(levels, (density.cumsum() - density / 2) / density.sum(), depths).tolist()

@@ -11,7 +11,7 @@ import numpy as np
 
 from thermojax.cases.case import Case
 from thermojax.cases.names import numbers, with_numbers
-from thermojax.conduction.materials import MATERIALS, AirGap, Material
+from thermojax.conduction.materials import STILL_AIR, AirGap, Material
 from thermojax.conduction.slab import Slab
 from thermojax.dam import walls
 from thermojax.dam.simulate.contrast import (
@@ -26,7 +26,7 @@ from thermojax.dam.simulate.contrast import (
     surface,
 )
 from thermojax.dam.simulate.site import FEATURES, Site, Surroundings, surroundings
-from thermojax.dam.voids import hollowed
+from thermojax.dam.voids import WATER, cavity, hollowed
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.camera import Camera
@@ -336,7 +336,7 @@ def simulate_scene(
     voids, patches = [], []
     if kind == "global":
         depth, gap, fill = _cavity(recipe, rng)
-        background = surface(hollowed(slab, depth, gap, _filling(fill)), seconds)
+        background = surface(hollowed(slab, depth, gap, _filling(fill, slab, seconds, depth, 0.0)), seconds)
         area, contrast = mask.size * pixel_size**2, float(background[0] - sound[0])
         voids.append(TrueVoid("all", fill, depth, gap, np.inf, area, contrast, mask))
     outlines = _outlines(recipe, pixel_size, rng) if kind == "local" else []
@@ -344,7 +344,8 @@ def simulate_scene(
         depth, gap, fill = _cavity(recipe, rng)
         if not (own := outline.contains(x, y)).any():
             raise InputError(f"a void {outline.width:.3g} m wide falls between pixels of {pixel_size:.3g} m")
-        patches.append(solve_patch(slab, outline, depth, gap, _filling(fill), seconds))
+        filling = _filling(fill, slab, seconds, depth, gap / outline.width)
+        patches.append(solve_patch(slab, outline, depth, gap, filling, seconds))
         over = patches[-1].on_pixels(0, x, y)[own]
         area, contrast = len(over) * pixel_size**2, float(over[abs(over).argmax()])
         if recipe.contrast is not None:
@@ -446,7 +447,9 @@ def _outlines(recipe: Recipe, pixel_size: float, rng: np.random.Generator) -> li
     return placed
 
 
-def _filling(name: str) -> Material | AirGap:
-    """The water in a scene's voids stays liquid."""
-    material = MATERIALS[name]
-    return material.with_laws() if isinstance(material, Material) else material
+def _filling(name: str, slab: Slab, seconds: np.ndarray, depth: float, aspect: float) -> Material | AirGap:
+    """A cavity in a series has the mean of its temperatures at the frames' times."""
+    if name != "air_gap":
+        return WATER if name == "water" else STILL_AIR
+    air = cavity(slab, seconds, depth, aspect)
+    return air.replace(mean_temperature=np.mean(air.mean_temperature))
