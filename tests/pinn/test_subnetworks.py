@@ -55,6 +55,41 @@ def test_a_nonlinear_source_gives_the_travelling_wave():
         field([0.5, 0.5, 2])
 
 
+def test_a_narrow_source_is_found():
+    """Away from a Gaussian spot, u is that of a line source."""
+
+    def squares(x, y):
+        return (x - 0.37) ** 2 + (y - 0.59) ** 2
+
+    def line(x, y):
+        return -jnp.log(squares(x, y)) / 4
+
+    equation = pinn.HeatEquation(
+        pinn.Rectangle((0, 0), (1, 1)),
+        source=lambda u, x, y: jnp.exp(-squares(x, y) / 0.005**2) / 0.005**2,
+        dirichlet={"outside": line},
+    )
+    points = POINTS[squares(*POINTS.T[:2]) > 0.02**2, :2]
+    assert relative(pinn.Subnetworks(0.01, degree=4).solve(equation)(points), line(*points.T)) < 0.01
+
+
+def test_a_short_pulse_and_a_switch_deliver_their_heat():
+    equation = pinn.HeatEquation(
+        SQUARE,
+        source=lambda u, x, y, t: jnp.exp(-(((t - 0.413) / 0.001) ** 2)) / 0.001 / np.sqrt(np.pi),
+        inflow={"top": lambda u, x, y, t: 500.0 * (abs(t - 0.607) < 0.002)},
+        conductivity=100,
+        duration=1,
+    )
+    field = pinn.Subnetworks(0.01, degree=3).solve(equation)
+    assert field([[0.5, 0.5, t] for t in (0.4, 0.5, 1)]) == pytest.approx([0, 1, 3], abs=0.01)
+
+
+def test_radiation_alone_holds_a_steady_state():
+    equation = pinn.HeatEquation(SQUARE, inflow={"left": 16, "right": lambda u, x, y: -(u**4)})
+    assert pinn.Subnetworks(degree=4).solve(equation)([0.5, 0.5]) == pytest.approx(2 + 8, rel=1e-3)
+
+
 def test_a_solid_with_a_cavity():
     def truth(x, y, z):
         return (x**2 + y**2 + z**2) ** -0.5
@@ -96,6 +131,8 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(tj.InputError, match=message):
             pinn.Subnetworks().solve(equation)
+    with pytest.raises(tj.InputError, match=r"source must be a number or a function of \(u, x, y, t\)"):
+        pinn.HeatEquation(SQUARE, source=lambda u, x, y: x, duration=1)
     with pytest.raises(pinn.TrainingError, match="PINN failed"):
         pinn.Subnetworks().solve(pinn.HeatEquation(SQUARE, dirichlet={"top": lambda x, y: jnp.log(-y)}))
 

@@ -15,7 +15,8 @@ from thermojax.conduction.solution import Status, as_axis, within
 from thermojax.errors import InputError
 from thermojax.pinn.training import TrainingError, training_scope
 from thermojax.pinn.weak.physics import of_body, refuse_laws
-from thermojax.pinn.weak.solver import Field, Subnetworks, fit, scattered
+from thermojax.pinn.weak.solver import Field, Subnetworks, fit
+from thermojax.pinn.weak.survey import scattered
 from thermojax.pinn.weak.windows import STAGES, in_stages
 
 _REFERENCE = 0.25  # of the tolerance, for the finite elements
@@ -96,9 +97,7 @@ class BodyField:
             halves = np.diff(edges)[:, None] / 2
             flows = self._flows(np.r_[(edges[:-1, None] + halves * (nodes + 1)).ravel(), t[0]])
             steps = halves * (weights @ flows[:-1].reshape(-1, STAGES, flows.shape[1]))
-            # The first function of each subdomain is its constant, of unit norm in the heat capacity.
-            stored = (history(t) - history(history.edges[:1]))[:, :: self.networks.features.width]
-            stored = stored @ [1 / part.network.mixing[0, 0] for part in self.networks.parts]
+            stored = (history(t) - history(history.edges[:1])) @ self.networks.system.constant
             return np.c_[np.cumsum(np.r_[0 * flows[:1], steps], 0)[np.searchsorted(edges, t)], stored]
 
         return dict(zip([*self.body.names, "sources", "stored"], self._at(t, ledger).T, strict=True))
@@ -133,13 +132,10 @@ class BodyField:
     def refitted(self, body: Body) -> "BodyField":
         """A body of the same shape on these subdomains, with no check."""
         old = self.networks
-        physics = replace(of_body(body, old.physics.onset + body.begin), mesh=old.physics.mesh)
         with training_scope():
-            return replace(
-                self,
-                body=body,
-                networks=fit(physics, old.features, old.partition, old.tolerance, old),
-            )
+            physics = replace(of_body(body, old.physics.onset + body.begin), mesh=old.physics.mesh)
+            networks = fit(physics, old.features, old.partition, old.tolerance, old)
+        return replace(self, body=body, networks=networks)
 
     def _at(self, t: Number | None, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if is_traced(t):
@@ -223,20 +219,18 @@ class BodySolver:
             everywhere = not len(outputs.places)
             checked = outputs._replace(points=scattered(physics, _POINTS)[0]) if everywhere else outputs
             if everywhere:
-                truth = (
-                    checked.reader(reference.resolution.spaces[-1], None)(reference.field(t)) - body.reference
-                )
+                when, read = reference.field_times, checked.reader(reference.resolution.spaces[-1], None)
+                truth = read(reference.field()) - body.reference
             else:
-                truth = _truth(reference, outputs, t)
+                when, truth = t, _truth(reference, outputs, t)
             swing = max(float(abs(reference.field() - body.reference).max()), self.tolerance)
 
         def assess(networks: Field) -> tuple[float, np.ndarray | None]:
-            errors = abs(_read(networks, checked, t) - truth)
+            errors = abs(_read(networks, checked, when) - truth)
             if everywhere:
                 return np.sqrt(np.mean(errors**2, 1)).max() + self.tolerance - self.allowed, None
-            failing = checked.places[np.argsort(-errors.max(0))][
-                : min((errors.max(0) > self.allowed).sum(), 200)
-            ]
+            worst = errors.max(0)
+            failing = checked.places[np.argsort(-worst)[: min((worst > self.allowed).sum(), 200)]]
             return errors.max() + self.tolerance - self.allowed, failing
 
         def solution(networks: Field, status: Status) -> BodyField:
@@ -247,7 +241,7 @@ class BodySolver:
                 "windows": len(networks.history.coefficients),
                 "refinements": networks.steps,
             }
-            everything = t if body.is_steady else np.r_[t, unchecked]
+            everything = t if body.is_steady else np.r_[t, np.setdiff1d(unchecked, t)]
             return BodyField(body, everything, statistics, networks, reference, outputs, self, int(status))
 
         solver = replace(

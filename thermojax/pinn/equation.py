@@ -1,6 +1,7 @@
 """The heat equation on a shape, declared by its coefficients and its conditions."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -45,7 +46,7 @@ class HeatEquation(Problem):
         dirichlet: For each tag, u there: a number or a function (x, y[, z][, t]).
         inflow: For each tag, conductivity ∂u/∂n along the outward normal, in W/m²: a number or a function
             (u, x, y[, z][, t]).
-        initial: u at t = 0: a number or a function (x, y[, z]).
+        initial: u at t = 0, or a steady problem's first guess: a number or a function (x, y[, z]).
         duration: In s, or None for the steady state.
         capacity: The volumetric heat capacity in J/(m³ K): a number or a function (x, y[, z]).
         points: For `train`, the number of collocation points in each region. Each condition gets a quarter.
@@ -72,6 +73,16 @@ class HeatEquation(Problem):
                 raise InputError(f"{name} must be a dictionary from tags to values, not {given!r}")
             self.domain.labels(*given)
             fields[name] = _Conditions({tag: _coefficient(given[tag], f"{name}[{tag!r}]") for tag in given})
+        space = ", ".join("xyz"[: self.domain.mesh.dimensions])
+        point = space + ", t" * (self.duration is not None)
+        for name, value, arguments in [
+            *((name, fields[name], space) for name in ("conductivity", "capacity", "initial")),
+            ("source", self.source, f"u, {point}"),
+            *((f"dirichlet[{tag!r}]", one, point) for tag, one in self.dirichlet.items()),
+            *((f"inflow[{tag!r}]", one, f"u, {point}") for tag, one in self.inflow.items()),
+        ]:
+            if callable(value) and not _takes(value, arguments.split(", ")):
+                raise InputError(f"{name} must be a number or a function of ({arguments})")
         if twice := self.dirichlet.keys() & self.inflow.keys():
             raise InputError(f"the tag {min(twice)!r} is in both dirichlet and inflow")
         return fields | {
@@ -199,6 +210,14 @@ def _levels_at(key: Any, sites: list[Site]) -> tuple[jax.Array, jax.Array]:
 
 def _at(coefficient: Any, *arguments: Number) -> Number:
     return jnp.asarray(coefficient(*arguments) if callable(coefficient) else coefficient, float)
+
+
+def _takes(function: Callable[..., Number], arguments: list[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)  # it has no signature
+    return True
 
 
 def _coefficient(value: Any, name: str, axes: int | None = None) -> Any:

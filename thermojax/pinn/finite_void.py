@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from thermojax.conduction.body import Body, Boundary, Region
+from thermojax.conduction.faces import Dirichlet
 from thermojax.conduction.finite_element.line import as_body
-from thermojax.conduction.pytree import Number, enforce, non_negative
+from thermojax.conduction.pytree import Number, enforce, non_negative, walk
 from thermojax.conduction.slab import Contact, Layer, Profile, Settled, Slab
 from thermojax.conduction.solution import Solution, Solver, as_axis, within
 from thermojax.conduction.solve import solve
+from thermojax.conduction.weather.open_air import OpenAir
 from thermojax.errors import InputError
 from thermojax.pinn.checks import locate_void, positive_number
 from thermojax.pinn.training import Callback, TrainingError, training_scope
@@ -68,11 +70,8 @@ class FiniteVoid:
 
     def _change(self, r: Any, x: Any, t: Any) -> np.ndarray:
         """From the wall far away."""
-        shape, slab, far = (
-            np.shape(t) + np.shape(x) + np.shape(r),
-            self.sound,
-            self.networks.physics.mesh.points[:, 0].max(),
-        )
+        shape, slab = np.shape(t) + np.shape(x) + np.shape(r), self.sound
+        far = self.networks.physics.mesh.points[:, 0].max()
         r, x, t = as_axis(r, "r"), as_axis(x, "x"), as_axis(t, "t")
         enforce(
             [non_negative("r", r), within("x", x, slab.thickness, "m"), within("t", t, slab.duration, "s")]
@@ -110,6 +109,8 @@ def solve_finite_void(
     radius, tolerance = positive_number(radius, "radius"), positive_number(tolerance, "tolerance")
     if any(isinstance(layer, Contact) for layer in slab.layers):
         raise InputError("layers: a finite void takes no contact resistance; use a thin layer in its place")
+    if any(isinstance(node, OpenAir) for _, node in walk(slab)):
+        raise InputError("the weather on a slab's face needs a tilt")
     layers = list(slab.solids)
     layers[void] = Layer(layers[void].thickness, layers[void - 1].material, layers[void - 1].source)
     sound, t = slab.replace(layers=layers), np.linspace(0, slab.duration, 49)
@@ -121,20 +122,20 @@ def solve_finite_void(
         )
     assert physics.knots is not None
     t = np.union1d(t, physics.knots[physics.knots > 0])
-    r = np.r_[np.linspace(0, radius, 6), radius + slab.edges[void] * np.array([0.5, 1, 2, 4]), math.inf]
-    surface = np.c_[np.minimum(r, physics.mesh.points[:, 0].max()), 0 * np.isfinite(r)]
+    some = t[1 :: len(t) // 64 + 1]
+    r = np.r_[np.linspace(0, radius, 6), radius + slab.edges[void] * np.array([0.5, 1, 2, 4])]
+    r = np.minimum(np.r_[r, math.inf], physics.mesh.points[:, 0].max())
+    # A face at a given temperature shows no contrast, so the front of the void stands for it.
+    depth = float(slab.edges[void]) * isinstance(slab.front, Dirichlet)
     estimate = Convergence(lambda values: abs(values).max(), MIN_CONTRAST)
 
     def assess(networks: Field) -> tuple[float, np.ndarray]:
-        return estimate(
-            FiniteVoid(sound, None, networks).contrast(surface[:, 0], t), networks, t[1:]
-        ), surface
+        contrast = FiniteVoid(sound, None, networks)._change(r, depth, t)
+        return estimate(contrast, networks, some), np.c_[r, np.full_like(r, depth)]
 
     solver = Subnetworks(min(tolerance / 100, 1e-3), degree=5, callbacks=callbacks)
     try:
-        return FiniteVoid(
-            sound, sound_solver, solver.train(physics, t[:: len(t) // 64 + 1], assess, tolerance)
-        )
+        return FiniteVoid(sound, sound_solver, solver.train(physics, some, assess, tolerance))
     except TrainingError as error:
         raise TrainingError(str(error), error.run and FiniteVoid(sound, sound_solver, error.run)) from None
 

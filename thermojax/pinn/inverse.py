@@ -125,13 +125,14 @@ def invert(
             costs = np.array([np.sum(misfits(point) ** 2) for point in others])
             if np.isfinite(costs).any():
                 search = min(search, descend(others[np.nanargmin(costs)]), key=lambda one: one.cost)
+        answer = build(values := values_at(search.x))
         for _ in range(3):
-            if not networks.refined(build(values_at(search.x))):
+            if not networks.refined(answer):
                 break
             readings_at.cache_clear()
             search = descend(search.x)
-        values = values_at(search.x)
-        inversion, swing, failure = networks.checked(build(values), values)
+            answer = build(values := values_at(search.x))
+        inversion, swing, failure = networks.checked(answer, values)
     if not search.success:
         raise TrainingError(
             f"the inverse PINN's values were still changing after {MAX_STEPS} steps", inversion
@@ -153,15 +154,12 @@ class _OnSlab:
     def __init__(
         self, sensors: Measurements, tolerance: float | None, seed: int, callbacks: Sequence[Callback]
     ):
-        self.sensors, self.tolerance, self.session = (
-            sensors,
-            tolerance or 1e-2,
+        self.sensors, self.tolerance = sensors, tolerance or 1e-2
+        self.target, self.session = (
+            min(self.tolerance, TOLERANCE),
             TrainingSession(seed, callbacks, None, None),
         )
-        self.target, self.networks = (
-            min(self.tolerance, TOLERANCE),
-            lru_cache(lambda n: initialise(Sines, n, seed)),
-        )
+        self.networks = lru_cache(lambda count: initialise(Sines, count, seed))
 
     def field(self, slab: Slab) -> NetworkField:
         self.sensors.check(slab)
@@ -202,24 +200,31 @@ class _OnBody:
     def __init__(
         self, sensors: Measurements, tolerance: float | None, seed: int, callbacks: Sequence[Callback]
     ):
-        self.sensors, self.solved = sensors, list[Any]()
-        self.solver = MSPINN(tolerance, seed, callbacks=callbacks)
+        self.sensors, self.solver = sensors, MSPINN(tolerance, seed, callbacks=callbacks)
+        self.solved: Any = None
 
     def readings(self, body: Any) -> np.ndarray:
-        if not self.solved or self.solved[-1].body.geometry is not body.geometry:
-            self.solved[:] = [solve(body, self.solver, times=self.sensors.t, points=self.sensors.x)]
-        return np.broadcast_to(self.solved[-1].refitted(body).probes, self.sensors.temperature.shape)
+        if not self._suits(body):
+            self.solved = solve(body, self.solver, times=self.sensors.t, points=self.sensors.x)
+        return np.broadcast_to(self.solved.refitted(body).probes, self.sensors.temperature.shape)
 
     def refined(self, body: Any) -> bool:
         """Whether the subdomains had to be cut further for these values."""
-        self.readings(body)
-        last = self.solved.pop()
-        self.solved.append(last.solver.solve(body, last.times, self.sensors.x, start=last.networks))
-        return self.solved[-1].networks.steps > 1
+        start = self.solved.networks if self._suits(body) else None
+        self.solved = self.solved.solver.solve(body, self.solved.times, self.sensors.x, start=start)
+        return self.solved.networks.steps > 1
+
+    def _suits(self, body: Any) -> bool:
+        """By content, since a mesh file is read anew for each trial."""
+        return self.solved is not None and all(
+            np.array_equal(getattr(body.geometry, name), getattr(self.solved.body.geometry, name))
+            for name in ("points", "cells", "region", "label")
+        )
 
     def checked(self, body: Any, values: dict[str, float]) -> tuple[Inversion, float, str | None]:
-        self.refined(body)
-        field = self.solved[-1]
+        if body is not self.solved.body:
+            self.refined(body)
+        field = self.solved
         found, truth = field.probes - body.reference, field.reference.probes - body.reference
         relative = float(np.linalg.norm(found - truth) / (np.linalg.norm(truth) or 1))
         return Inversion(values, field, relative, {}, field.networks.error), float(abs(truth).max()), None

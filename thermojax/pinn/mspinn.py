@@ -80,7 +80,7 @@ class MSPINN:
         tolerance: The relative L2 error of the temperature rise to reach. The maximum error at any depth and
             time must also be within ten times this fraction of the largest temperature change. The default
             guarantees 1e-4, and with the default network and optimiser goes on to 1e-6 on short linear runs.
-            For a body, it is the error in K at the points asked for, by default 0.05.
+            For a body, it is the error in K at the points asked for, under 1 and by default 0.05.
         seed: Draws the initial weights and the collocation points.
         network: `network(rngs)` returns an `nnx.Module` from a scaled point (depth, time) to shape (1,).
         optimiser: An optax transformation, an optimiser such as `GaussNewton()`, or a list to run in turn.
@@ -107,7 +107,9 @@ class MSPINN:
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
-            raise InputError(f"tolerance must be a relative error between 0 and 1, not {self.tolerance!r}")
+            raise InputError(
+                f"tolerance must be a relative error between 0 and 1, or for a body under 1 K, not {self.tolerance!r}"
+            )
         check_parts(self.weighting, self.sampler, self.callbacks, self.residuals)
         if self.windows is not None:
             check_counts(windows=self.windows)

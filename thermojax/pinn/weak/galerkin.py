@@ -144,6 +144,7 @@ class System:
         loads: The boundaries', and the sources'.
         labels: Of the boundary's points.
         penalty: At those points: Nitsche's, or 0 where the flux is given.
+        constant: The weights for which u is 1.
     """
 
     shape: tuple[int, int]
@@ -151,6 +152,7 @@ class System:
     loads: tuple[Load, Load]
     labels: np.ndarray
     penalty: np.ndarray
+    constant: np.ndarray
 
     def inputs(self, weights: np.ndarray, t: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         return [load.input(load.trial(weights.reshape(-1, *self.shape)), t) for load in self.loads]
@@ -264,7 +266,9 @@ def assemble(physics: Physics, features: Features, partition: Partition, parts: 
         Load(trial, Samples(tests, len(areas)), areas, inflow),
         Load(inside, inside, np.concatenate([part.weights for part in parts]), source),
     )
-    return System((len(parts), features.width), _sparse(blocks), loads, labels, penalty)
+    # The first function of each subdomain is its constant, of unit norm in the heat capacity.
+    constant = np.kron([1 / part.network.mixing[0, 0] for part in parts], np.eye(features.width)[0])
+    return System((len(parts), features.width), _sparse(blocks), loads, labels, penalty, constant)
 
 
 def _girth(physics: Physics, points: np.ndarray) -> np.ndarray | float:

@@ -16,7 +16,7 @@ from thermojax.conduction.finite_element.assembly import conductivity_tensor
 from thermojax.conduction.finite_element.elements import Facets
 from thermojax.conduction.finite_element.surface import Loads, loads_on
 from thermojax.conduction.finite_element.time_grid import time_scale
-from thermojax.conduction.forcing import Sampled, Signal, Sinusoid, average, evaluate, knowing
+from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid, Sum, average, evaluate, knowing
 from thermojax.conduction.geometry.meshing import Grading, graded
 from thermojax.conduction.geometry.simplices import Geometry, place
 from thermojax.conduction.pytree import Number
@@ -47,6 +47,7 @@ class Physics:
         contacts: The resistance between each pair of regions, if there is one.
         levels: Heights at which a boundary condition changes.
         periods: Of the forcing.
+        surveyed: Whether it has functions of the user's, which may hold anything.
     """
 
     mesh: Geometry
@@ -65,6 +66,7 @@ class Physics:
     contacts: Mapping[frozenset[int], float] = field(default_factory=dict)
     levels: tuple[float, ...] = ()
     periods: tuple[float, ...] = ()
+    surveyed: bool = False
 
 
 def of_equation(equation: HeatEquation) -> Physics:
@@ -128,6 +130,7 @@ def of_equation(equation: HeatEquation) -> Physics:
         (duration or 0) / 16,
         (duration or 0) / 50,
         not callable(equation.source),
+        surveyed=True,
     )
 
 
@@ -220,10 +223,12 @@ def of_body(body: Body, first_output: float) -> Physics:
 
     span = body.end - body.begin
     samples = [one.times for one in body.signals() if isinstance(one, Sampled)]
+    samples += [one.time_constant * np.array([2, 6, 14]) for one in body.signals(Decay)]
     knots = np.unique(
         np.concatenate([[body.begin, 0, body.end], body.events, *samples]).clip(body.begin, body.end)
     )
-    smooth = [time_scale(one, span) for one in body.signals() if not isinstance(one, Sampled)]
+    knots = knots[np.r_[np.diff(knots) > 1e-12 * span, True]]
+    smooth = [time_scale(one, span) for one in body.signals() if not isinstance(one, Sampled | Decay | Sum)]
     return Physics(
         mesh,
         lambda points, region: np.broadcast_to(tensors[region], (len(points), *tensors[region].shape)),

@@ -9,7 +9,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from thermojax.conduction.finite_element.solution import as_places
 from thermojax.conduction.pytree import enforce
@@ -22,6 +21,7 @@ from thermojax.pinn.weak import windows
 from thermojax.pinn.weak.galerkin import Features, Samples, Subdomain, System, assemble, subdomain
 from thermojax.pinn.weak.partition import Partition, grouped
 from thermojax.pinn.weak.physics import Physics, of_equation
+from thermojax.pinn.weak.survey import first_partition, scattered, with_knots
 
 _MOST_ROUNDS = 40
 
@@ -59,15 +59,10 @@ class Field:
             enforce([within("t", asked[:, -1], knots[-1], "s")])
         t, values = np.zeros(len(asked)) if knots is None else asked[:, -1], np.zeros(len(asked))
         places, place = np.unique(asked[:, :dimensions], axis=0, return_inverse=True)
-        region = self.regions(places, 0.005 * (dimensions == 3))[
-            place
-        ]  # a ball lies so far within its facets
-        for index, (rows, own) in self.samples(asked[:, :dimensions], region).parts.items():
-            alone = self.history.coefficients.reshape(
-                *self.history.coefficients.shape[:2], *self.system.shape
-            )
-            weights = self.history._replace(coefficients=alone[:, :, index])(t[rows])
-            values[rows] = (own * weights).sum(1)
+        regions = self.regions(places, margin=0.005 * (dimensions == 3))  # a ball lies within its facets
+        for index, (rows, own) in self.samples(asked[:, :dimensions], regions[place]).parts.items():
+            weights = self.history.part(slice(index * own.shape[1], (index + 1) * own.shape[1]))
+            values[rows] = (own * weights(t[rows])).sum(1)
         return values[0] if np.ndim(points) == 1 else values
 
     def tails(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -163,13 +158,15 @@ class Subnetworks:
         """Raises `TrainingError`, whose `run` is the best `Field`, if the tolerance is missed."""
         if not isinstance(equation, HeatEquation):
             raise InputError(f"Subnetworks solves a HeatEquation, not {equation!r:.60}; a Body takes MSPINN")
-        physics, start, estimate = of_equation(equation), None, Convergence(np.linalg.norm)
-        points, regions = scattered(physics, 8000)
+        with training_scope():
+            physics = with_knots(of_equation(equation))
+        start, estimate, (points, regions) = None, Convergence(np.linalg.norm), scattered(physics, 8000)
         t = np.unique((np.arange(32) + 0.5) / 32 * (equation.duration or 0))
         if physics.knots is not None:  # the first refinements need only the start of the run
+            early = replace(physics, knots=np.unique(physics.knots.clip(max=physics.knots[-1] / 8)))
             with suppress(TrainingError):
                 start = replace(self, callbacks=(), most_weights=self.most_weights // 8).train(
-                    replace(physics, knots=physics.knots / 8),
+                    early,
                     t / 8,
                     lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None),
                     self.tolerance,
@@ -194,8 +191,8 @@ class Subnetworks:
         dimensions = physics.mesh.dimensions
         degree = self.degree or (5 if dimensions == 3 else 8)
         features = start.features if start else Features.draw(dimensions, degree, self.seed)
-        with training_scope(), threadpool_limits(1, "blas"):  # its matrices are too small to share
-            partition, last = start.partition if start else _first_partition(physics, degree), start
+        with training_scope():
+            partition, last = start.partition if start else first_partition(physics, degree), start
             for steps in range(1, _MOST_ROUNDS + 1):
                 try:
                     last = fit(physics, features, partition, self.tolerance, last)
@@ -243,42 +240,6 @@ def fit(
     scale = 0.0 if last is None else np.linalg.norm(last.history.coefficients[:, 0], axis=1).mean()
     history = windows.solve(physics, system, np.concatenate([one.start for one in ordered]), tolerance, scale)
     return Field(physics, features, partition, ordered, system, history, tolerance)
-
-
-def scattered(physics: Physics, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points that are spread evenly over the domain, and their regions."""
-    mesh, random = physics.mesh, np.random.default_rng(0)
-    cells = random.choice(len(mesh.cells), count, p=mesh.volumes / mesh.volumes.sum())
-    within = random.dirichlet(np.ones(mesh.dimensions + 1), count)
-    return np.einsum("pv,pva->pa", within, mesh.points[mesh.cells[cells]]), mesh.region[cells]
-
-
-def _first_partition(physics: Physics, degree: int) -> Partition:
-    """Cut at each waterline, and until no subdomain holds so many waves of the source as to alias."""
-    partition = Partition.of(physics.mesh)
-    for level in physics.levels:
-        partition = partition.cut(
-            np.tile(np.r_[np.eye(physics.mesh.dimensions)[-1], level], (len(partition), 1))
-        )
-    partition = partition.halved(partition.boxes[1] > physics.mesh.size / 4)
-    if physics.uniform or isinstance(physics.initial, str):
-        return partition
-    (points, regions), step = scattered(physics, 20_000), 1e-9 * physics.mesh.size
-    u, t = (
-        np.tile(physics.initial(points, 0), (windows.STAGES, 1)),
-        np.linspace(0, physics.longest, windows.STAGES),
-    )
-    shifts = np.r_[np.zeros((1, points.shape[1])), step * np.eye(points.shape[1])]
-    source, *shifted = (physics.source(points + shift, regions)(u, t)[0] for shift in shifts)
-    slopes = np.moveaxis((shifted - source) / step, 0, -1) / (np.sqrt(np.mean(source**2)) or 1)
-    for _ in range(5):
-        owner, squares = partition.locate(points, regions), np.zeros_like(partition.boxes[1])
-        np.add.at(squares, owner, np.mean(np.einsum("pab,tpb->tpa", partition.frames[owner], slopes) ** 2, 0))
-        rates = np.sqrt(squares / np.bincount(owner, minlength=len(partition)).clip(1)[:, None])
-        if len(partition) > 200 or not (chosen := rates * partition.boxes[1] > degree / 2).any():
-            break
-        partition = partition.halved(chosen)
-    return partition
 
 
 def _marked(field: Field, t: np.ndarray, places: np.ndarray | None) -> np.ndarray:

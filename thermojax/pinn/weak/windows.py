@@ -21,6 +21,8 @@ from thermojax.pinn.weak.physics import Physics
 STAGES = 4
 MOST_VALUES = 250_000_000  # of the weights of all windows, which then take 2 GB
 
+_NEWTON_STEPS = 20
+_MOST_WINDOWS = 200_000  # beyond eight for each knot
 _NODES = np.r_[-1, legendre.legroots([0] * (STAGES - 1) + [-1, 1])[:-1], 1]
 _COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, STAGES))  # from the values at the nodes
 _SLOPES = 2 * chebyshev.chebval(_NODES[1:], chebyshev.chebder(_COEFFICIENTS)).T
@@ -42,6 +44,11 @@ class History(NamedTuple):
         basis = chebyshev.chebvander(within, self.coefficients.shape[1] - 1)
         return sum(own[:, None] * self.coefficients[window, degree] for degree, own in enumerate(basis.T))
 
+    def part(self, weights: slice) -> "History":
+        if self.modes is None:
+            return self._replace(coefficients=self.coefficients[..., weights])
+        return self._replace(modes=self.modes[:, weights])
+
     def __call__(self, t: np.ndarray) -> np.ndarray:
         return self.reduced(t) if self.modes is None else self.reduced(t) @ self.modes
 
@@ -49,21 +56,17 @@ class History(NamedTuple):
 def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float, scale: float) -> History:
     """To a tolerance relative to the largest norm of the weights, which is at least `scale`."""
     if physics.knots is None:
-        return History(np.arange(2.0), _steady(system, np.zeros(STAGES))[None, None])
-    # Irrational steps meet every phase of a periodic forcing.
-    begin, end = physics.knots[[0, -1]]
-    instants = begin + (end - begin) * (np.arange(1, 257) * (math.sqrt(5) - 1) / 2 % 1)
+        return History(np.arange(2.0), _steady(system, start, np.zeros(STAGES))[None, None])
     if physics.initial == "periodic":
-        start = _periodic(system, physics.periods, begin)
+        start = _periodic(system, physics.periods, physics.knots[0])
     elif physics.initial == "steady":
-        start = _steady(system, None)
+        start = _steady(system, start, None)
     if not physics.invariant:
         with ThreadPoolExecutor(STAGES // 2) as pool:  # a thread for each conjugate pair of stages
             return _integrated(physics, system, start, tolerance, scale, pool.map)
-    reduced = _Reduced.of(physics, system, start, instants, tolerance)
-    return _integrated(physics, reduced, reduced.modes @ start, tolerance, scale)._replace(
-        modes=reduced.modes
-    )
+    reduced = _Reduced.of(physics, system, start, tolerance)
+    history = _integrated(physics, reduced, reduced.modes @ start, tolerance, scale, map)
+    return history._replace(modes=reduced.modes)
 
 
 def in_stages(function: Callable[[np.ndarray], np.ndarray], t: np.ndarray) -> np.ndarray:
@@ -99,25 +102,29 @@ def _anderson(
     return x, math.inf
 
 
-def _steady(system: System, t: Any) -> np.ndarray:
+def _steady(system: System, guess: np.ndarray, t: Any) -> np.ndarray:
+    """By Newton's method, each of whose factorisations is first tried to the end."""
+
     def stages(weights: np.ndarray) -> np.ndarray:
         return np.tile(weights, (STAGES, 1))
 
-    weights = np.zeros(math.prod(system.shape))
-    if not (system.penalty.any() or any(slope.any() for _, slope in system.inputs(stages(weights + 1), t))):
+    def held(weights: np.ndarray) -> bool:
+        return system.penalty.any() or any(slope.any() for _, slope in system.inputs(stages(weights), t))
+
+    def step(weights: np.ndarray) -> np.ndarray:
+        return inverse(system.rate(stages(weights), t).mean(0))
+
+    if not (held(guess) or held(guess := guess + system.constant)):  # as u⁴ has no slope at zero
         raise InputError(
             "a steady problem needs a Dirichlet condition, or an inflow or source that depends on u"
         )
-    for _ in range(8):
-        inverse = _factorised(system.jacobian(stages(weights), t))
-        weights, iterations = _anderson(
-            lambda w, inverse=inverse: inverse(system.rate(stages(w), t).mean(0)),  # type: ignore[misc]
-            weights,
-            lambda w: 1e-7 * float(np.linalg.norm(w)),
-        )
+    for _ in range(_NEWTON_STEPS):
+        inverse = _factorised(system.jacobian(stages(guess), t))
+        weights, iterations = _anderson(step, guess, lambda w: 1e-7 * float(np.linalg.norm(w)))
         if iterations < math.inf:
             return weights
-    raise ComputationError("Newton's method did not converge")
+        guess = guess + step(guess)
+    raise ComputationError("Newton's method did not converge from the initial value")
 
 
 def _periodic(system: System, periods: tuple[float, ...], begin: float) -> Any:
@@ -142,17 +149,17 @@ class _Reduced:
     tests: list[np.ndarray]
 
     @classmethod
-    def of(
-        cls, physics: Physics, system: System, start: np.ndarray, instants: np.ndarray, tolerance: float
-    ) -> "_Reduced":
+    def of(cls, physics: Physics, system: System, start: np.ndarray, tolerance: float) -> "_Reduced":
         assert physics.knots is not None
+        # Irrational steps meet every phase of a periodic forcing.
+        instants = physics.knots[0] + np.ptp(physics.knots) * (np.arange(1, 49) * (math.sqrt(5) - 1) / 2 % 1)
         middles = (physics.knots[1:] + physics.knots[:-1]) / 2
-        loads = _forcing(system, np.r_[instants[:48], middles[:: len(middles) // 200 + 1]])
+        loads = _forcing(system, np.r_[instants, middles[:: len(middles) // 200 + 1]])
         sizes, patterns = np.linalg.svd(loads, full_matrices=False)[1:]
         patterns = np.r_[patterns[sizes > 1e-6 * sizes[0]][:40], start[None]]
         matrix = system.jacobian(np.zeros((STAGES, len(start))), instants[:STAGES])
         slowest = 4 / np.ptp(physics.knots)
-        quickest = 8 / min(physics.onset, physics.longest, np.median(np.diff(physics.knots)))
+        quickest = 8 / min(physics.onset, physics.longest, np.diff(physics.knots).min())
         basis = _extended(np.zeros((0, len(start))), start[None])
         for shift in np.geomspace(slowest, quickest, 1 + round(math.log(quickest / slowest, 30))):
             inverse, block = _factorised(matrix + shift * eye_array(len(start))), patterns
@@ -187,68 +194,83 @@ def _extended(basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows
 
 
+class _Collocation:
+    """Fits a window's weights [stage, weight] by iteration, with the Jacobian of an earlier window.
+
+    That is factorised for lengths that are `unit` times a power of two. `each` is a `map`.
+    """
+
+    def __init__(self, system: System | _Reduced, unit: float, each: Any) -> None:
+        self.system, self.unit, self.each = system, unit, each
+
+    def linearise(self, start: np.ndarray, t: np.ndarray) -> None:
+        matrix, each = self.system.jacobian(np.tile(start, (STAGES, 1)), t), self.each
+
+        def factorised(length: float, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
+            return _factorised(matrix + shift / length * eye_array(len(start)))
+
+        self.inverses = lru_cache(4)(lambda length: list(each(partial(factorised, length), _SHIFTS[_UPPER])))
+
+    def fit(
+        self, start: np.ndarray, t: np.ndarray, length: float, allowed: Callable[[np.ndarray], float]
+    ) -> tuple[np.ndarray, float]:
+        """With the iterations, or infinity."""
+        inverses = self.inverses(self.unit * 2.0 ** round(math.log2(length / self.unit)))
+
+        def step(weights: np.ndarray) -> np.ndarray:
+            residual = self.system.rate(weights, t) - _SLOPES @ np.r_[start[None], weights] / length
+            solved = list(self.each(operator.call, inverses, _INVERSE @ residual))
+            return 2 * (_VECTORS[:, _UPPER] @ solved).real
+
+        return _anderson(step, np.tile(start, (STAGES, 1)), lambda weights: 0.1 * allowed(weights))
+
+
 def _integrated(
-    physics: Physics, system: Any, start: np.ndarray, tolerance: float, scale: float, each: Any = map
+    physics: Physics, system: System | _Reduced, start: np.ndarray, tolerance: float, scale: float, each: Any
 ) -> History:
     """Windows are halved and doubled between the knots, so that few lengths need a factorisation."""
     assert physics.knots is not None
-    knots, counts = physics.knots, np.ceil(np.diff(physics.knots) / physics.longest - 1e-9)
+    knots, counts = physics.knots, np.ceil(np.diff(physics.knots) / physics.longest - 1e-9).clip(1)
     knots = np.interp(np.arange(counts.sum() + 1), np.r_[0, np.cumsum(counts)], knots)
-    unit, edges, found = np.median(np.diff(knots)), [knots[0]], list[np.ndarray]()
-
-    def linearised(weights: np.ndarray, t: np.ndarray) -> Callable[[int], list[Any]]:
-        matrix, identity = system.jacobian(weights, t), eye_array(len(start))
-        return lru_cache(4)(
-            lambda level: list(
-                each(lambda s: _factorised(matrix + s / unit * 2.0**level * identity), _SHIFTS[_UPPER])
-            )
-        )
-
-    def step(t: np.ndarray, length: float, weights: np.ndarray) -> np.ndarray:
-        residual = _INVERSE @ (system.rate(weights, t) - _SLOPES @ np.r_[start[None], weights] / length)
-        solvers = inverses(round(math.log2(unit / length)))
-        return 2 * (_VECTORS[:, _UPPER] @ list(each(operator.call, solvers, residual))).real
-
     if not len(start):
         return History(knots[[0, -1]], np.zeros((1, 1, 0)))
-    inverses = linearised(np.tile(start, (STAGES, 1)), np.full(STAGES, knots[0] + 1e-9 * unit))
-    wanted, fresh, longest = min(physics.onset, unit), True, 0.0
+    edges, found = [knots[0]], list[np.ndarray]()
+    collocation = _Collocation(system, float(np.median(np.diff(knots))), each)
+    collocation.linearise(start, np.full(STAGES, knots[0] + 1e-9 * collocation.unit))
+    # Whether the Jacobian is this window's, and the longest window that it has served.
+    fresh, served = True, 0.0
+    wanted, margin = min(physics.onset, collocation.unit), 1e-14 * abs(knots).max()
+
+    def allowed(weights: np.ndarray) -> float:
+        """Looser before the onset."""
+        late = min((t[-1] + margin - knots[0]) / physics.onset, 1)
+        return max(tolerance * max(scale / 3, float(np.linalg.norm(weights[-1]))) / late, 1e-300)
+
     for begin, end in pairwise(knots):
         done, level = 0.0, max(math.ceil(math.log2((end - begin) / wanted) - 1e-6), 0)
         while done < 1:
             length = (end - begin) / 2**level
-            t, guess = edges[-1] + length * (_NODES[1:] + 1 - 1e-12) / 2, np.tile(start, (STAGES, 1))
-
-            def allowed(
-                weights: np.ndarray, late: float = (t[-1] - knots[0]) / physics.onset, least: float = scale
-            ) -> float:
-                return tolerance * max(least / 3, float(np.linalg.norm(weights[-1]))) / min(late, 1)
-
-            weights, iterations = _anderson(partial(step, t, length), guess, lambda w: 0.1 * allowed(w))
-            converged = iterations < math.inf
-            if not (converged or fresh) and 16 * length <= longest:
-                inverses, fresh, longest = linearised(guess, t), True, length
+            t = np.minimum(edges[-1] + length * (_NODES[1:] + 1) / 2, end - margin)  # before any jump there
+            weights, iterations = collocation.fit(start, t, length, allowed)
+            coefficients, converged = _COEFFICIENTS @ np.r_[start[None], weights], iterations < math.inf
+            if not (converged or fresh) and 16 * length <= served:
+                collocation.linearise(start, t)
+                fresh, served = True, length
                 continue
-            coefficients = _COEFFICIENTS @ np.r_[start[None], weights]
-            error = (
-                np.linalg.norm(coefficients[-1]) / max(allowed(weights), 1e-300) if converged else math.inf
-            )
+            error = np.linalg.norm(coefficients[-1]) / allowed(weights) if converged else math.inf
             # After a jump of the forcing the quickest modes never look smooth, but they are damped.
-            if error > 1 and not (
-                converged and done == 0 and length < 1e-3 * min(physics.onset, end - begin)
-            ):
+            damped = converged and done == 0 and length < 1e-3 * min(physics.onset, end - begin)
+            if error > 1 and not damped:
                 if (level := level + 1) > 40:
                     raise ComputationError(f"the solution diverges or is not finite at t = {edges[-1]:g}")
                 continue
             found.append(coefficients)
-            longest = max(longest, length)
-            if len(found) * coefficients.size > MOST_VALUES:
-                raise ComputationError(f"its {len(found):,} time windows would take over 2 GB")
-            done, start, fresh = done + 2.0**-level, weights[-1], False
-            scale, wanted = (
-                max(scale, float(np.linalg.norm(start))),
-                length * (2 if error < 0.08 and iterations < 7 else 1),
-            )
+            if len(found) * coefficients.size > MOST_VALUES or len(found) > _MOST_WINDOWS + 8 * len(knots):
+                raise ComputationError(f"it took {len(found):,} time windows to reach t = {edges[-1]:g}")
+            done, start, fresh, served = done + 2.0**-level, weights[-1], False, max(served, length)
             edges.append(begin + done * (end - begin))
-            level -= wanted > length and level > 0 and not done % 2.0 ** (1 - level)
+            scale = max(scale, float(np.linalg.norm(start)))
+            wanted = length * (2 if error < 0.08 and iterations < 7 else 1)
+            if wanted > length and level > 0 and done % 2.0 ** (1 - level) == 0:
+                level -= 1
     return History(np.array(edges), np.array(found))
