@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.sparse import csc_array, diags_array, eye_array
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import norm, splu
 
 from thermojax.errors import ComputationError, InputError
 from thermojax.pinn.weak.galerkin import System
@@ -22,6 +22,7 @@ STAGES = 4
 MOST_VALUES = 250_000_000  # of the weights of all windows, which then take 2 GB
 
 _NEWTON_STEPS = 20
+_SLOW = 7  # iterations in a window
 _MOST_WINDOWS = 200_000  # beyond eight for each knot
 _NODES = np.r_[-1, legendre.legroots([0] * (STAGES - 1) + [-1, 1])[:-1], 1]
 _COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, STAGES))  # from the values at the nodes
@@ -204,10 +205,20 @@ class _Collocation:
         self.system, self.unit, self.each = system, unit, each
 
     def linearise(self, start: np.ndarray, t: np.ndarray) -> None:
-        matrix, each = self.system.jacobian(np.tile(start, (STAGES, 1)), t), self.each
+        self._use(self.system.jacobian(np.tile(start, (STAGES, 1)), t))
+
+    def forget(self, weights: np.ndarray, t: np.ndarray) -> None:
+        """Conduction alone is nearer than an old Jacobian once the slopes of the heat inputs change sign."""
+        if isinstance(self.system, System) and self.matrix is not (bare := self.system.stiffness):
+            now = self.system.jacobian(weights, t)
+            if norm(now - bare) < norm(now - self.matrix):
+                self._use(bare)
+
+    def _use(self, matrix: csc_array) -> None:
+        self.matrix, each = matrix, self.each
 
         def factorised(length: float, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
-            return _factorised(matrix + shift / length * eye_array(len(start)))
+            return _factorised(matrix + shift / length * eye_array(matrix.shape[0]))
 
         self.inverses = lru_cache(4)(lambda length: list(each(partial(factorised, length), _SHIFTS[_UPPER])))
 
@@ -270,7 +281,9 @@ def _integrated(
             done, start, fresh, served = done + 2.0**-level, weights[-1], False, max(served, length)
             edges.append(begin + done * (end - begin))
             scale = max(scale, float(np.linalg.norm(start)))
-            wanted = length * (2 if error < 0.08 and iterations < 7 else 1)
+            wanted = length * (2 if error < 0.08 and iterations < _SLOW else 1)
+            if iterations >= _SLOW and len(found) % 4 == 0:
+                collocation.forget(weights, t)
             if wanted > length and level > 0 and done % 2.0 ** (1 - level) == 0:
                 level -= 1
     return History(np.array(edges), np.array(found))
