@@ -226,7 +226,7 @@ def fit(
     last: Field | None,
 ) -> Field:
     """On given subdomains. Those of the `last` field that have not been cut since are kept."""
-    parts = {}
+    parts, guide = {}, None
     if last is not None and last.physics is physics:
         same = np.ones(count := len(last.parts), bool)
         for _, beyond in partition.cuts[len(last.partition.cuts) :]:
@@ -238,8 +238,31 @@ def fit(
     ]
     system = assemble(physics, features, partition, ordered)
     scale = 0.0 if last is None else np.linalg.norm(last.history.coefficients[:, 0], axis=1).mean()
-    history = windows.solve(physics, system, np.concatenate([one.start for one in ordered]), tolerance, scale)
+    if last is not None and last.physics is physics and physics.knots is not None and not physics.invariant:
+        guide = _carried_over(last, partition, ordered)
+    start = np.concatenate([one.start for one in ordered])
+    history = windows.solve(physics, system, start, tolerance, scale, guide)
     return Field(physics, features, partition, ordered, system, history, tolerance)
+
+
+def _carried_over(last: Field, partition: Partition, parts: list[Subdomain]) -> windows.Guide:
+    """The last field's history, projected onto the subnetworks of a finer partition."""
+    blocks, parents = [], []
+    for index, part in enumerate(parts):
+        points, weights = partition.rule(index, last.features.degree + 2)
+        parents.append(last.partition.locate(points[:1], partition.region[[index]])[0])
+        new, old = (
+            np.sqrt(weights)[:, None] * one.hidden(points) @ one.mixing
+            for one in (part.network, last.parts[parents[-1]].network)
+        )
+        blocks.append(np.linalg.lstsq(new.T @ new, new.T @ old)[0])
+    stacked = np.array(blocks)
+
+    def guide(t: np.ndarray) -> np.ndarray:
+        old = last.history(t).reshape(len(t), *last.system.shape)[:, parents]
+        return (stacked @ old.transpose(1, 2, 0)).reshape(-1, len(t)).T
+
+    return guide
 
 
 def _marked(field: Field, t: np.ndarray, places: np.ndarray | None) -> np.ndarray:

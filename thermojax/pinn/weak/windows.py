@@ -31,6 +31,8 @@ _SHIFTS, _VECTORS = np.linalg.eig(_SLOPES[:, 1:])
 _UPPER = _SHIFTS.imag > 0  # the others are their conjugates
 _INVERSE = np.linalg.inv(_VECTORS)[_UPPER]
 
+Guide = Callable[[np.ndarray], np.ndarray]  # from times to rough weights, whose changes start the iteration
+
 
 class History(NamedTuple):
     """The output weights at any time."""
@@ -54,7 +56,9 @@ class History(NamedTuple):
         return self.reduced(t) if self.modes is None else self.reduced(t) @ self.modes
 
 
-def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float, scale: float) -> History:
+def solve(
+    physics: Physics, system: System, start: np.ndarray, tolerance: float, scale: float, guide: Guide | None
+) -> History:
     """To a tolerance relative to the largest norm of the weights, which is at least `scale`."""
     if physics.knots is None:
         return History(np.arange(2.0), _steady(system, start, np.zeros(STAGES))[None, None])
@@ -64,7 +68,7 @@ def solve(physics: Physics, system: System, start: np.ndarray, tolerance: float,
         start = _steady(system, start, None)
     if not physics.invariant:
         with ThreadPoolExecutor(STAGES // 2) as pool:  # a thread for each conjugate pair of stages
-            return _integrated(physics, system, start, tolerance, scale, pool.map)
+            return _integrated(physics, system, start, tolerance, scale, pool.map, guide)
     reduced = _Reduced.of(physics, system, start, tolerance)
     history = _integrated(physics, reduced, reduced.modes @ start, tolerance, scale, map)
     return history._replace(modes=reduced.modes)
@@ -223,7 +227,12 @@ class _Collocation:
         self.inverses = lru_cache(4)(lambda length: list(each(partial(factorised, length), _SHIFTS[_UPPER])))
 
     def fit(
-        self, start: np.ndarray, t: np.ndarray, length: float, allowed: Callable[[np.ndarray], float]
+        self,
+        start: np.ndarray,
+        guess: np.ndarray,
+        t: np.ndarray,
+        length: float,
+        allowed: Callable[[np.ndarray], float],
     ) -> tuple[np.ndarray, float]:
         """With the iterations, or infinity."""
         inverses = self.inverses(self.unit * 2.0 ** round(math.log2(length / self.unit)))
@@ -233,11 +242,17 @@ class _Collocation:
             solved = list(self.each(operator.call, inverses, _INVERSE @ residual))
             return 2 * (_VECTORS[:, _UPPER] @ solved).real
 
-        return _anderson(step, np.tile(start, (STAGES, 1)), lambda weights: 0.1 * allowed(weights))
+        return _anderson(step, guess, lambda weights: 0.1 * allowed(weights))
 
 
 def _integrated(
-    physics: Physics, system: System | _Reduced, start: np.ndarray, tolerance: float, scale: float, each: Any
+    physics: Physics,
+    system: System | _Reduced,
+    start: np.ndarray,
+    tolerance: float,
+    scale: float,
+    each: Any,
+    guide: Guide | None = None,
 ) -> History:
     """Windows are halved and doubled between the knots, so that few lengths need a factorisation."""
     assert physics.knots is not None
@@ -262,7 +277,8 @@ def _integrated(
         while done < 1:
             length = (end - begin) / 2**level
             t = np.minimum(edges[-1] + length * (_NODES[1:] + 1) / 2, end - margin)  # before any jump there
-            weights, iterations = collocation.fit(start, t, length, allowed)
+            rough = guide(np.r_[edges[-1], t]) if guide else np.zeros((STAGES + 1, 1))
+            weights, iterations = collocation.fit(start, start + rough[1:] - rough[0], t, length, allowed)
             coefficients, converged = _COEFFICIENTS @ np.r_[start[None], weights], iterations < math.inf
             if not (converged or fresh) and 16 * length <= served:
                 collocation.linearise(start, t)
