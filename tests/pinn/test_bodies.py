@@ -43,12 +43,23 @@ def at(depths):
     return turned(*[(x, 0.2) for x in depths])
 
 
+@pytest.fixture(scope="module")
+def strip():
+    return tj.solve(wall(10)[1], tj.MSPINN(), points=at(DEPTHS), times=TIMES)
+
+
+def test_temperatures_are_checked_when_they_are_asked_for(strip):
+    exact = tj.solve(wall(10)[0], tj.Exact())
+    assert abs(strip.temperature() - exact.temperature(DEPTHS, TIMES)).max() < 0.05
+    assert abs(strip.temperature(at([0.15])[0], TIMES[2]) - exact.temperature(0.15, TIMES[2])) < 0.05
+
+
 @pytest.mark.parametrize("start", [10, "periodic", "steady"])
-def test_a_strip_of_a_wall_has_its_exact_temperatures_and_heat(start):
+def test_a_strip_of_a_wall_has_its_exact_temperatures_and_heat(strip, start):
+    """The starts share their subdomains, since compiling finite elements for each is what takes time."""
     slab, body = wall(start)
-    solution, exact = tj.solve(body, tj.MSPINN(), points=at(DEPTHS), times=TIMES), tj.solve(slab, tj.Exact())
-    assert abs(solution.temperature() - exact.temperature(DEPTHS, TIMES)).max() < 0.05
-    assert abs(solution.temperature(at([0.15])[0], TIMES[2]) - exact.temperature(0.15, TIMES[2])) < 0.05
+    solution, exact = strip.refitted(body), tj.solve(slab, tj.Exact())
+    assert abs(solution.probes - exact.temperature(DEPTHS, TIMES)).max() < 0.05
     flux = np.asarray(exact.flux([0, 0.05, 0.3], TIMES))
     assert solution.flux(at([0.05]))[:, 0] @ TURN[0] == pytest.approx(flux[:, 1], abs=1)
     flows, heat = solution.heat_flow(), solution.heat(DAY / 3)

@@ -108,7 +108,7 @@ class MSPINN:
     def __post_init__(self) -> None:
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 0 < self.tolerance < 1):
             raise InputError(
-                f"tolerance must be a relative error between 0 and 1, or for a body under 1 K, not {self.tolerance!r}"
+                f"tolerance must be between 0 and 1 (relative, or in K for a body), not {self.tolerance!r}"
             )
         check_parts(self.weighting, self.sampler, self.callbacks, self.residuals)
         if self.windows is not None:
