@@ -51,7 +51,8 @@ def _probes(physics: Physics, inside: int, on_each_tag: int) -> list[_Probe]:
         physics.boundary(parts),
     )
     inner = points, regions, np.ones(inside), np.zeros(inside, int), physics.source(points, regions)
-    return [_Probe(*own, np.tile(physics.initial(own[0], 0), (STAGES, 1))) for own in (inner, outer)]
+    first, second = (np.tile(physics.initial(own[0], 0), (STAGES, 1)) for own in (inner, outer))
+    return [_Probe(*inner, first), _Probe(*outer, second)]
 
 
 def with_knots(physics: Physics) -> Physics:
@@ -66,7 +67,7 @@ def with_knots(physics: Physics) -> Physics:
         pairs = zip(probes, sums, strict=True)
         return np.hstack([np.nan_to_num(part @ own) for one, own in pairs for part in one.input(one.u, t)])
 
-    t = np.linspace(*physics.knots, _INSTANTS + 1)
+    t = np.linspace(physics.knots[0], physics.knots[-1], _INSTANTS + 1)
     values = in_stages(forcing, t)
     scale = np.ptp(values, axis=0) + 1e-6 * abs(values).max(0) + 1e-300
     changes = np.pad(abs(np.diff(values, axis=0)) / scale, ((1, 1), (0, 0)))

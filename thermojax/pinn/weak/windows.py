@@ -114,7 +114,7 @@ def _steady(system: System, guess: np.ndarray, t: Any) -> np.ndarray:
         return np.tile(weights, (STAGES, 1))
 
     def held(weights: np.ndarray) -> bool:
-        return system.penalty.any() or any(slope.any() for _, slope in system.inputs(stages(weights), t))
+        return any(one.any() for one in [system.penalty, *(s for _, s in system.inputs(stages(weights), t))])
 
     def step(weights: np.ndarray) -> np.ndarray:
         return inverse(system.rate(stages(weights), t).mean(0))
