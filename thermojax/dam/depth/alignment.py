@@ -31,7 +31,11 @@ _GENERATORS[2:6] += np.array([-1, 1, -1, 1])[:, None, None] * np.eye(9)[[1, 4, 4
 
 
 class _Detail(NamedTuple):
-    """`images[2, row, column]`: normalised, and in K; NaN where unknown. `peak` is above the noise, in K."""
+    """`images[3, row, column]`, NaN where unknown, and their `peak` above the noise, in K.
+
+    The images are the detail normalised, the detail in K, and the first where the second is strong: a void
+    changes sign while the texture around it does not.
+    """
 
     images: np.ndarray
     peak: float
@@ -114,7 +118,7 @@ class Aligner:
     def _best(self, images: np.ndarray, known: np.ndarray) -> _Fit:
         """The camera is taken to have stayed, unless a move explains the frame clearly better."""
         layers = np.array([images[0], *np.gradient(images[0])[::-1], images[1]])
-        basis = known.reshape(2, 2, -1)
+        basis = known.reshape(6, -1)
         still = self._fitted(layers, basis, self._pose, 0)
 
         def from_starts(starts: Iterable[np.ndarray], fewest: int) -> _Fit:
@@ -129,12 +133,13 @@ class Aligner:
 
         if still.misfit < _MODEL_MISFIT / 3:
             return still
-        shifted = (self._proposals(images[n], known[0, n], [self._pose], 1)[0] for n in (0, 1))
+        parts = np.array([known[0, 0] - known[0, 2], known[0, 2]]), known[0, 1:2]
+        shifted = (self._proposals(images[n], parts[n], [self._pose], 1)[0] for n in (0, 1))
         best = _simpler(still, from_starts({pose.tobytes(): pose for pose in shifted}.values(), 2))
         if best.misfit < (0.5 if best is still else 0.1):
             return best
         turned = [SimilarityTransform(scale=s, rotation=a).params for a, s in product(_ANGLES, _SCALES)]
-        return _simpler(best, from_starts(self._proposals(images[0], known[0, 0], turned, 4), 4))
+        return _simpler(best, from_starts(self._proposals(images[0], parts[0], turned, 4), 4))
 
     def _sampled(self, layers: np.ndarray, pose: np.ndarray) -> np.ndarray:
         at = _projected(self._to_pixels @ pose, self._points)[::-1]
@@ -143,13 +148,14 @@ class Aligner:
     def _proposals(
         self, image: np.ndarray, known: np.ndarray, poses: list[np.ndarray], count: int
     ) -> list[np.ndarray]:
-        """The `count` best of the poses, each shifted to where the correlation, of either sign, peaks."""
+        """The `count` best of the poses, shifted to where the `known` parts, of either sign, correlate."""
         size = np.array([fft.next_fast_len(3 * side // 2) for side in self._grid])
         spectrum, found = fft.rfft2(np.nan_to_num(known), size).conj(), []
         image = np.nan_to_num(image)[None]
         for pose in poses:
             view = np.nan_to_num(self._sampled(image, pose)).reshape(self._grid)
-            score = abs(fft.irfft2(fft.rfft2(view, size) * spectrum, size)) / (np.linalg.norm(view) + 1e-9)
+            score = abs(fft.irfft2(fft.rfft2(view, size) * spectrum, size)).sum(0)
+            score /= np.linalg.norm(view) + 1e-9
             shift = (np.unravel_index(score.argmax(), score.shape) + size // 2) % size - size // 2
             move = SimilarityTransform(translation=shift[::-1] * self._stride / self._unit).params
             found.append((score.max(), pose @ move))
@@ -159,11 +165,11 @@ class Aligner:
         """Refine the first `count` parameters, against the best blend of the frames in `basis`."""
         for left in reversed(range(13 if count else 1)):
             seen = self._sampled(layers, pose)
-            shared = np.isfinite(seen.sum(0) + basis.sum((0, 1)))
-            if shared.sum() < max(_LEAST_OVERLAP * np.isfinite(basis[0, 0]).sum(), 32):
+            shared = np.isfinite(seen.sum(0) + basis.sum(0))
+            if shared.sum() < max(_LEAST_OVERLAP * np.isfinite(basis[0]).sum(), 32):
                 return _Fit(pose, 1.0, 1.0)
             (image, across, down, plain), points = seen[:, shared], self._points[:, shared]
-            template = _blend(basis[:, 0, shared], image)
+            template = _blend(basis[:, shared], image)
             if not left:
                 break
             to = pose @ points
@@ -186,7 +192,7 @@ class Aligner:
                 break
         if not _plausible(pose):
             return _Fit(pose, 1.0, 1.0)
-        return _Fit(pose, _misfit(template, image), _misfit(_blend(basis[:, 1, shared], plain), plain))
+        return _Fit(pose, _misfit(template, image), _misfit(_blend(basis[:, shared], plain), plain))
 
 
 def _detail(frame: np.ndarray, factor: int) -> _Detail:
@@ -206,11 +212,12 @@ def _detail(frame: np.ndarray, factor: int) -> _Detail:
     band = smoothed(values, _BAND[0]) - smoothed(values, _BAND[1])
     # White noise of 1 K gives 6 K in this second difference, and 0.26 K in the band.
     noise = 0.26 * NORMAL_MAD * np.median(abs(np.diff(np.diff(values, 2, 0), 2, 1))[valid[1:-1, 1:-1]]) / 6
-    normalised = band / np.sqrt(smoothed(band**2, _BAND[1]) + max(_FLOOR, 3 * noise) ** 2)
+    power = smoothed(band**2, _BAND[1]) + max(_FLOOR, 3 * noise) ** 2
+    normalised, strong = band / np.sqrt(power), (1 - np.median(power[valid]) / power).clip(0)
     # The filters lean inwards at the rim of what is known. They bridge dead pixels.
     inner = ndimage.minimum_filter(ndimage.maximum_filter(valid, 3), 3, mode="constant")
     peak = abs(band[inner]).max(initial=0) - 5 * noise
-    return _Detail(np.where(inner, [normalised, band], np.nan), float(peak))
+    return _Detail(np.where(inner, [normalised, band, normalised * strong], np.nan), float(peak))
 
 
 def _simpler(simple: _Fit, other: _Fit) -> _Fit:
@@ -219,7 +226,7 @@ def _simpler(simple: _Fit, other: _Fit) -> _Fit:
 
 def _blend(basis: np.ndarray, image: np.ndarray) -> np.ndarray:
     normal = basis @ basis.T
-    return np.linalg.solve(normal + (1e-4 * normal.trace() + 1e-12) * np.eye(2), basis @ image) @ basis
+    return np.linalg.solve(normal + np.diag(1e-3 * normal.diagonal() + 1e-9), basis @ image) @ basis
 
 
 def _misfit(template: np.ndarray, image: np.ndarray) -> float:
