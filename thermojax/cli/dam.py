@@ -101,7 +101,7 @@ def simulate(
     gap: Annotated[Range, option("LO HI", "Its thickness, m; 0.01 to 0.2.")] = None,
     large: Annotated[
         float | None,
-        option("FRACTION", "Local scenes with a void over most of the frame; 0.1, or 0 with --width."),
+        option("FRACTION", "Local scenes with a void over most of the frame; 0.1; 0 with --width or --onto."),
     ] = None,
     thin: Annotated[
         float | None,
@@ -120,18 +120,21 @@ def simulate(
         ),
     ] = Clutter.field,
     mismatch: Annotated[float, option("FRACTION", "How far the wall's constants are off the case's.")] = 0.0,
-    onto: Annotated[Path | None, option("FILE", "A real frame of sound wall to add voids to.")] = None,
+    onto: Annotated[
+        list[Path] | None,
+        option("FILE", "Real frames of sound wall to add voids to: a file or a folder. Repeat it for more."),
+    ] = None,
     reading: "Reading",
 ) -> None:
     """Simulate labelled frames of a dam's face, by default of 640 by 512 pixels.
 
     Writes images/, masks/, labels.csv, voids.csv, the wall's case file, results.json and report.html. Repeat
-    an option that takes a name or a time to mix several. The options after --onto say how to read its file.
+    an option that takes a name or a time to mix several. The options after --onto say how to read its files.
     """
     if pixel_size is not None and (height or field_of_view is not None):
         raise InputError("give --pixel-size, or --height and --field-of-view, not both")
     if onto and size:
-        raise InputError("--size cannot go with --onto, whose frame has its own size")
+        raise InputError("--size cannot go with --onto, whose frames have their own size")
     if not onto and (unused := _given(**vars(reading))):
         raise InputError(
             f"--{next(iter(unused)).replace('_', '-')} says how to read a file, and needs --onto"
@@ -149,7 +152,7 @@ def simulate(
             voids=voids, depth=depth, width=width, gap=gap, contrast=contrast, shape=size and size[::-1]
         )
         recipe = replace(Survey().recipe, clutter=CLUTTERS[clutter], mismatch=mismatch, **names, **ranges)
-        large = 0.0 if large is None and width else large
+        large = 0.0 if large is None and (width or onto) else large
         thin = 0.5 if thin is None and clutter == Clutter.site and not (width or depth or gap) else thin
         flight = _given(
             height=height, field_of_view=field_of_view, pixel_size=pixel_size, large=large, thin=thin
@@ -161,7 +164,8 @@ def simulate(
             seed=seed,
             survey=Survey(recipe=recipe, times=tuple(time or ()), **flight),
             scenarios=scenario or (),
-            onto=reading.one(onto) if onto else None,
+            onto=onto or None,
+            reading=reading,
             progress=progress,
         )
     terminal.show(result, out)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from thermojax import imaging
 from thermojax.cases.case import Case
 from thermojax.dam import data, planning, report
 from thermojax.dam.walls import When, check_pixel_size, sound_wall
@@ -68,7 +67,8 @@ def simulate_set(
     seed: int = 0,
     survey: "Survey | None" = None,
     scenarios: Sequence[str] = (),
-    onto: Thermogram | PathLike | None = None,
+    onto: Thermogram | Inputs | Sequence[Thermogram] | None = None,
+    reading: Reading | None = None,
     progress: Progress = silent,
 ) -> Result:
     """Write a set of simulated frames with their ground truth, in the place of any earlier set.
@@ -81,21 +81,22 @@ def simulate_set(
         seed: The set's random seed.
         survey: How the scenes vary.
         scenarios: "A", "B" or both: the dam paper's scenarios for the built-in wall, in place of `case`.
-        onto: A real frame of sound wall, or its file, to which the voids are added.
+        onto: Real frames of sound wall, or their files or folders. Each in turn has the voids added.
+        reading: How those files are read.
         progress: Is told what is being done, and the finished fraction.
     """
     from thermojax.dam.simulate import sets
 
     folder, mix, cases = Path(out), survey or sets.Survey(), sets.named_walls(case, scenarios)
-    real = onto if onto is None or isinstance(onto, Thermogram) else imaging.read(onto)
-    if real is not None and mix.recipe.kind == sets.VARIED.kind:
+    real = [] if onto is None else sets.real_frames(onto, reading or Reading(), count, out)
+    if real and mix.recipe.kind == sets.VARIED.kind:
         mix = replace(mix, recipe=replace(mix.recipe, kind="local"))
     devices = usable_devices(local=True)
     in_turn = cycle(devices)
 
     def make(number: int) -> "SampledScene":
         with jax.default_device(next(in_turn)):
-            return mix.sample(cases, seed, number, real)
+            return mix.sample(cases, seed, number, real[number % len(real)] if real else None)
 
     def summarise(batch: Batch) -> Result:
         files = {
@@ -106,7 +107,7 @@ def simulate_set(
         }
         files["labels.csv"] = partial(sets.write_labels, batch.records)
         files["voids.csv"] = partial(sets.write_voids, batch.records)
-        result = report.set_result(batch.records, cases, mix, seed, real.name if real else None, batch.shown)
+        result = report.set_result(batch.records, cases, mix, seed, sets.named(real), batch.shown)
         return replace(result, files=files)
 
     return run_simulation(
@@ -125,7 +126,7 @@ def simulate_set(
             "images/scene-*.tiff",
             *(f"{name}/scene-*{MASK}" for name in ("masks", "features")),
         ],
-        inputs=[real and real.source, *(file for wall in cases.values() for file in wall.files)],
+        inputs=[*(frame.source for frame in real), *(file for wall in cases.values() for file in wall.files)],
         threads=2 * len(devices) if len(devices) > 1 else None,
         progress=progress,
     )

@@ -137,6 +137,7 @@ def set_result(
 
     def sections(page: Page) -> None:
         from thermojax.cases.pages import describe
+        from thermojax.dam.simulate.site import FEATURES
 
         page.note(
             f"The wall is that of {onto}, and the voids on it are simulated."
@@ -152,6 +153,7 @@ def set_result(
             page.heading("The camera")
             camera = vars(survey.recipe.clutter)
             units = {"blur": " (pixels)", "texture_size": " (m)", "stain_count": ""}
+            units |= {"tilt": " (°)", "drift": " (m)"} | dict.fromkeys(FEATURES, " (probability)")
             header = [name.replace("_", " ").capitalize() + units.get(name, " (K)") for name in camera]
             page.table(header, [list(camera.values())])
         for case in cases.values():

@@ -129,6 +129,22 @@ def test_a_void_is_added_to_a_real_frame_at_its_own_time():
         add_void(real.replace(time=None), 0.05)
 
 
+def test_a_set_takes_real_frames_in_turn_and_keeps_its_voids_off_their_sky(simulate, tmp_path):
+    (tmp_path / "real").mkdir()
+    walls = np.random.default_rng(0).normal(25, 0.3, (2, 64, 80))
+    walls[:, :28] = -20
+    for name, wall in zip("ab", walls, strict=True):
+        np.save(tmp_path / f"real/{name}.npy", wall)
+    options = (
+        "--count 2 --onto real --pixel-size 0.05 --voids 1 1 --width 0.4 0.6 --contrast 1 1 --time 15:00"
+    )
+    assert simulate(options) == (0, "")
+    for label, name, wall in zip(rows(tmp_path / "set/labels.csv"), "ab", walls, strict=True):
+        added = imaging.read(tmp_path / "set" / label["file"]).temperature - wall
+        assert label["onto"].endswith(f"{name}.npy") and added.max() == pytest.approx(1, abs=0.06)
+        assert not np.asarray(Image.open(tmp_path / "set" / label["mask"]))[:27].any()
+
+
 def test_a_thin_void_on_a_site_has_the_contrast_asked_for_and_lies_on_its_mask():
     site = SITE.replace(sky=1, water=1, windows=1, vegetation=1, objects=1)
     scene = simulate_scene(

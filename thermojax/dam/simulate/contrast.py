@@ -88,9 +88,16 @@ def draw(name: str, width: float, rng: np.random.Generator) -> PolarOutline:
 
 
 def place(
-    outline: PolarOutline, frame: complex, others: list[PolarOutline], rng: np.random.Generator
+    outline: PolarOutline,
+    frame: complex,
+    others: list[PolarOutline],
+    rng: np.random.Generator,
+    wall: np.ndarray | None = None,
 ) -> PolarOutline | None:
-    """The outline somewhere in a frame with this far corner, clear of the others, or None if none fits."""
+    """The outline somewhere in a frame with this far corner, clear of the others, or None if none fits.
+
+    `wall[row, column]` spans the frame, and is True where it may lie.
+    """
     low, high = outline.bounds
     room = frame - (high - low)
     # It keeps a little away from the frame's edges. If it is too long for that, it is cut at both.
@@ -100,6 +107,11 @@ def place(
     centres = across * room.real + 1j * down * room.imag - low
     for other in others:
         centres = centres[abs(centres - other.centre) > outline.radii.max() + other.radii.max() + CLEARANCE]
+    if wall is not None:
+        inside = np.outer(np.linspace(0, 1, 12), outline.points[::10]).ravel()
+        pixels = (centres[:, None] + inside) * wall.shape[1] / frame.real
+        at = np.ravel_multi_index((pixels.imag.astype(int), pixels.real.astype(int)), wall.shape, "clip")
+        centres = centres[wall.flat[at].mean(1) > 0.98]
     return replace(outline, centre=complex(centres[0])) if centres.size else None
 
 

@@ -27,7 +27,7 @@ from thermojax.dam.simulate.contrast import (
 )
 from thermojax.dam.simulate.site import FEATURES, Site, Surroundings, surroundings
 from thermojax.dam.voids import WATER, cavity, hollowed
-from thermojax.errors import InputError
+from thermojax.errors import InputError, naming
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.camera import Camera
 from thermojax.imaging.thermogram import MAX_PIXELS, Thermogram
@@ -287,6 +287,7 @@ def pixel_centres(shape: tuple[int, ...], pixel_size: float) -> tuple[np.ndarray
     return x, y
 
 
+_LIKE_WALL = 3.0  # K from a real frame's median
 _FAINTEST = 0.01  # K: the shape of a fainter contrast is the solver's error
 _WIDEST = 0.55  # of the frame's shorter side, so that the longest outline still fits
 # The constants that are never known well, by the ends of their names.
@@ -316,7 +317,16 @@ def simulate_scene(
         recipe: The ranges that the scene is drawn from.
         **changes: Fields of `recipe` to replace.
     """
-    case, recipe = walls.sound_wall(case), replace(recipe or Recipe(), **changes)
+    return _scene(walls.sound_wall(case), when, seed, replace(recipe or Recipe(), **changes))
+
+
+def _scene(
+    case: Case,
+    when: walls.When | Sequence[walls.When],
+    seed: int | tuple[int, ...],
+    recipe: Recipe,
+    wall: np.ndarray | None = None,
+) -> Scene:
     whens: list[Any] = list(when) if np.ndim(when) else [when]  # type: ignore[arg-type]
     slab, seconds = walls.at_times(case, whens)
     seeds = tuple(np.atleast_1d(seed).tolist())
@@ -339,7 +349,7 @@ def simulate_scene(
         background = surface(hollowed(slab, depth, gap, _filling(fill, slab, seconds, depth, 0.0)), seconds)
         area, contrast = mask.size * pixel_size**2, float(background[0] - sound[0])
         voids.append(TrueVoid("all", fill, depth, gap, np.inf, area, contrast, mask))
-    outlines = _outlines(recipe, pixel_size, rng) if kind == "local" else []
+    outlines = _outlines(recipe, pixel_size, rng, wall) if kind == "local" else []
     for outline in outlines:
         depth, gap, fill = _cavity(recipe, rng)
         if not (own := outline.contains(x, y)).any():
@@ -390,6 +400,8 @@ def add_void(
 ) -> Scene:
     """A real frame of sound wall with simulated voids added.
 
+    They lie on measured pixels within 3 K of the frame's median, which keeps them off sky and most else.
+
     Args:
         thermogram: The real frame, seen square on.
         pixel_size: A pixel's side on the wall, in m.
@@ -404,7 +416,13 @@ def add_void(
     # A real frame has its own surroundings and view.
     blur = changes.get("clutter", (recipe or Recipe()).clutter).blur
     changes |= {"shape": thermogram.shape, "pixel_size": pixel_size, "clutter": Camera(blur=blur)}
-    return replace(simulate_scene(case, when, seed, recipe, **changes), onto=thermogram)
+    case, recipe = walls.sound_wall(case), replace(recipe or Recipe(), **changes)
+    if not thermogram.valid.any():
+        raise InputError(f"{thermogram.name}: none of its pixels is a measurement")
+    level = np.median(thermogram.temperature[thermogram.valid])
+    wall = thermogram.valid & (abs(thermogram.temperature - level) < _LIKE_WALL)
+    with naming(thermogram.name):
+        return replace(_scene(case, when, seed, recipe, wall), onto=thermogram)
 
 
 def _perturbed(slab: Slab, mismatch: Span, rng: np.random.Generator) -> Slab:
@@ -423,7 +441,9 @@ def _cavity(recipe: Recipe, rng: np.random.Generator) -> tuple[float, float, str
     return between(recipe.depth, rng), between(recipe.gap, rng), one_of(recipe.fill, rng)
 
 
-def _outlines(recipe: Recipe, pixel_size: float, rng: np.random.Generator) -> list[PolarOutline]:
+def _outlines(
+    recipe: Recipe, pixel_size: float, rng: np.random.Generator, wall: np.ndarray | None
+) -> list[PolarOutline]:
     frame = complex(*recipe.shape[::-1]) * pixel_size
     if recipe.cover is not None:
         outline = draw(one_of(recipe.outline, rng), 1.0, rng)
@@ -440,10 +460,14 @@ def _outlines(recipe: Recipe, pixel_size: float, rng: np.random.Generator) -> li
     widths = least, float(np.clip(_WIDEST * side / count**0.75, least, most))
     for _ in range(20 * count):
         outline = draw(one_of(recipe.outline, rng), between(widths, rng), rng)
-        if spot := place(outline, frame, placed, rng):
+        if spot := place(outline, frame, placed, rng, wall):
             placed.append(spot)
         if len(placed) == count:
             break
+    if not placed:
+        raise InputError(
+            f"it has no stretch of wall that holds a void {least:g} m wide; make the width smaller"
+        )
     return placed
 
 

@@ -1,5 +1,6 @@
 """A labelled set of scenes: their mix, and their files. Each depends only on the seed and its number."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
@@ -10,6 +11,7 @@ import numpy as np
 
 from thermojax.cases.case import Case
 from thermojax.dam import walls
+from thermojax.dam.data import find_frames
 from thermojax.dam.simulate.scene import (
     FIELD,
     Recipe,
@@ -26,6 +28,8 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import write_table
 from thermojax.imaging.camera import pixel_size_at
+from thermojax.imaging.folders import for_batch, listed
+from thermojax.imaging.reading import Reading
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.writing import MASK, write, write_mask
 
@@ -41,6 +45,7 @@ VARIED = Recipe(
 )
 THIN = Recipe(width=(0.1, 0.6), depth=(0.02, 0.08), gap=(0.0005, 0.003))
 """One small delamination."""
+_MOST_REAL_PIXELS = 200_000_000
 _FEWEST_PIXELS = 4  # across a thin void
 _LARGE_COVER = (0.55, 0.85)
 _LARGE_FRAME = 7.0  # m: a void over most of a wider frame would be larger than a dam's slabs
@@ -100,14 +105,14 @@ class Survey:
             heights = heights[0], float(np.clip(_LARGE_FRAME / (per_metre * shape[1]), *heights))
         height, when = between(heights, rng), self._time(rng)
         pixel_size = height * per_metre if self.pixel_size is None else self.pixel_size
+        if onto is not None and self.pixel_size is None:
+            raise InputError(f"{onto.name}: give the pixel size, the m of wall that one pixel covers")
         if rng.random() < self.thin and recipe.cover is None:
             least, most = (max(width, _FEWEST_PIXELS * pixel_size) for width in ends(THIN.width))
             recipe = replace(recipe, width=(least, most), depth=THIN.depth, gap=THIN.gap)
         if onto is not None:
-            if self.pixel_size is None:
-                raise InputError(f"{onto.name}: give the pixel size, the m of wall that one pixel covers")
-            own = _on_its_date(when, onto) if self.times else None
-            return SampledScene(add_void(onto, self.pixel_size, cases[wall], own, seeds, recipe), wall, None)
+            own = _on_its_date(when, onto) if self.times or onto.time is None else None
+            return SampledScene(add_void(onto, pixel_size, cases[wall], own, seeds, recipe), wall, None)
         scene = simulate_scene(cases[wall], when, seeds, recipe, pixel_size=pixel_size)
         return SampledScene(scene, wall, height if self.pixel_size is None else None)
 
@@ -135,6 +140,24 @@ def named_walls(case: Case | PathLike | None, scenarios: Sequence[str]) -> dict[
     return {"simulated-wall" + f"-{name}" * (len(chosen) > 1): chosen[name] for name in sorted(chosen)}
 
 
+def real_frames(given: Any, reading: Reading, most: int, skip: PathLike) -> list[Thermogram]:
+    """Up to `most` frames: thermograms as they are, or the chosen or first frame of each file."""
+    items = [given] if isinstance(given, Thermogram | str | os.PathLike) else list(given)
+    if all(isinstance(item, Thermogram) for item in items):
+        return items[:most]
+    files = find_frames(listed(items), skip)[:most]
+    reader, frames, pixels = for_batch(reading, listed(items)), [], 0
+    for file in files:
+        frames.append(reader.one(file))
+        if (pixels := pixels + frames[-1].valid.size) > _MOST_REAL_PIXELS:
+            raise InputError(f"{file}: the real frames pass {_MOST_REAL_PIXELS:,} pixels in all; give fewer")
+    return frames
+
+
+def named(frames: Sequence[Thermogram]) -> str | None:
+    return frames[0].name + f" and {len(frames) - 1} more" * (len(frames) > 1) if frames else None
+
+
 def save_sample(sample: SampledScene, number: int, folder: Path) -> dict[str, Any]:
     """Write a scene's frame and mask, and give its entry of results.json."""
     scene, stem = sample.scene, sample.wall.replace("simulated-wall", f"scene-{number:05d}")
@@ -144,6 +167,7 @@ def save_sample(sample: SampledScene, number: int, folder: Path) -> dict[str, An
     for name, feature in scene.features.items():
         write_mask(folder / f"features/{stem}.{name}{MASK}", feature)
     facts = [(v.outline, v.fill, v.depth, v.thickness, v.width, v.area, v.contrast) for v in scene.voids]
+    real = {"onto": scene.onto.name} if scene.onto is not None else {}
     return {
         "file": file,
         "mask": mask,
@@ -155,6 +179,7 @@ def save_sample(sample: SampledScene, number: int, folder: Path) -> dict[str, An
         "sound_c": float(scene.sound[0]),
         "area_m2": sum(void.area for void in scene.voids),
         "voids": [dict(zip(_VOID_KEYS, void, strict=True)) for void in facts],
+        **real,
     } | ({"features": list(scene.features), "homography": scene.views[0].tolist()} if scene.site else {})
 
 
