@@ -112,6 +112,7 @@ _LEAST_REACH = 0.05  # m: a survey that sees less deep has shown nothing
 _USUAL_DEPTHS = np.linspace(0.03, 0.1, 8)  # m: the voids that an hour must be able to show
 _MARGIN = 1.25  # on the threshold, for clutter that offsets a void, and errors in the wall's constants
 _SHARPER = 0.85  # than any void's edge, from where a patch is a mark on the surface
+_LIKELY = 1 / 3  # of the worst systematic error: about its standard deviation
 _EDGE = 0.06  # m: a typical edge's width, which larger pixels cannot tell from the camera's blur
 
 
@@ -154,10 +155,9 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         f"The frame is too small or too coarse to show a void {SOUND_WIDTH:g} m wide.": (
             pixels.size.max() < _CAVITY_WIDTH or pixels.cell > SOUND_WIDTH / 2
         ),
-        f"The whole frame is {level}. It cannot tell hollowing under all of it from an error in the case or "
-        "the camera; a --reference frame of sound wall can.": (
-            excess > max(tolerance / 2, tolerance - table.model_error)
-            and (global_reach or 0) < _USUAL_DEPTHS[-1]
+        f"{_no_cavity(cavity_reach)} But the whole frame is {level}, and cannot tell hollowing under all of "
+        "it from an error in the case or the camera. A --reference frame of sound wall can.": (
+            excess > _LIKELY * tolerance and (global_reach or 0) < _USUAL_DEPTHS[-1]
         ),
         f"{_no_cavity(cavity_reach)} But the frame cannot tell whether there are delaminations or water-"
         f"filled voids {SOUND_WIDTH:g} m wide: at this hour they have under the {least:.1f} K that its "
@@ -177,7 +177,8 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     elif reason := next((text for text, holds in obstacles.items() if holds), ""):
         verdict, mask, regions = "inconclusive", np.zeros_like(mask), []
     else:
-        verdict, reason = "sound", _sound_reason(reach, cavity_reach, global_reach)
+        excluded = table.visible_to(2 * RADII[-1], (max(excess, 0) + tolerance) / (1 - MODEL_ERROR))
+        verdict, reason = "sound", _sound_reason(reach, cavity_reach, excluded)
 
     notes = {
         f"Patches too sharp for a void, taken for marks on the surface: {len(stains)}.": bool(stains),
@@ -211,11 +212,11 @@ def _no_cavity(reach: float) -> str:
 
 
 def _sound_reason(reach: float, cavity_reach: float, global_reach: float | None) -> str:
-    deeper = f" deeper than {global_reach * 100:.0f} cm, or thin or wet," if global_reach else ""
+    whole = f"Nor is there one under the whole frame, down to {100 * (global_reach or 0):.0f} cm. "
     return (
         f"No void {SOUND_WIDTH:g} m wide or more shows down to {reach * 100:.0f} cm, be it a gap of 1 mm or "
-        f"5 cm of water. {_no_cavity(cavity_reach)} The frame cannot tell hollowing under all of it that is"
-        f"{deeper or ' of any depth'} from error."
+        f"5 cm of water. {_no_cavity(cavity_reach)} {whole if global_reach else ''}The frame cannot tell "
+        f"{'fainter ' if global_reach else ''}hollowing under all of it from the camera's bias."
     )
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import ndimage
 
 from thermojax.cases.case import Case
 from thermojax.cases.names import numbers, with_numbers
@@ -288,6 +289,7 @@ def pixel_centres(shape: tuple[int, ...], pixel_size: float) -> tuple[np.ndarray
 
 
 _LIKE_WALL = 3.0  # K from a real frame's median
+_ROUGHNESS = 11  # pixels over which it is judged to be plain
 _FAINTEST = 0.01  # K: the shape of a fainter contrast is the solver's error
 _WIDEST = 0.55  # of the frame's shorter side, so that the longest outline still fits
 # The constants that are never known well, by the ends of their names.
@@ -400,7 +402,7 @@ def add_void(
 ) -> Scene:
     """A real frame of sound wall with simulated voids added.
 
-    They lie on measured pixels within 3 K of the frame's median, which keeps them off sky and most else.
+    They lie where it is smooth and within 3 K of its median, and so not on sky, plants or windows.
 
     Args:
         thermogram: The real frame, seen square on.
@@ -417,12 +419,22 @@ def add_void(
     blur = changes.get("clutter", (recipe or Recipe()).clutter).blur
     changes |= {"shape": thermogram.shape, "pixel_size": pixel_size, "clutter": Camera(blur=blur)}
     case, recipe = walls.sound_wall(case), replace(recipe or Recipe(), **changes)
-    if not thermogram.valid.any():
-        raise InputError(f"{thermogram.name}: none of its pixels is a measurement")
-    level = np.median(thermogram.temperature[thermogram.valid])
-    wall = thermogram.valid & (abs(thermogram.temperature - level) < _LIKE_WALL)
     with naming(thermogram.name):
-        return replace(_scene(case, when, seed, recipe, wall), onto=thermogram)
+        return replace(_scene(case, when, seed, recipe, _plain(thermogram)), onto=thermogram)
+
+
+def _plain(frame: Thermogram) -> np.ndarray:
+    """The large parts of a real frame near its median, and little rougher than its smoothest third."""
+    if not frame.valid.any():
+        raise InputError("none of its pixels is a measurement")
+    excess = np.where(frame.valid, frame.temperature - np.median(frame.temperature[frame.valid]), 0.0)
+    detail = excess - ndimage.uniform_filter(excess, _ROUGHNESS)
+    power, like = ndimage.uniform_filter(detail**2, _ROUGHNESS), frame.valid & (abs(excess) <= _LIKE_WALL)
+    if not like.any():
+        return like
+    parts = ndimage.label(like & (power <= 3 * np.quantile(power[like], 1 / 3) + 0.05**2))[0]
+    sizes = np.bincount(parts.ravel())[1:]
+    return np.r_[False, sizes >= sizes.max() / 2][parts]
 
 
 def _perturbed(slab: Slab, mismatch: Span, rng: np.random.Generator) -> Slab:

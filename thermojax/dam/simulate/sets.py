@@ -142,7 +142,7 @@ def named_walls(case: Case | PathLike | None, scenarios: Sequence[str]) -> dict[
 
 def real_frames(given: Any, reading: Reading, most: int, skip: PathLike) -> list[Thermogram]:
     """Up to `most` frames: thermograms as they are, or the chosen or first frame of each file."""
-    items = [given] if isinstance(given, Thermogram | str | os.PathLike) else list(given)
+    items: list[Any] = [given] if isinstance(given, Thermogram | str | os.PathLike) else list(given)
     if all(isinstance(item, Thermogram) for item in items):
         return items[:most]
     files = find_frames(listed(items), skip)[:most]
