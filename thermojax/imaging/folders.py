@@ -20,7 +20,10 @@ from thermojax.imaging.reading import Reading
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
 
 # These choose the files of a folder. Each is then read by its content.
-SUFFIXES = (".jpg", ".jpeg", ".fff", ".seq", ".csq", ".irg", ".tif", ".tiff", ".npy", ".csv", ".png", ".bmp")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".fff", ".seq", ".csq", ".irg", ".irb", ".tif", ".tiff", ".npy", ".csv", ".png"),
+    *(".bmp", ".is2", ".bmt"),  # the last two are refused, with the export to use
+)
 
 
 def listed(inputs: Inputs) -> list[Path]:

@@ -146,6 +146,20 @@ def implausible_settings(settings: Settings) -> tuple[str, ...]:
     )
 
 
+def within_range(temperature: np.ndarray, low: float, high: float) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Which pixels are within a camera's range in °C, and notes on the others."""
+    valid = (temperature >= low) & (temperature <= high)
+    if valid.all():
+        return valid, ()
+    causes = {
+        f"above the camera's limit of {high:.0f} °C, and may be hotter than shown": temperature > high,
+        f"below the camera's limit of {low:.0f} °C": temperature < low,
+    }
+    counts = {cause: np.count_nonzero(pixels) for cause, pixels in causes.items()}
+    notes = tuple(f"{n:,} of {valid.size:,} pixels are {cause}." for cause, n in counts.items() if n)
+    return valid, notes + off_curve_note(np.isnan(temperature))
+
+
 def off_curve_note(lost: np.ndarray) -> tuple[str, ...]:
     """A note on the pixels whose signal no temperature can give, if there are any."""
     return (f"{lost.sum():,} of {lost.size:,} {_OFF_CURVE}",) if lost.any() else ()

@@ -13,11 +13,12 @@ from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.correction import correct
-from thermojax.imaging.formats import Options
+from thermojax.imaging.formats import Options, closed
 from thermojax.imaging.thermogram import Settings, Thermogram
 
 # FLIR is first because some of DJI's cameras write its format. Bare pictures and text are what is left.
-_FORMATS = ("flir", "state_grid", "infiray", "dji", "tiff", "npy", "picture", "matrix")
+_RADIOMETRIC = ("flir", "state_grid", "infiray", "dji", "hti", "infratec", "uni_t", "tiff", "npy")
+_FORMATS = (*_RADIOMETRIC, "picture", "matrix")
 _HEAD = 65536
 
 
@@ -100,13 +101,25 @@ def frames(
             raise InputError(f"{path}: the file is empty")
         for name in _FORMATS:
             module = importlib.import_module(f"thermojax.imaging.formats.{name}")
-            if module.recognise(path, head):
+            if not module.recognise(path, head):
+                continue
+            if name in _RADIOMETRIC or not (advice := closed.advice(path)):
                 return module.frames(path, options)
+            try:
+                (picture,) = module.frames(path, options)
+            except InputError as error:
+                if range is not None:
+                    raise
+                raise type(error)(f"{path}: {advice}") from error
+            return [picture.replace(notes=(*picture.notes, f"The file {advice}."))]
+        if advice := closed.advice(path):
+            raise InputError(f"{path}: {advice}")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
     raise InputError(
         f"{path}: is not a known kind of thermal image. Those are FLIR JPEG, FFF, SEQ and CSQ; State Grid, "
-        "InfiRay and DJI files; TIFF, NPY and CSV matrices; and JPEG, PNG and BMP pictures with a scale bar"
+        "InfiRay, DJI, HTI, InfraTec and UNI-T files; TIFF, NPY and CSV matrices; and JPEG, PNG and BMP "
+        "pictures with a scale bar"
     )
 
 

@@ -155,3 +155,19 @@ def test_real_tiffs(real_data):
     frame = read(path, scale=0.04, unit="K")
     np.testing.assert_allclose(frame.temperature, np.asarray(Image.open(path)) * 0.04 - 273.15, atol=1e-5)
     assert frame.time.year == 2019 and frame.position == pytest.approx((53.4476, -2.8123, 181.03), abs=1e-4)
+
+
+@pytest.mark.parametrize("zero, step, cause", [(-100, 0.025, "-8. °C"), (-273.15, 0.01, "--scale 0.01")])
+def test_another_cameras_scale_is_refused_unless_confirmed(tmp_path, zero, step, cause):
+    counts = np.rint((np.linspace(18, 22, 48).reshape(6, 8) - zero) / step).astype(np.uint16)
+    np.save(path := tmp_path / "a.npy", counts)
+    with pytest.raises(InputError, match=cause):
+        read(path, scale=0.04, unit="K")
+    confirmed = read(path, scale=0.04, unit="K", offset=0)
+    np.testing.assert_allclose(confirmed.temperature, counts * 0.04 - 273.15, atol=1e-3)
+
+
+def test_a_scale_that_goes_below_absolute_zero_is_refused(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.arange(-600, 3000, 75).reshape(6, 8))
+    with pytest.raises(InputError, match="from -600 to"):
+        read(path, scale=1, unit="C")

@@ -216,8 +216,34 @@ def test_later_frames_are_neither_black_nor_shifted(saved, coding, padding):
 def test_a_truncated_file_never_looks_whole(saved, coding, in_jpeg, kept):
     block = writer.fff(COUNTS, coding=coding)
     whole, tail = (b"", writer.wrap(block, chunk=1000)) if in_jpeg else (block * 2, block)
+    tail = tail[: max(1, int(kept * len(tail)))]
     with pytest.raises(InputError, match=r"camera\.dat"):
-        read(saved(whole + tail[: max(1, int(kept * len(tail)))]))
+        read(saved(tail))
+    if whole:
+        recording = frames(saved(whole + tail))
+        np.testing.assert_array_equal([frame.counts for frame in recording], [COUNTS, COUNTS])
+        assert all("cut short: frame 2" in frame.notes[-1] for frame in recording)
+
+
+def test_a_frame_that_claims_too_much_does_not_end_a_recording(saved):
+    block = writer.fff(COUNTS)
+    wrong = block[:80] + b"\0\x7f\x7f\0" + block[84:]
+    with pytest.raises(InputError, match="frame 1"):
+        frames(saved(block + wrong + block))
+
+
+@pytest.mark.parametrize("turns, orientation, more", [(1, 1, 0), (3, 1, 0), (0, 6, 3), (0, 3, 2), (1, 8, 1)])
+@pytest.mark.parametrize("palette", ["gray_r", "nipy_spectral"])
+def test_a_frame_stands_like_its_picture(saved, turns, orientation, more, palette):
+    from matplotlib import colormaps
+
+    scene = np.kron(SCENE, np.ones((8, 8)))
+    counts = np.rint(writer.to_counts(scene))
+    picture = colormaps[palette](np.rot90(scene, turns) / 100, bytes=True)[..., :3].copy()
+    (tags := Image.Exif())[274] = orientation
+    frame = read(saved(writer.wrap(writer.fff(counts), picture=picture, exif=tags.tobytes())))
+    np.testing.assert_array_equal(frame.counts, np.rot90(counts, turns + more))
+    np.testing.assert_allclose(frame.temperature, np.rot90(scene, turns + more), atol=0.05)
 
 
 def test_bytes_lost_inside_a_file_are_noticed(saved):

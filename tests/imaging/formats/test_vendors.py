@@ -1,10 +1,11 @@
-"""State Grid, InfiRay and DJI."""
+"""State Grid, InfiRay, DJI, InfraTec, UNI-T and HTI, and the makers' files that are only named."""
 
 import io
 import os
 import shutil
 import struct
 import sys
+import zipfile
 from datetime import datetime
 
 import numpy as np
@@ -13,9 +14,10 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import ndimage, spatial
 
 from thermojax.errors import ComputationError, InputError
-from thermojax.imaging import Settings, read
+from thermojax.imaging import Settings, frames, read
 from thermojax.imaging.formats import dji, infiray, state_grid
 
 CELSIUS = np.random.default_rng(0).normal(22, 3, (192, 256)).astype(np.float32)
@@ -207,6 +209,12 @@ def test_real_dji(real_data):
     changed = dji.with_settings(frame, wanted)
     assert changed.settings == wanted._replace(air=-5)
     assert (changed.temperature > frame.temperature + 5).all()
+    frame = read(real_data / "more-cameras/XTS_DJI_0001_R.jpg")
+    assert np.percentile(frame.temperature, [0, 50, 100]) == pytest.approx([0.9, 2, 9.9], abs=0.01)
+
+
+def test_the_xt_s_has_its_counts_in_another_segment(save, program):
+    assert read(save(jpeg("DJI", segments=[(4, bytes(65532))] * 2)[:-2])).format == dji.FORMAT
 
 
 @pytest.mark.parametrize(
@@ -221,3 +229,107 @@ def test_real_files(real_data, name, shape, low, high, tolerance):
     frame = read(real_data / "cameras" / name)
     assert frame.shape == shape and frame.valid.all()
     assert (frame.temperature.min(), frame.temperature.max()) == pytest.approx((low, high), abs=tolerance)
+
+
+def irb_file(*scenes, compressed=False):
+    """Each scene is in 1/256 K from -50 °C, and the camera's range ends at 120 °C."""
+    blocks = []
+    for scene in scenes:
+        levels = np.rint((scene + 50) * 256).astype("<u2")
+        head = bytearray(1728)
+        struct.pack_into("<4H16x3f4xf", head, 0, 2, compressed, *scene.shape[::-1], 1, 3, 290.15, 295.15)
+        head[60:1084] = (np.arange(256) + 223.15).astype("<f4").tobytes()
+        struct.pack_into("<2f", head, 1176, 233.15, 393.15)
+        low, high = levels.view("u1").reshape(-1, 2).T
+        starts = np.flatnonzero(np.diff(high, prepend=-1) | (np.arange(high.size) % 200 == 0))
+        runs = np.column_stack([np.diff(starts, append=high.size), high[starts]]).astype("u1")
+        blocks.append(bytes(head) + (low.tobytes() + runs.tobytes() if compressed else levels.tobytes()))
+    starts = 64 + 32 * len(blocks) + np.cumsum([0, *map(len, blocks[:-1])])
+    entries = (struct.pack("<I8xII12x", 1, at, len(block)) for at, block in zip(starts, blocks, strict=True))
+    return b"".join([struct.pack("<25sII31x", b"\xffIRB", 64, len(blocks)), *entries, *blocks])
+
+
+def uni_t_file(readings=(0, 635, -52, 200)):
+    grey, picture = np.tile(np.uint8([0, 50, 100, 254]), (4, 1)), io.BytesIO()
+    Image.new("RGB", (4, 4)).save(picture, "BMP")
+    return picture.getvalue() + grey.tobytes() + struct.pack("<512xBhh2xhB12xHH", *readings, 95, 2, 2)
+
+
+def hti_file(celsius=SMALL - 25):
+    size = struct.pack("<HH", *celsius.shape[::-1])
+    description = struct.pack("<I20s20x19s25xI20x", 112, b"HT-19", b"2024/11/21-01:06:39", 95)
+    tenths = np.rint(celsius * 10).astype("<i2").tobytes()
+    return jpeg() + jpeg() + size + tenths + size + bytes(celsius.size) + description
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_infratec(save, compressed):
+    hot = np.where(SMALL > 28, 150, SMALL)
+    data = irb_file(SMALL, hot, SMALL, compressed=compressed)
+    first, second, _ = frames(save(data))
+    np.testing.assert_allclose([first.temperature, second.temperature], [SMALL, hot], atol=0.003)
+    np.testing.assert_array_equal(second.valid, hot < 120)
+    assert (first.settings, first.notes) == (Settings(1, 3, 17, 22), ())
+    assert [frame.notes[0][:26] for frame in frames(save(data[:-9]))] == ["The recording is cut short"] * 2
+    with pytest.raises(InputError, match="does not list; export"):
+        read(save(data + data))
+
+
+def test_uni_t_and_hti(save):
+    assert read(save(uni_t_file())).temperature[0] == pytest.approx([-5.2, 7.4, 20, 63.5])
+    assert read(save(uni_t_file((1, 2120, 320, 500)))).temperature[0] == pytest.approx([0, 5, 10, 100])
+    frame = read(save(hti_file()))
+    np.testing.assert_allclose(
+        frame.temperature, ndimage.uniform_filter(SMALL - 25, mode="mirror"), atol=0.05
+    )
+    assert (frame.camera, frame.time) == ("HT-19", datetime(2024, 11, 21, 1, 6, 39))
+
+
+@given(st.sampled_from([irb_file(SMALL[:4]), uni_t_file(), hti_file(SMALL[:4])]), st.data())
+def test_a_cut_or_changed_file_gives_a_frame_or_a_clear_error(save, whole, data):
+    at = data.draw(st.integers(-len(whole), -1))
+    changed = bytearray(whole)
+    changed[at] ^= data.draw(st.integers(1, 255))
+    for damaged in whole[:at], changed:
+        try:
+            read(save(damaged))
+        except InputError as error:
+            assert "a.jpg" in str(error)
+
+
+@pytest.mark.parametrize(
+    "name, printed, tolerance",
+    [
+        ("IMG_ROI.bmp", [21.2, 59.5, 63.5], 0.01),
+        ("IMG_Fahrenheit.bmp", (np.array([67.6, 69.2, 71.0]) - 32) / 1.8, 0.01),
+        ("p1.jpg", [13.8, 25.4, 26.1], [0.1, 0.5, 0.4]),  # its readings are not of the stored frame
+    ],
+)
+def test_real_printed_readings(real_data, name, printed, tolerance):
+    celsius = read(real_data / "more-cameras" / name).temperature
+    centre = celsius[len(celsius) // 2, celsius.shape[1] // 2]
+    assert (np.abs(np.subtract([celsius.min(), centre, celsius.max()], printed)) < tolerance).all()
+
+
+def test_real_infratec_against_the_cameras_screen(real_data):
+    frame = read(real_data / "more-cameras/AB020300.irb")
+    screen = np.asarray(Image.open(real_data / "more-cameras/AB020300.png"))
+    y, x = np.mgrid[30:430:4, :580:4]
+    shown = 21.5 - 7 * (spatial.KDTree(screen[118:318, 620]).query(screen[y, x])[1] + 0.5) / 200
+    zoomed = ndimage.map_coordinates(frame.temperature, [(y + 24) / 1.1, (x + 32) / 1.1], order=1)
+    assert np.median(np.abs(shown - zoomed)[zoomed > 15]) < 0.1
+    assert (frame.camera, frame.time) == ("VARIOCAM", datetime(2014, 2, 3, 0, 37, 8))
+
+
+def test_closed_formats_are_named_with_their_export(save):
+    with zipfile.ZipFile(fluke := io.BytesIO(), "w") as archive:
+        archive.writestr("Images/Main/IR.data", bytes(100))
+    Image.new("RGB", (8, 6)).save(bitmap := io.BytesIO(), "BMP")
+    for data, name, advice in [
+        (fluke.getvalue(), "a.dat", "Fluke.*SmartView"),
+        (bytes(range(256)), "a.IS2", "Fluke.*SmartView"),
+        (bitmap.getvalue() + bytes(range(256)), "a.BMT", "Testo.*IRSoft"),
+        (jpeg() + struct.pack("<4s8xII", b"HDRI", 256, 192), "a.jpeg", "HikMicro.*Analyzer"),
+    ]:
+        with pytest.raises(InputError, match=advice):
+            read(save(data, name))

@@ -28,6 +28,11 @@ class Options(NamedTuple):
     band: int | str | None = None
 
 
+def cut_note(whole: int) -> str:
+    """For each frame of a recording that stops within a frame."""
+    return f"The recording is cut short: frame {whole} is incomplete, so it ends with frame {whole - 1}."
+
+
 class Frames(Sequence[Thermogram]):
     """The frames of a recording. Each is loaded when asked for, and none is kept."""
 

@@ -1,4 +1,4 @@
-"""DJI's R-JPEG (H20T, M2EA, M3T, M30T and others), converted by the separate program dji-thermal-cli.
+"""DJI's R-JPEG (XT S, H20T, M2EA, M3T, M30T and others), converted by the separate program dji-thermal-cli.
 
 The counts need tables for each model, which that program has. Its licence is the AGPL, so it is run and never
 imported. It is looked for where THERMOJAX_DJI_THERMAL_CLI points, or else on the PATH. The distance is the
@@ -38,7 +38,8 @@ def recognise(path: Path, head: bytes) -> bool:
     if not head.startswith(jpeg.MAGIC) or b"DJI" not in head:
         return False
     data = path.read_bytes()
-    counts = sum(len(body) for marker, body in jpeg.segments(path, data) if marker == jpeg.APP3)
+    # The XT S has a table in APP3, and its counts in APP4.
+    counts = sum(len(body) for marker, body in jpeg.segments(path, data) if marker in (jpeg.APP3, jpeg.APP4))
     return counts >= _SMALLEST_SENSOR and exif.of_jpeg(path, data)["camera"].upper().startswith("DJI")
 
 

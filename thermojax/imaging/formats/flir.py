@@ -17,12 +17,13 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.formats import Frames, Options, exif, jpeg
+from thermojax.imaging.formats import Frames, Options, cut_note, exif, jpeg
+from thermojax.imaging.formats.orientation import quarter_turns
 from thermojax.imaging.radiometry import (
     check_settings,
     counts_to_celsius,
     implausible_settings,
-    off_curve_note,
+    within_range,
 )
 from thermojax.imaging.thermogram import Calibration, Pose, Position, Settings, Thermogram, check_size
 
@@ -30,6 +31,10 @@ MAGIC, _CHUNK = b"FFF\0", b"FLIR\0"
 _PIXELS, _PHOTOGRAPH, _CAMERA, _GPS = 0x01, 0x0E, 0x20, 0x2B
 _MAX_ENTRIES, _MAX_PADDING = 4096, 4096
 _LEVEL_AND_SPAN = 0x338  # in the camera's record: the middle and the width of the scale, in counts
+
+
+class _TruncatedError(InputError):
+    """The file ends within a block."""
 
 
 class _Record(NamedTuple):
@@ -56,17 +61,18 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
         if file.read(4) != MAGIC:
             file.seek(0)
             return [_from_jpeg(path, file.read())]
-        blocks = _index(path, file)
-    kind = "CSQ" if blocks[0][_PIXELS].subtype == JPEG_LS else "SEQ" if blocks[1:] else "FFF"
+        blocks, cut = _index(path, file)
+    kind = "CSQ" if blocks[0][_PIXELS].subtype == JPEG_LS else "SEQ" if blocks[1:] or cut else "FFF"
     location = path.absolute()
 
     def load(number: int) -> Thermogram:
         name = f"{path}, frame {number}" if len(blocks) > 1 else str(path)
         try:
             with location.open("rb") as file:
-                return _frame(name, file, blocks[number], source=str(path), format=f"FLIR {kind}")
+                frame = _frame(name, file, blocks[number], source=str(path), format=f"FLIR {kind}")
         except OSError as error:
             raise InputError(f"{name}: {error.strerror}") from error
+        return frame.replace(notes=(*frame.notes, cut_note(len(blocks)))) if cut else frame
 
     return Frames(load, range(len(blocks)))
 
@@ -118,6 +124,9 @@ def _from_jpeg(path: Path, data: bytes) -> Thermogram:
     file = io.BytesIO(block)
     records, _ = _directory(str(path), file, 0, len(block))
     frame = _frame(str(path), file, records, source=str(path), format="FLIR JPEG")
+    if frame.counts is not None and (turns := quarter_turns(frame.counts, data, segments)):
+        arrays = ("temperature", "valid", "counts")
+        frame = frame.replace(**{name: np.rot90(getattr(frame, name), turns).copy() for name in arrays})
 
     # Parsing EXIF takes longer than converting a small frame, so it waits until it has something to add.
     tags = b"".join(body for marker, body in segments if marker == jpeg.APP1 and body.startswith(b"Exif"))
@@ -133,13 +142,21 @@ def _from_jpeg(path: Path, data: bytes) -> Thermogram:
     return frame.replace(pose=pose, **{name: getattr(frame, name) or fact for name, fact in facts.items()})
 
 
-def _index(path: Path, file: BinaryIO) -> list[dict[int, _Record]]:
-    """The records of every block. All are found first, so that a truncated recording never looks whole."""
+def _index(path: Path, file: BinaryIO) -> tuple[list[dict[int, _Record]], bool]:
+    """The records of every whole block, and whether the file ends within a further one."""
     size = file.seek(0, io.SEEK_END)
     blocks: list[dict[int, _Record]] = []
     start = 0
     while start < size:
-        records, end = _directory(f"{path}, frame {len(blocks)}", file, start, size)
+        try:
+            records, end = _directory(f"{path}, frame {len(blocks)}", file, start, size)
+        except _TruncatedError:
+            file.seek(start)
+            rest = file.read(4 * _LARGEST_SENSOR)
+            # A block that another follows was not cut: its directory is wrong.
+            if not blocks or not MAGIC.startswith(rest[:4]) or MAGIC in rest[4:]:
+                raise
+            return blocks, True
         blocks.append(records)
         file.seek(end)
         gap = file.read(_MAX_PADDING)
@@ -148,7 +165,7 @@ def _index(path: Path, file: BinaryIO) -> list[dict[int, _Record]]:
             start = end + alignment
         else:
             start = end + len(gap) - len(gap.lstrip(b"\0"))
-    return blocks
+    return blocks, False
 
 
 def _directory(name: str, file: BinaryIO, start: int, size: int) -> tuple[dict[int, _Record], int]:
@@ -173,7 +190,7 @@ def _directory(name: str, file: BinaryIO, start: int, size: int) -> tuple[dict[i
         pixels = records[_PIXELS]
         records[_PIXELS], end = pixels._replace(length=size - pixels.start), size
     if end > size:
-        raise InputError(f"{name}: the FLIR data is truncated: it needs {end:,} bytes and has {size:,}")
+        raise _TruncatedError(f"{name}: the FLIR data is truncated: it needs {end:,} bytes and has {size:,}")
     for kind, what in ((_PIXELS, "sensor counts"), (_CAMERA, "camera constants")):
         if kind not in records:
             raise InputError(f"{name}: the FLIR data holds no {what}, so it has no temperatures")
@@ -195,7 +212,7 @@ def _read(name: str, file: BinaryIO, start: int, length: int) -> bytes:
     file.seek(start)
     data = file.read(length)
     if len(data) < length:
-        raise InputError(f"{name}: the FLIR data is truncated: it ends before byte {start + length:,}")
+        raise _TruncatedError(f"{name}: the FLIR data is truncated: it ends before byte {start + length:,}")
     return data
 
 
@@ -268,18 +285,8 @@ def _temperatures(
     with np.errstate(over="ignore"):
         table[least:] = counts_to_celsius(np.arange(least, most + 1), calibration, camera.settings)
     temperature = table.take(counts)
-    valid = (temperature >= calibration.low) & (temperature <= calibration.high)
-    notes = implausible_settings(camera.settings)
-    if not valid.all():
-        above = np.count_nonzero(temperature > calibration.high)
-        below = np.count_nonzero(temperature < calibration.low)
-        causes = {
-            f"above the camera's limit of {calibration.high:.0f} °C, and may be hotter than shown": above,
-            f"below the camera's limit of {calibration.low:.0f} °C": below,
-        }
-        notes += tuple(f"{n:,} of {valid.size:,} pixels are {cause}." for cause, n in causes.items() if n)
-        notes += off_curve_note(np.isnan(temperature))
-    return temperature, valid, notes
+    valid, notes = within_range(temperature, calibration.low, calibration.high)
+    return temperature, valid, implausible_settings(camera.settings) + notes
 
 
 def _position(record: bytes) -> Position | None:

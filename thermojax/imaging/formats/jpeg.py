@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from thermojax.errors import InputError
 
 MAGIC = b"\xff\xd8\xff"
-APP1, APP3, START_OF_SCAN, END = 0xE1, 0xE3, 0xDA, 0xD9
+APP1, APP3, APP4, START_OF_SCAN, END = 0xE1, 0xE3, 0xE4, 0xDA, 0xD9
 
 
 def segments(path: object, data: bytes) -> Iterator[tuple[int, bytes]]:

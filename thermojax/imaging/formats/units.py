@@ -15,6 +15,7 @@ COLDEST, HOTTEST, COLD_SKY_IN_KELVIN = -150.0, 3500.0, 180.0
 BEYOND_ANY_CAMERA = -200.0
 
 _USUAL_SCALES = (0.04, 0.01, 0.1)  # K a count
+_COLDEST_SKY, _GLOWING, _ORDINARY = -70.0, 300.0, (-40.0, 80.0)  # °C
 
 
 class IntegerScale(float):
@@ -78,6 +79,8 @@ def to_celsius(
     try:
         if check:
             _check_plausible(source, celsius, unit, bool(given), values)
+        if check and options.scale is not None:
+            _check_scale(source, values, scale, offset, given == "K" and options.offset is None)
     except InputError as error:
         if not notes:
             raise
@@ -121,4 +124,28 @@ def _check_plausible(
     if middle < COLDEST and not given:
         raise InputError(
             f"{source}: would be about {middle:.0f} °C; if that is right, confirm it with --unit"
+        )
+
+
+def _check_scale(source: object, values: np.ndarray, scale: float, offset: float, guessed: bool) -> None:
+    """Refuse a scale, in °C, that cannot be the camera's. With no offset it may have been `guessed`."""
+    counts = np.ma.compressed(values)[:: max(1, values.size // 10_000)].astype(float)
+    counts = counts[np.isfinite(counts) & (counts != 0)]
+    celsius = counts * scale + offset
+    beyond = celsius[(celsius < ABSOLUTE_ZERO) | (celsius > HOTTEST)]
+    if len(set(beyond)) > 2 and beyond.size > celsius.size / 100:  # a mark for no data has one value
+        raise InputError(
+            f"{source}: would run from {celsius.min():.0f} to {celsius.max():.0f} °C, which no camera reads; "
+            "check its scale, offset and unit"
+        )
+    if not (guessed and counts.size):
+        return
+    low, middle = np.percentile(celsius, [5, 50])
+    others = np.median(counts) * np.array(_USUAL_SCALES) + ABSOLUTE_ZERO
+    ordinary = ((others > _ORDINARY[0]) & (others < _ORDINARY[1])).any()
+    if middle < _COLDEST_SKY or (low > _GLOWING and ordinary):
+        better = f". A likelier one: {_scale_example(values)}" if ordinary else ""
+        raise InputError(
+            f"{source}: would be about {middle:.0f} °C, so {scale:g} K a count from absolute zero "
+            f"is hardly its scale{better}. To keep yours, add --offset 0 (in Python, offset=0)"
         )
