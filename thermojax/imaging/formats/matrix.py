@@ -153,10 +153,9 @@ def _matrix_in(sheet: _Sheet, block: list[_Line]) -> np.ndarray:
     inside = [index for index, line in enumerate(block) if sheet.is_row(line)]
     start, stop = inside[0], inside[-1] + 1
     rows = block[start:stop]
-    size = rows[0].values.tolist()
-    if len(size) == 2 < len(rows[-1].values) and sorted(size) == sorted(
-        [len(rows) - 1, len(rows[-1].values)]
-    ):
+    size, last = rows[0].values, rows[-1].values
+    size, columns = size[np.isfinite(size)].tolist(), (len(last), np.isfinite(last).sum())
+    if len(size) == 2 < len(last) and any(sorted(size) == sorted([len(rows) - 1, n]) for n in columns):
         rows = rows[1:]  # Optris writes the width and height first
     header = _column_numbers(sheet, rows[0], rows[1:])
     if header:

@@ -35,7 +35,7 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     check_size(path, rows, columns)
     grey = np.frombuffer(data, np.uint8, rows * columns, end).reshape(rows, columns)
     fahrenheit, *tenths, emissivity, x, y = _READINGS.unpack_from(data, end + grey.size + _PALETTE)
-    high, low, centre = map(known_unit("°F" if fahrenheit else "°C", "°C"), np.divide(tenths, 10))
+    high, low, centre = known_unit("°F" if fahrenheit else "°C", "°C")(np.divide(tenths, 10))
     if fahrenheit > 1 or not (ABSOLUTE_ZERO < low <= high and x < columns and y < rows):
         raise InputError(f"{path}: the UNI-T readings after the picture are damaged")
     levels, celsius = [grey.min(), grey.max()], [low, high]
