@@ -21,6 +21,7 @@ _BAND = 1.0, 4.0  # working pixels: the two Gaussians whose difference is the de
 _FLOOR = 0.03  # K: fainter detail is not normalised
 _BLANK, _FAINT = 0.03, 0.12  # K of detail: too little to try, and too little for a wrong pose to matter
 _STRONG = 0.5  # K of detail, which a later frame of the same wall does not lose altogether
+_STRIPES = 0.05  # K at most
 _ANGLES, _SCALES = np.radians(np.arange(-30, 31, 3)), 1.06 ** np.arange(-5, 6)
 _LEAST_OVERLAP = 0.3
 _MODEL_MISFIT = 0.03  # what a void's change of shape leaves, however well it is placed
@@ -120,14 +121,17 @@ class Aligner:
         layers = np.array([images[0], *np.gradient(images[0])[::-1], images[1]])
         basis = known.reshape(6, -1)
         still = self._fitted(layers, basis, self._pose, 0)
+        # A void alone spans too little for perspective, and its own growth looks like a change of scale.
+        textured = np.mean(abs(basis[0]) > 0.3) > 0.4
+        counts, worthwhile = ((4, 8), _WORTHWHILE) if textured else ((4,), _WORTHWHILE**2)
 
         def from_starts(starts: Iterable[np.ndarray], fewest: int) -> _Fit:
             fits = []
             for start in starts:
                 fit = last = self._fitted(layers, basis, start, fewest)
-                for count in (4, 8)[fewest // 4 :]:
+                for count in counts[fewest // 4 :]:
                     last = self._fitted(layers, basis, last.pose, count)
-                    fit = _simpler(fit, last)
+                    fit = _simpler(fit, last, worthwhile)
                 fits.append(fit)
             return min(fits, key=lambda one: one.cost, default=still)
 
@@ -139,7 +143,7 @@ class Aligner:
         if best.misfit < (0.5 if best is still else 0.1):
             return best
         turned = [SimilarityTransform(scale=s, rotation=a).params for a, s in product(_ANGLES, _SCALES)]
-        return _simpler(best, from_starts(self._proposals(images[0], parts[0], turned, 4), 4))
+        return _simpler(best, from_starts(self._proposals(images[0], parts[0], turned, 4), 4), worthwhile)
 
     def _sampled(self, layers: np.ndarray, pose: np.ndarray) -> np.ndarray:
         at = _projected(self._to_pixels @ pose, self._points)[::-1]
@@ -209,6 +213,14 @@ def _detail(frame: np.ndarray, factor: int) -> _Detail:
         total, weight = ndimage.gaussian_filter([image * valid, valid], (0, sigma, sigma), mode="constant")
         return np.where(weight > 0.3, total, 0) / weight.clip(0.3)
 
+    # A sensor's column and row stripes stay where they are when the camera moves.
+    for axis in (0, 1):
+        fine = values - ndimage.gaussian_filter1d(values * valid, _BAND[1], 1 - axis)
+        # Only what runs the whole length is a stripe: the three parts of a line must agree.
+        parts = np.array(
+            [np.median(part, axis, keepdims=True) for part in np.array_split(fine * valid, 3, axis)]
+        )
+        values -= np.clip(0, parts.min(0), parts.max(0)).clip(-_STRIPES, _STRIPES)
     band = smoothed(values, _BAND[0]) - smoothed(values, _BAND[1])
     # White noise of 1 K gives 6 K in this second difference, and 0.26 K in the band.
     noise = 0.26 * NORMAL_MAD * np.median(abs(np.diff(np.diff(values, 2, 0), 2, 1))[valid[1:-1, 1:-1]]) / 6
@@ -220,8 +232,8 @@ def _detail(frame: np.ndarray, factor: int) -> _Detail:
     return _Detail(np.where(inner, [normalised, band, normalised * strong], np.nan), float(peak))
 
 
-def _simpler(simple: _Fit, other: _Fit) -> _Fit:
-    return other if other.cost < _WORTHWHILE * simple.cost else simple
+def _simpler(simple: _Fit, other: _Fit, worthwhile: float = _WORTHWHILE) -> _Fit:
+    return other if other.cost < worthwhile * simple.cost else simple
 
 
 def _blend(basis: np.ndarray, image: np.ndarray) -> np.ndarray:
