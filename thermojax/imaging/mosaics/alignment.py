@@ -8,13 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import expm
 from scipy.sparse import csgraph
 from scipy.spatial.transform import Rotation
 
 from thermojax.imaging.mosaics.least_squares import NormalEquations
-from thermojax.imaging.mosaics.matching import POINTS, Link, Pair
+from thermojax.imaging.mosaics.matching import POINTS, Link, Pair, graph
 from thermojax.imaging.mosaics.views import View, project, undistorted
 
 _FOCAL_LENGTH = 1.2  # of the longer side, where none is stated: a field of view of 45°
@@ -48,23 +47,24 @@ class Alignment:
     def between(self, first: int | np.ndarray, second: int | np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.to_face[second], self.to_face[first])
 
-    def cameras(self, to_face: np.ndarray, zoom: float, frames: np.ndarray | slice) -> np.ndarray:
-        """[r1 r2 t]: the face's two axes and its origin in each camera's axes."""
+    def cameras(self, to_face: np.ndarray, zoom: float | np.ndarray, frames: np.ndarray | slice) -> np.ndarray:
+        """The face's two axes and its origin in each camera's axes, as [3, ..., frame, 3]."""
         columns = np.linalg.inv(to_face)
-        columns[:, :2] /= self.focal_lengths[frames, None, None] * np.exp(zoom)
-        return columns / np.sqrt((columns[:, :, :2] ** 2).sum((1, 2), keepdims=True) / 2)
+        columns[..., :2, :] /= (self.focal_lengths[frames] * np.exp(zoom))[..., None, None]
+        return np.moveaxis(columns / np.sqrt((columns[..., :2] ** 2).sum((-2, -1), keepdims=True) / 2), -1, 0)
 
-    def misfit(self, to_face: np.ndarray, zoom: float, frames: np.ndarray) -> np.ndarray:
+    def misfit(self, to_face: np.ndarray, zoom: float | np.ndarray, frames: np.ndarray) -> np.ndarray:
         """The skew of the face's axes, and its normal less that expected, in standard deviations."""
-        across, down, _ = np.moveaxis(self.cameras(to_face, zoom, frames), -1, 0)
-        skew = np.column_stack([(across**2 - down**2).sum(1) / 2, (across * down).sum(1)])
+        across, down, _ = self.cameras(to_face, zoom, frames)
+        skew = np.stack([(across**2 - down**2).sum(-1) / 2, (across * down).sum(-1)], -1)
         expected = self.normals[frames]
-        return np.hstack([skew / _SKEW, (np.cross(across, down)[:, :2] - expected[:, :2]) / expected[:, 2:]])
+        tilt = (np.cross(across, down)[..., :2] - expected[:, :2]) / expected[:, 2:]
+        return np.concatenate([skew / _SKEW, tilt], -1)
 
 
 def connected(count: int, links: Mapping[Pair, Link]) -> list[int]:
     """The most frames that are linked to each other."""
-    groups = csgraph.connected_components(_graph(count, links), directed=False)[1]
+    groups = csgraph.connected_components(graph(count, links), directed=False)[1]
     return np.flatnonzero(groups == np.bincount(groups).argmax()).tolist()
 
 
@@ -77,7 +77,7 @@ def align(views: Sequence[View], links: Mapping[Pair, Link], normals: np.ndarray
     ]
     focal_lengths = np.array([length or _FOCAL_LENGTH for length in known])
     alignment = Alignment(np.tile(np.eye(3), (len(views), 1, 1)), focal_lengths, all(known), normals)
-    tree = csgraph.minimum_spanning_tree(_graph(len(views), links))
+    tree = csgraph.minimum_spanning_tree(graph(len(views), links))
     root = max(links, key=lambda pair: links[pair].strength)[0]
     order, parents = csgraph.breadth_first_order(tree, root, directed=False)
     due = 8
@@ -156,22 +156,13 @@ def _turn(alignment: Alignment, frames: np.ndarray) -> None:
     cameras = Rotation.from_rotvec(tilts).as_matrix()
     cameras[:, :, 2] = 0, 0, (focal_length := alignment.focal_lengths[frames[0]] * np.exp(alignment.zoom))
     cameras[:, :2] *= focal_length
-    changes = [np.eye(3), *np.linalg.inv(alignment.to_face[frames[0]] @ cameras)]
-
-    def cost(change: np.ndarray) -> float:
-        to_face = change @ alignment.to_face[frames]
-        if (to_face[:, 2, 2] <= 0).any():  # a frame would look above the horizon
-            return np.inf
-        misfit = alignment.misfit(to_face, alignment.zoom, frames)
-        # The chain is rough as yet, so skew counts less than in the adjustment.
-        return np.hypot(1, misfit[:, :2] / 3).sum() + (misfit[:, 2:] ** 2).sum() / 2
-
-    alignment.to_face[frames] = min(changes, key=cost) @ alignment.to_face[frames]
-
-
-def _graph(count: int, links: Mapping[Pair, Link]) -> sparse.csr_array:
-    ends = np.array(list(links), np.int32).reshape(-1, 2).T
-    return sparse.csr_array(([1 / link.strength for link in links.values()], tuple(ends)), (count, count))
+    changes = np.array([np.eye(3), *np.linalg.inv(alignment.to_face[frames[0]] @ cameras)])
+    trials = changes[:, None] @ alignment.to_face[frames]
+    misfit = alignment.misfit(trials, alignment.zoom, frames)
+    # The chain is rough as yet, so skew counts less than in the adjustment.
+    costs = (np.hypot(1, misfit[..., :2] / 3) + misfit[..., 2:] ** 2 / 2).sum((1, 2))
+    costs[(trials[..., 2, 2] <= 0).any(1)] = np.inf  # a frame would look above the horizon
+    alignment.to_face[frames] = trials[costs.argmin()]
 
 
 def _transfer(
@@ -197,13 +188,10 @@ def _transfer(
 
 def _pinhole(alignment: Alignment, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`Alignment.misfit`, linearised."""
-
-    def misfit(change: np.ndarray) -> np.ndarray:
-        to_face = alignment.to_face[frames] @ (np.eye(3) + np.tensordot(change[:8], _GENERATORS, 1))
-        return alignment.misfit(to_face, alignment.zoom + change[8], frames)
-
-    now = misfit(np.zeros(9))
-    jacobian = np.stack([misfit(change) - now for change in 1e-7 * np.eye(9)], -1) / 1e-7
+    changes = 1e-7 * np.eye(10, 9, -1)  # none, and then each unknown in turn
+    trials = alignment.to_face[frames] @ (np.eye(3) + np.tensordot(changes[:, None, :8], _GENERATORS, 1))
+    now, *changed = alignment.misfit(trials, alignment.zoom + changes[:, 8:], frames)
+    jacobian = (np.stack(changed, -1) - now[..., None]) / 1e-7
     weights = np.ones_like(now)
     weights[:, :2] = (1 + (now[:, :2] ** 2).sum(1, keepdims=True) / 4) ** -0.25  # about Huber's loss
     return jacobian * weights[..., None], -now * weights

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from thermojax.errors import InputError
 from thermojax.imaging.mosaics.drift import Drift, solve_drift
@@ -76,17 +77,19 @@ def mosaic(thermograms: Iterable[Thermogram], progress: Progress | None = None) 
 
 def join(views: Mapping[int, View], load: Callable[[int], Thermogram], progress: Progress | None) -> Mosaic:
     """`views` are numbered from 0, and `load` reads the frame with a number again."""
-    progress, groups = progress or silent, placements(views, progress)
-    if not (placement := next(groups, None)):
+    progress = progress or silent
+    if not (groups := placements(views, progress)):
         raise InputError(_nothing_joined(list(views.values())))
+    placement, *others = groups
     group, alignment = placement.group, placement.alignment
     apart = {
         number: f"is one of {len(other.group.homographies):,} that overlap only each other"
-        for other in groups
+        for other in others
         for number in other.group.homographies
     }
     progress("Solving for drift", None)
-    drift, before, after = solve_drift(placement.views, alignment, placement.pairs)
+    with threadpool_limits(1, "blas"):
+        drift, before, after = solve_drift(placement.views, alignment, placement.pairs)
     offsets = dict(zip(group.homographies, drift.own[:, 0].tolist(), strict=True))
     corners = placement.views[0].grid(2)
     return Mosaic(

@@ -87,6 +87,8 @@ def solve_drift(
             # Overlaps cannot tell such a slope from drift, but drift is bounded and mostly steady.
             offsets = solution[own[:, 0]]
             spread[0] = max(2 * offsets.std(), 2)
+            # Terms that the frames do not need fade out, or their noise would add up across the mosaic.
+            spread[1:] = np.clip(1.5 * solution[own[:, 1:]].std(0), 1e-4, spread[1:])
             bends = offsets[triples] @ _BEND
             steady = 1 / np.hypot(1.5 * np.median(abs(bends)) + 0.05, bends) if len(bends) > 3 else 0 * bends
             equations.add(steady[:, None, None] * _BEND, np.zeros((len(bends), 1)), own[triples, 0])

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from thermojax.imaging.mosaics.views import View, project, to_pixels
@@ -21,7 +23,7 @@ _LEAST_MATCHES, _LEAST_TRACKED = 6, 12
 _RATIO = 0.85  # Lowe's test
 _STILL = 0.004  # what moves less may be the sensor's own pattern, or a logo
 _VOTERS, _PARTNERS = 200, 4  # the features of a frame that vote, and the frames that it is tried with
-_CLOSURE = 0.06  # how far a triangle of true links may miss, by parallax
+_PARALLAX = 0.06  # how far true links may disagree, where the face has relief
 _EARTH, _REACH = 6.371e6, 50.0  # m: its radius, and the allowance for GPS error and an unknown range
 _WINDOW = 15  # pixels
 _UNLIKE = 20  # the mean difference of two textures beyond which they show different things
@@ -38,16 +40,28 @@ class Link(NamedTuple):
     strength: float
 
 
-def link_frames(views: Sequence[View], progress: Progress = silent) -> dict[Pair, Link]:
-    """The links that the frames' detail bears out, each under its pair of frames, the lower first."""
+def link_frames(views: Sequence[View], progress: Progress = silent, persist: bool = True) -> dict[Pair, Link]:
+    """The links that the frames' detail bears out, each under its pair of frames, the lower first.
+
+    Groups that coarse features leave apart are tried with fine ones; if few frames link, only to `persist`.
+    """
     if len(views) < 2:
         return {}
-    pairs, links = _by_position(views, _candidates(views)), {}
-    for n, link in enumerate(in_threads(lambda pair: match(views[pair[0]], views[pair[1]]), pairs)):
-        progress("Matching frames", n / len(pairs))
-        if link:
-            links[pairs[n]] = link
-    links = _consistent(links)
+
+    def matched(own: Sequence[View] | Mapping[int, View], pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Link]]:
+        for n, link in enumerate(in_threads(lambda pair: match(own[pair[0]], own[pair[1]]), pairs)):
+            progress("Matching frames", n / len(pairs))
+            if link:
+                yield pairs[n], link
+
+    pairs = _by_position(views, _candidates(views))
+    links = _consistent(dict(matched(views, pairs)))
+    groups = csgraph.connected_components(graph(len(views), links), directed=False)[1]
+    promising = len(set(groups)) <= 0.85 * len(views)
+    if (promising or persist) and (apart := [(n, m) for n, m in pairs if groups[n] != groups[m]]):
+        ends = np.unique(apart).tolist()
+        fine = dict(zip(ends, in_threads(lambda n: views[n].refined(), ends), strict=True))
+        links = _consistent(links | dict(matched(fine, apart)))
     # A hovering camera's frames join a flight, but do not make one: a sensor's own pattern is as still.
     joined = {frame for pair in links for frame in pair}
     steps = [(n, n + 1) for n in range(len(views) - 1)]
@@ -57,6 +71,12 @@ def link_frames(views: Sequence[View], progress: Progress = silent) -> dict[Pair
             links[pair] = link
             joined.add(new)
     return links
+
+
+def graph(count: int, links: Mapping[Pair, Link]) -> sparse.csr_array:
+    """Strong links are short edges."""
+    ends = np.array(list(links), np.int32).reshape(-1, 2).T
+    return sparse.csr_array(([1 / link.strength for link in links.values()], tuple(ends)), (count, count))
 
 
 def _consistent(links: Mapping[Pair, Link]) -> dict[Pair, Link]:
@@ -73,7 +93,7 @@ def _consistent(links: Mapping[Pair, Link]) -> dict[Pair, Link]:
             )
             sides = [(first, second), *((min(end, third), max(end, third)) for end in (first, second))]
             weakest = min(sides, key=lambda side: links[side].strength)
-            triangles[first, second].append(None if abs(gap).max() < _CLOSURE else weakest)
+            triangles[first, second].append(None if abs(gap).max() < _PARALLAX else weakest)
     return {
         pair: link
         for pair, link in links.items()
@@ -152,9 +172,17 @@ def match(first: View, second: View) -> Link | None:
     )
     if good.sum() < _LEAST_MATCHES:
         return None
-    guess, agreeing = _fit(source[good], target[good], 0.005)
+    source, target = source[good], target[good]
+    guess, agreeing = _fit(source, target, 0.005)
     if agreeing < _LEAST_MATCHES or not (link := track(first, second, guess)):
         return None
+    # Where a pattern repeats, such as rows of panels, quite another shift fits nearly as well.
+    others = ~(abs(project(link.homography, source) - target).max(1) < _PARALLAX)
+    if others.sum() >= max(agreeing / 2, 4):
+        rival, support = _fit(source[others], target[others], 0.005)
+        repeat = track(first, second, rival) if support >= agreeing / 2 else None
+        if repeat and repeat.strength > link.strength / 2:
+            return None
     return link._replace(strength=link.strength * agreeing)
 
 

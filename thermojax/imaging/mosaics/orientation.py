@@ -105,9 +105,7 @@ def orient(views: Sequence[View], alignment: Alignment) -> Site:
 
 def _cameras(alignment: Alignment, poses: Sequence[Pose]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Each camera's rotation and place in the face's axes, and the face's rotation by the gimbal."""
-    across, down, origins = np.moveaxis(
-        alignment.cameras(alignment.to_face, alignment.zoom, slice(None)), -1, 0
-    )
+    across, down, origins = alignment.cameras(alignment.to_face, alignment.zoom, slice(None))
     left, _, right = np.linalg.svd(np.stack([across, down, np.cross(across, down)], 1))
     rotations = left @ right
     centres = -(rotations @ origins[..., None])[..., 0]

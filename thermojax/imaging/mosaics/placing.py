@@ -1,12 +1,13 @@
 """Sort frames into groups that overlap, and find where each lies in its group's plane."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -139,7 +140,7 @@ def place_files(
         return []
     if len(files) > 2 * _PROBES * _RUN:
         starts = np.linspace(0, len(files) - _RUN, _PROBES, dtype=int).tolist()
-        if not link_frames(list(load(start + n for start in starts for n in range(_RUN)).values())):
+        if not link_frames(list(load(start + n for start in starts for n in range(_RUN)).values()), persist=False):
             return []
     return [placement.group for placement in placements(load(range(len(files))), progress, True)]
 
@@ -157,7 +158,7 @@ def check_frames(count: int) -> None:
 
 def placements(
     numbered: Mapping[int, View], progress: Progress | None = None, cautious: bool = False
-) -> Iterator[Placement]:
+) -> list[Placement]:
     """Each group, the largest first.
 
     Where nobody has said that the frames are of a flight, `cautious` passes over groups that may be a series
@@ -165,23 +166,26 @@ def placements(
     """
     progress = progress or silent
     numbers, views = list(numbered), list(numbered.values())
-    links = link_frames(views, progress)
-    while links:
-        members = connected(len(views), links)
-        index = {frame: n for n, frame in enumerate(members)}
-        own = {(index[a], index[b]): links.pop((a, b)) for a, b in list(links) if a in index}
-        progress(f"Aligning {len(members):,} frames", None)
-        if cautious and max(link.strength for link in own.values()) < _CONVINCING:
-            continue
-        group = [views[n] for n in members]
-        alignment = align(group, own, expected_normals(group))
-        middles = project(alignment.between(np.arange(len(group)), 0), np.zeros((1, 2)))
-        if cautious and np.ptp(middles, axis=0).max() < _TRAVEL:
-            continue
-        if placement := _placed([numbers[n] for n in members], group, alignment, own):
-            yield placement
-        else:  # `own` has lost its false links, and may now be several groups
-            links |= {(members[a], members[b]): link for (a, b), link in own.items()}
+    links = link_frames(views, progress, persist=not cautious)
+    done = []
+    with threadpool_limits(1, "blas"):  # on such small matrices its threads would only spin
+        while links:
+            members = connected(len(views), links)
+            index = {frame: n for n, frame in enumerate(members)}
+            own = {(index[a], index[b]): links.pop((a, b)) for a, b in list(links) if a in index}
+            progress(f"Aligning {len(members):,} frames", None)
+            if cautious and max(link.strength for link in own.values()) < _CONVINCING:
+                continue
+            group = [views[n] for n in members]
+            alignment = align(group, own, expected_normals(group))
+            middles = project(alignment.between(np.arange(len(group)), 0), np.zeros((1, 2)))
+            if cautious and np.ptp(middles, axis=0).max() < _TRAVEL:
+                continue
+            if placement := _placed([numbers[n] for n in members], group, alignment, own):
+                done.append(placement)
+            else:  # `own` has lost its false links, and may now be several groups
+                links |= {(members[a], members[b]): link for (a, b), link in own.items()}
+    return sorted(done, key=lambda placement: -len(placement.views))
 
 
 def _placed(

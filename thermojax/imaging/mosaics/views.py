@@ -3,7 +3,7 @@
 Points are (x, y) from the frame's middle, in units of its longer side, so that frames of any size compare.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -12,9 +12,10 @@ import numpy as np
 from thermojax.errors import InputError
 from thermojax.imaging.thermogram import Position, Thermogram
 
-_TEXTURE_SIDE, _FEATURE_SIDE, _THUMBNAIL_SIDE = 640, 320, 160  # pixels, at most
+# Pixels, at most. Coarse features take a quarter of the time, and place most frames.
+_TEXTURE_SIDE, _FINE_SIDE, _COARSE_SIDE, _THUMBNAIL_SIDE = 640, 400, 200, 160
 _SMALLEST_SIDE = 32
-_FEATURES, _CORNERS = 800, 400
+_FEATURES, _CORNERS = 1000, 400
 _FARTHEST = 2.5  # times the distance of a frame's middle: what lies beyond is too oblique to use
 
 
@@ -46,12 +47,7 @@ class View:
                 f"{_SMALLEST_SIDE} a side, and neither side over four times the other"
             )
         texture = _texture(_shrunk(frame.temperature, _TEXTURE_SIDE))
-        small = _shrunk(texture, _FEATURE_SIDE)
-        sift = cv2.SIFT.create(_FEATURES, 3, 0.02, 10, 1.6, cv2.CV_8U, True)
-        keypoints, descriptors = sift.detectAndCompute(small, None)
-        # Coarse features are the likeliest to be seen again.
-        order = np.argsort([-point.response * point.size for point in keypoints], kind="stable")
-        points = np.reshape([keypoints[n].pt for n in order], (-1, 2))
+        small = _shrunk(texture, _TEXTURE_SIDE // 2)
         corners = cv2.goodFeaturesToTrack(small, _CORNERS, 0.02, max(small.shape) / 40, blockSize=5)
         thumbnail = _shrunk(np.where(frame.valid, frame.temperature, np.float32(np.nan)), _THUMBNAIL_SIDE)
         settings = frame.settings if all(np.ndim(value) == 0 for value in frame.settings or ()) else None
@@ -60,10 +56,14 @@ class View:
             frame.shape,
             frame.replace(temperature=thumbnail, valid=None, counts=None, settings=settings),
             texture,
-            project(centred, points),
-            descriptors[order] if keypoints else np.zeros((0, 128), np.uint8),
+            *_features(texture, _COARSE_SIDE),
             project(centred, np.reshape([] if corners is None else corners, (-1, 2))),
         )
+
+    def refined(self) -> Self:
+        """With the features of finer detail."""
+        points, descriptors = _features(self.texture, _FINE_SIDE)
+        return replace(self, points=points, descriptors=descriptors)
 
     @property
     def half(self) -> np.ndarray:
@@ -133,6 +133,16 @@ def _shrunk(picture: np.ndarray, side: int) -> np.ndarray:
         return picture
     size = (round(picture.shape[1] * factor), round(picture.shape[0] * factor))
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def _features(texture: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    small = _shrunk(texture, side)
+    sift = cv2.SIFT.create(_FEATURES, 3, 0.02, 10, 1.6, cv2.CV_8U, True)
+    keypoints, descriptors = sift.detectAndCompute(small, None)
+    # Large features are the likeliest to be seen again.
+    order = np.argsort([-point.response * point.size for point in keypoints], kind="stable")
+    points = project(np.linalg.inv(to_pixels(small.shape)), np.reshape([keypoints[n].pt for n in order], (-1, 2)))
+    return points, descriptors[order] if keypoints else np.zeros((0, 128), np.uint8)
 
 
 def _texture(temperature: np.ndarray) -> np.ndarray:
