@@ -16,7 +16,7 @@ from thermojax.errors import InputError
 from thermojax.imaging.mosaics.views import project
 
 REAL = ("facade", "flight-xt2", "flight-m3t")
-MOST_STITCHED = 100  # frames; the stitcher's adjustment is cubic in them
+MOST_STITCHED = 40  # frames; the stitcher compares all pairs of them
 
 
 def overlap_difference(
@@ -116,6 +116,6 @@ def run(quick: bool) -> list[Row]:
             skip(f"{name}: its files need dji-thermal-cli")
             continue
         rows += real_rows(name, frames)
-    for count in 25, 100, 300, 1000:
+    for count in 25, 40, 200, 1000:
         rows += simulated_rows(count, (512, 640), count <= MOST_STITCHED)
     return rows

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from benchmarks.mosaic import by_homographies, errors, overlap_difference
 from thermojax import imaging
@@ -104,6 +105,14 @@ def test_only_frames_of_one_face_are_grouped():
     alike = [fly(1, seed, texture=0.1)[0] for seed in range(3, 9)]
     groups = imaging.place([*other, *blank, *flat, *alike, *one])
     assert [list(group.homographies) for group in groups] == [[15, 16, 17, 18], [0, 1, 2]]
+
+
+def test_an_exactly_repeating_pattern_is_not_joined_at_a_guess():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:200, :500]
+    panels = ndimage.gaussian_filter(5.0 * ((y % 40 < 24) & (x % 15 > 2)), 1)
+    frames = [panels[n : n + 160, 53 * n : 53 * n + 200] + rng.normal(0, 0.05, (160, 200)) for n in range(5)]
+    with pytest.raises(InputError, match="no two of the 5 frames"):
+        imaging.mosaic(map(Thermogram, frames))
 
 
 def test_a_series_from_one_viewpoint_and_frames_far_apart_are_no_flight():

@@ -47,7 +47,9 @@ class Alignment:
     def between(self, first: int | np.ndarray, second: int | np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.to_face[second], self.to_face[first])
 
-    def cameras(self, to_face: np.ndarray, zoom: float | np.ndarray, frames: np.ndarray | slice) -> np.ndarray:
+    def cameras(
+        self, to_face: np.ndarray, zoom: float | np.ndarray, frames: np.ndarray | slice
+    ) -> np.ndarray:
         """The face's two axes and its origin in each camera's axes, as [3, ..., frame, 3]."""
         columns = np.linalg.inv(to_face)
         columns[..., :2, :] /= (self.focal_lengths[frames] * np.exp(zoom))[..., None, None]

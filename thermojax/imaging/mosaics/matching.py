@@ -20,7 +20,9 @@ Pair = tuple[int, int]
 
 POINTS = 96  # the most that a link keeps
 _LEAST_MATCHES, _LEAST_TRACKED = 6, 12
+_TWINS, _LEAST_AMONG_TWINS = 0.1 * 512**2, 40  # a squared distance between descriptors, whose norm is 512
 _RATIO = 0.85  # Lowe's test
+_TOLERANCE = 0.005  # of RANSAC, between features
 _STILL = 0.004  # what moves less may be the sensor's own pattern, or a logo
 _VOTERS, _PARTNERS = 200, 4  # the features of a frame that vote, and the frames that it is tried with
 _PARALLAX = 0.06  # how far true links may disagree, where the face has relief
@@ -48,7 +50,9 @@ def link_frames(views: Sequence[View], progress: Progress = silent, persist: boo
     if len(views) < 2:
         return {}
 
-    def matched(own: Sequence[View] | Mapping[int, View], pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Link]]:
+    def matched(
+        own: Sequence[View] | Mapping[int, View], pairs: Sequence[Pair]
+    ) -> Iterator[tuple[Pair, Link]]:
         for n, link in enumerate(in_threads(lambda pair: match(own[pair[0]], own[pair[1]]), pairs)):
             progress("Matching frames", n / len(pairs))
             if link:
@@ -167,22 +171,14 @@ def match(first: View, second: View) -> Link | None:
     least = squares[rows, best]
     squares[rows, best] = np.inf
     source, target = first.points, second.points[best]
-    good = (
-        (back[best] == rows) & (least < _RATIO**2 * squares.min(1)) & (abs(source - target).max(1) > _STILL)
-    )
-    if good.sum() < _LEAST_MATCHES:
+    mutual = (back[best] == rows) & (abs(source - target).max(1) > _STILL)
+    if (good := mutual & (least < _RATIO**2 * squares.min(1))).sum() < _LEAST_MATCHES:
         return None
-    source, target = source[good], target[good]
-    guess, agreeing = _fit(source, target, 0.005)
-    if agreeing < _LEAST_MATCHES or not (link := track(first, second, guess)):
+    guess, agreeing = _fit(source[good], target[good], _TOLERANCE)
+    # Where a pattern repeats, such as rows of panels, most features have twins and a few match by chance.
+    enough = _LEAST_AMONG_TWINS if np.median(squares.min(1)) < _TWINS else _LEAST_MATCHES
+    if agreeing < enough or not (link := track(first, second, guess)):
         return None
-    # Where a pattern repeats, such as rows of panels, quite another shift fits nearly as well.
-    others = ~(abs(project(link.homography, source) - target).max(1) < _PARALLAX)
-    if others.sum() >= max(agreeing / 2, 4):
-        rival, support = _fit(source[others], target[others], 0.005)
-        repeat = track(first, second, rival) if support >= agreeing / 2 else None
-        if repeat and repeat.strength > link.strength / 2:
-            return None
     return link._replace(strength=link.strength * agreeing)
 
 

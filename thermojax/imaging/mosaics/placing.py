@@ -140,7 +140,9 @@ def place_files(
         return []
     if len(files) > 2 * _PROBES * _RUN:
         starts = np.linspace(0, len(files) - _RUN, _PROBES, dtype=int).tolist()
-        if not link_frames(list(load(start + n for start in starts for n in range(_RUN)).values()), persist=False):
+        if not link_frames(
+            list(load(start + n for start in starts for n in range(_RUN)).values()), persist=False
+        ):
             return []
     return [placement.group for placement in placements(load(range(len(files))), progress, True)]
 

@@ -141,7 +141,9 @@ def _features(texture: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     keypoints, descriptors = sift.detectAndCompute(small, None)
     # Large features are the likeliest to be seen again.
     order = np.argsort([-point.response * point.size for point in keypoints], kind="stable")
-    points = project(np.linalg.inv(to_pixels(small.shape)), np.reshape([keypoints[n].pt for n in order], (-1, 2)))
+    points = project(
+        np.linalg.inv(to_pixels(small.shape)), np.reshape([keypoints[n].pt for n in order], (-1, 2))
+    )
     return points, descriptors[order] if keypoints else np.zeros((0, 128), np.uint8)
 
 
