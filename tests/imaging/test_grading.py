@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from thermojax import imaging
 from thermojax.errors import InputError
@@ -111,3 +112,91 @@ def test_a_large_warm_object_is_a_finding_but_not_against_the_sky(behind, level,
 def test_the_highest_temperature_agrees_with_a_clipped_peak(real_data):
     (image,) = imaging.inspect_files(real_data / "pairs/c3x/FLIR2191.jpg")["images"]
     assert (image["max_c"], image["max_clipped"]) == (image["findings"][0]["peak_c"], True)
+
+
+Y, X = np.mgrid[:120, :160]
+SHAPES = {
+    "wall": Y > 40,
+    "tank": (abs(X - 80) < 45) & (Y > 20),
+    "pole": abs(X - 80) < 8,
+    "mast": (abs(X - 80) < 2) | (abs(Y - 30) < 2),
+    "corner": X + Y > 50,
+}
+
+
+def seen(scene, seed=0, **facts):
+    noise = np.random.default_rng(seed).normal(0, 0.05, X.shape)
+    return imaging.Thermogram(gaussian_filter(scene.astype(float), 0.7) + noise, **facts)
+
+
+def ranked(frame, **criteria):
+    return [(f.basis, round(f.rise_k)) for f in imaging.findings(frame, Criteria(**criteria)) if f.rank]
+
+
+def sky(level, rng):
+    """Warmer towards the horizon, and with clouds."""
+    clouds = gaussian_filter(rng.normal(size=X.shape), 10)
+    return level + rng.uniform(4, 10) * (Y / 120 - 0.5) + rng.uniform(0, 1.5) * clouds / clouds.std()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("level", [-40, -5, 8, 14, 20])
+def test_sky_is_no_basis_and_hides_no_fault(shape, level):
+    rng, mask = np.random.default_rng(level + 40), SHAPES[shape]
+    behind, sound = sky(level, rng), rng.uniform(level + 18, 60)
+    if level > 15:  # as warm as a room, it is sky only if its slope shows through the clouds
+        behind += 6 * (Y / 120 - 0.5)
+    assert ranked(seen(np.where(mask, sound, behind))) == []
+    assert ranked(seen(np.where(mask, 95, behind)))[0] == ("warmest air", pytest.approx(55, abs=1))
+    fault = 14 * np.exp(-((X - 80) ** 2 + (Y - 70) ** 2) / 18)
+    ((_, rise),) = ranked(seen(np.where(mask, min(sound, 45) + fault, behind)))
+    assert rise == pytest.approx(13, abs=2)
+
+
+@pytest.mark.parametrize("level, pole", [(-30, True), (-30, False), (10, True)])
+def test_a_sound_fitting_on_a_thin_wire_is_no_finding(level, pole):
+    scene = np.full(X.shape, float(level))
+    scene[60] += 10
+    scene[56:65, 100:110] = 30
+    scene[:, 20:35] = 30 if pole else scene[:, 20:35]
+    assert ranked(seen(scene)) == []
+    scene[56:65, 100:110] = 90
+    assert ranked(seen(scene))[0][1] >= 50
+
+
+def test_what_is_not_sky_is_a_basis():
+    spot, pipe = 12 * np.exp(-((X - 120) ** 2 + (Y - 70) ** 2) / 18), abs(X - 30) < 12
+    assert ranked(seen(np.where(pipe, 30, -3) + spot)) == [("surroundings", 11)]  # a frozen wall
+    assert ranked(seen(np.where(SHAPES["tank"], 50, 20 - Y / 100))) == [("cool level", 31)]  # a room
+    down = imaging.Pose(0, -90)
+    assert ranked(seen(np.where(pipe, 20, -30) + spot, pose=down)) == [
+        ("cool level", 50),
+        ("surroundings", 11),
+    ]
+
+
+def test_what_fills_the_frame_is_a_finding_or_has_a_note(scene):
+    assert graded(scene("a.npy", level=120)) == [("warmest air", 80, 4)]
+    (image,) = imaging.inspect_files(scene("b.npy", level=55))["images"]
+    assert (image["findings"], image["hottest"]["peak_c"]) == ([], pytest.approx(55, abs=0.5))
+    assert "Nothing in the image is as cool as air" in image["notes"][-1]
+
+
+@pytest.mark.parametrize("criteria", [{}, {"ambient": 32}, {"ambient": 45}, {"reference": 30}, {"most": 1}])
+def test_the_hottest_place_is_listed(criteria):
+    spot = 11 * np.exp(-((X - 30) ** 2 + (Y - 30) ** 2) / 18)
+    frame = seen(np.where(abs(X - 90) < 6, 36 - abs(Y - 60) / 40, 23) + spot)
+    found = imaging.findings(frame, Criteria(**criteria))
+    assert (len(found), found[0].peak_c) == (2, frame.temperature.max())
+
+
+def test_each_large_warm_part_is_a_finding():
+    frame = seen(20 + 70 * (abs(X - 30) < 10) + 45 * (abs(X - 110) < 10))
+    assert ranked(frame) == [("cool level", 70), ("cool level", 45)]
+    assert ranked(frame, ambient=25) == [("ambient", 65), ("ambient", 40)]
+
+
+def test_real_equipment_before_a_summer_sky(real_data):
+    sound = imaging.read(real_data / "screenshots/state_grid_5.jpg")  # the sky is at 17 to 26 °C
+    assert ranked(sound) == []
+    assert ranked(imaging.read(real_data / "cameras/state_grid.jpg"))[0] == ("surroundings", 29)

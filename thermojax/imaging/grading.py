@@ -4,27 +4,33 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import ndimage
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.hot_spots import WARMEST_SKY, HotSpot, hot_spots
+from thermojax.imaging.hot_spots import TOUCHING, HotSpot, hot_spots, long_patches, without_dead_pixels
 from thermojax.imaging.measuring import difference, out_of_range
+from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.presentation import describe, describe_raster, rounded
 from thermojax.imaging.rasters import Raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
+from thermojax.imaging.sky import CLEAR_SKY, HOTTEST_ROOF, HOTTEST_WALL, WARMEST_AIR, looks_down, sky_limit
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.workflow.result import Result
 
-NORMAL, COOL = "normal", "cool level"
+NORMAL, COOL, AIR = "normal", "cool level", "warmest air"
 LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
+SUN_RISE = 30.0  # K by which sun can warm a surface over one in shade
+_SKY_CONTRAST, _CELLS = 5.0, 160  # K, and the cells along a frame in which sky is looked for
+_SUN = "None: sun alone can do this"
 LEAST_MOSAIC, _WINDOW = 1280 * 1024, 512  # pixels: in a TIFF that is searched by windows, and along one
 _REACH = 3  # pixels around the warmest place, which tolerate slight misalignment with a reference frame
 
@@ -34,7 +40,7 @@ class Criteria:
     """What hot spots are compared with, and the bands that grade them.
 
     With neither `ambient` nor `reference`, a spot is compared with its surroundings and with the frame's cool
-    level, its 10th percentile.
+    level: its 10th percentile, or outdoors the median of what is not sky.
 
     Attributes:
         ambient: The measured air temperature, in °C.
@@ -112,6 +118,8 @@ class GradedSpot(NamedTuple):
 def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[GradedSpot]:
     """Find a frame's hot spots and grade their severity, the worst first.
 
+    Parts that are too warm all over are findings too. If there is any finding, the hottest place is one.
+
     Args:
         thermogram: The frame.
         criteria: What they are compared with. By default, their surroundings.
@@ -119,52 +127,108 @@ def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[G
     References:
         The default bands are those of NETA's Table 100.18.
     """
-    criteria = criteria or Criteria()
+    return _inspect(thermogram, criteria or Criteria()).findings
+
+
+class _Scene(NamedTuple):
+    """What a frame itself shows of the air's temperature. All is in °C."""
+
+    cool: float
+    sky: float | None  # what is colder is sky
+    outdoors: bool
+    sunlit: float  # what is hotter is not so by sun alone
+
+    @classmethod
+    def of(cls, thermogram: Thermogram) -> Self:
+        step = math.ceil(max(thermogram.shape) / _CELLS)
+        known = np.isfinite(thermogram.temperature)
+        cool = float(np.percentile(thermogram.temperature[known], 10))
+        if looks_down(thermogram):
+            return cls(cool, None, True, HOTTEST_ROOF)
+        cells = from_nearest(thermogram.temperature, known)[::step, ::step]
+        sky = sky_limit(cells, _SKY_CONTRAST)
+        # Short patches alone are spots on a cold wall.
+        if sky is not None and long_patches(cells > sky, min(cells.shape) / 3)[1]:
+            solid = cells[ndimage.binary_erosion(cells > sky, TOUCHING, 2)]  # edges and wires read partly sky
+            cool = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR
+            return cls(cool, sky, True, HOTTEST_WALL)
+        if cool < CLEAR_SKY:
+            return cls(WARMEST_AIR, CLEAR_SKY, True, HOTTEST_WALL)
+        flying = thermogram.pose is not None and thermogram.pose.pitch is not None
+        return cls(cool, None, flying, HOTTEST_WALL)
+
+    def level(self, peak: float) -> tuple[str, float]:
+        """What stands in for the air beside a peak, and its name."""
+        cool = min(self.cool, WARMEST_AIR) if peak > self.sunlit else self.cool
+        return AIR if cool == WARMEST_AIR else COOL, cool
+
+    @property
+    def ordinary(self) -> float:
+        """The highest temperature that needs no fault to explain it."""
+        return min(self.cool + (SUN_RISE if self.outdoors else LEAST_BROAD_RISE), self.sunlit)
+
+    @property
+    def notes(self) -> list[str]:
+        unseen = f"An evenly warm part is a finding only above {self.ordinary:.0f} °C; give --ambient."
+        if self.sky is not None:
+            return [
+                f"What is below {self.sky:z.0f} °C is taken for sky, and is no basis for a grade. {unseen}"
+            ]
+        return [f"Nothing in the image is as cool as air. {unseen}"] if self.cool > WARMEST_AIR else []
+
+
+class _Inspection(NamedTuple):
+    findings: list[GradedSpot]
+    hottest: GradedSpot
+    notes: list[str]
+
+
+def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
     spots = hot_spots(thermogram, criteria.min_rise, criteria.most)
-    provisional = "surroundings" in criteria.tables()
-    cool = cool_level(thermogram) if provisional else None
-    found = [_graded(thermogram, spot, criteria, cool) for spot in spots]
-    # A part that is too hot all over has no spot.
-    for place in _warmest(thermogram, criteria):
-        if provisional and (cool is None or place.peak - cool <= max(LEAST_BROAD_RISE, criteria.min_rise)):
-            continue
-        broad = _graded(thermogram, place, criteria, cool)
-        covered = any(f.box.mask(thermogram.shape)[place.y, place.x] for f in found)
-        if broad.rank > max((f.rank for f in found), default=0) and not covered:
-            found.append(broad)
-    return sorted(found, key=lambda finding: finding.urgency, reverse=True)
+    scene = _Scene.of(thermogram) if "surroundings" in criteria.tables() else None
+    found = [_graded(thermogram, spot, criteria, scene) for spot in spots]
+    celsius = without_dead_pixels(thermogram)
+    top = _place(thermogram, int(celsius.argmax()))
+    listed = [one for one in found if one.peak_c >= top.peak]
+    hottest = listed[0] if listed else _graded(thermogram, top, criteria, scene)
+    least = max(scene.ordinary, min(scene.cool + criteria.min_rise, scene.sunlit)) if scene else -math.inf
+    if not listed and (found or (hottest.rank and top.peak > least)):
+        found.append(hottest)
+    if criteria.reference is None:
+        least = least if criteria.ambient is None else criteria.ambient + LEAST_BROAD_RISE
+        places = _warm_parts(thermogram, celsius, least, found)[: max(criteria.most - len(found), 0)]
+        found += [one for place in places if (one := _graded(thermogram, place, criteria, scene)).rank]
+    elif isinstance(criteria.reference, Thermogram):
+        one = _graded(thermogram, _most_warmed(thermogram, criteria.reference), criteria, scene)
+        covered = any(f.box.mask(thermogram.shape)[one.y, one.x] for f in found)
+        if one.rank > max((f.rank for f in found), default=0) and not covered:
+            found += [one] if found or one.peak_c >= top.peak else [one, hottest]
+    notes = scene.notes if scene else []
+    if len(spots) == criteria.most:
+        notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
+    return _Inspection(sorted(found, key=lambda one: one.urgency, reverse=True), hottest, notes)
 
 
-def cool_level(thermogram: Thermogram) -> float | None:
-    """A stand-in for the air temperature: the level that a tenth of the frame is below.
-
-    If that is cold enough to be sky, it is the median of what is too warm to be sky, or None.
-    """
-    values = thermogram.temperature[np.isfinite(thermogram.temperature)]
-    if (level := float(np.percentile(values, 10))) > WARMEST_SKY:
-        return level
-    solid = values[values > WARMEST_SKY]
-    return float(np.median(solid)) if solid.size else None
-
-
-def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, cool: float | None) -> GradedSpot:
+def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _Scene | None) -> GradedSpot:
     reference = None
     if criteria.reference is not None:
         reference = difference(thermogram, spot.box, criteria.reference).reference
     surroundings = spot.background if math.isfinite(spot.background) else None
-    levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings, COOL: cool}
+    levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings}
     tables = criteria.tables()
-    if cool is not None:
-        tables[COOL] = tables["surroundings"]
+    sunlit = bool(scene and scene.outdoors and spot.peak <= scene.ordinary)
+    if scene and not (sunlit and surroundings is not None):
+        name, levels[name] = scene.level(spot.peak)
+        tables[name] = () if sunlit else tables["surroundings"]
     grades = []
     for basis, bands in tables.items():
         if (level := levels[basis]) is None:
             continue
         # Rounded, so that single precision cannot carry a rise across a band's edge.
         rise = round(spot.peak - level, 3)
-        grades.append((grade(rise, bands) or Band(0, 0, NORMAL), rise, basis))
+        grades.append((grade(rise, bands) or Band(0, 0, NORMAL, "" if bands else _SUN), rise, basis))
     band, rise, basis = max(grades, key=lambda graded: graded[0].rank)
-    if cool is not None and grades[-1][1] >= rise + 1:  # so that comparable rises are ranked within a grade
+    if scene and grades[-1][1] >= rise + 1:  # so that comparable rises are ranked within a grade
         band, rise, basis = grades[-1]
     ratio = None
     if reference is not None and criteria.ambient is not None and spot.peak > criteria.ambient:
@@ -177,7 +241,7 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, cool: flo
         rise_k=rise,
         basis=basis,
         surroundings_c=surroundings,
-        cool_level_c=cool,
+        cool_level_c=scene.cool if scene else None,
         ambient_c=criteria.ambient,
         reference_c=reference,
         relative_difference=ratio,
@@ -189,24 +253,34 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, cool: flo
     )
 
 
-def _warmest(thermogram: Thermogram, criteria: Criteria) -> Iterator[HotSpot]:
-    """The warmest place, and the one that has warmed most since a reference frame."""
-    fields = [thermogram.temperature]
-    if isinstance(criteria.reference, Thermogram):
-        difference(thermogram, None, criteria.reference)  # refuses another shape
-        fields.append(thermogram.temperature - criteria.reference.temperature)
+def _place(thermogram: Thermogram, index: int) -> HotSpot:
+    """A pixel of a warm part, which unlike a spot has no background or area."""
     rows, columns = thermogram.shape
-    for field in fields:
-        # The coolest of four neighbours, so that one faulty pixel is no finding.
-        level = np.minimum.reduce([field[:-1, :-1], field[1:, :-1], field[:-1, 1:], field[1:, 1:]])
-        if np.isfinite(level).any():
-            row, column = divmod(int(np.nanargmax(level)), columns - 1)
-            down, right = divmod(int(field[row : row + 2, column : column + 2].argmin()), 2)
-            x, y = column + right, row + down
-            left, top = max(x - _REACH, 0), max(y - _REACH, 0)
-            box = Box(left, top, min(x + _REACH + 1, columns) - left, min(y + _REACH + 1, rows) - top)
-            peak, clipped = float(thermogram.temperature[y, x]), bool(out_of_range(thermogram)[1][y, x])
-            yield HotSpot(x, y, peak, math.nan, math.nan, 0, box, clipped)
+    y, x = divmod(index, columns)
+    left, top = max(x - _REACH, 0), max(y - _REACH, 0)
+    box = Box(left, top, min(x + _REACH + 1, columns) - left, min(y + _REACH + 1, rows) - top)
+    peak, clipped = float(thermogram.temperature[y, x]), bool(out_of_range(thermogram)[1][y, x])
+    return HotSpot(x, y, peak, math.nan, math.nan, 0, box, clipped)
+
+
+def _warm_parts(
+    thermogram: Thermogram, celsius: np.ndarray, least: float, found: Sequence[GradedSpot]
+) -> list[HotSpot]:
+    """The peaks of the large patches above `least` °C that hold no finding, the hottest first."""
+    labels, large = long_patches(celsius > least, max(min(celsius.shape) / 6, 2 * _REACH))
+    others = set(large) - {labels[one.y, one.x] for one in found}
+    places = (_place(thermogram, int(np.where(labels == n, celsius, -np.inf).argmax())) for n in others)
+    return sorted(places, key=lambda place: place.peak, reverse=True)
+
+
+def _most_warmed(thermogram: Thermogram, reference: Thermogram) -> HotSpot:
+    change = np.nan_to_num(thermogram.temperature - reference.temperature, nan=-np.inf)
+    # The least of four neighbours, so that one faulty pixel is no finding.
+    return _place(thermogram, int(ndimage.minimum_filter(change, 2).argmax()))
+
+
+def _hottest(spot: GradedSpot) -> dict[str, Any]:
+    return {"hottest": {"x": spot.x, "y": spot.y, "peak_c": rounded(spot.peak_c)}}
 
 
 @dataclass(frozen=True)
@@ -261,10 +335,9 @@ def grade_file(file: Path, criteria: Criteria, reading: Reading) -> tuple[Graded
     image = describe(file, thermogram, number, count)
     if count > 1 and reading.frame is None:
         image["notes"].append(f"This is the hottest of the file's {count:,} frames; only it was graded.")
-    found = findings(thermogram, criteria)
-    if len(found) >= criteria.most:
-        image["notes"].append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
-    return GradedImage(image, found), thermogram
+    found, hottest, notes = _inspect(thermogram, criteria)
+    image["notes"] += notes
+    return GradedImage(image | _hottest(hottest), found), thermogram
 
 
 def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
@@ -285,7 +358,8 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
         reference = difference(part, None, 0.0).temperature
     spots: list[GradedSpot] = []
     broad: list[GradedSpot] = []
-    full = 0
+    tops: list[GradedSpot] = []
+    full, most = 0, criteria.most
     for window in raster.windows(_WINDOW, _WINDOW // 4):
         frame, left, top, _ = window
         like = (
@@ -294,21 +368,30 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
             else reference
         )
         # The overlap has spots too, which are the neighbours' to list.
-        found = findings(frame, dataclasses.replace(criteria, reference=like, most=3 * criteria.most))
-        own = [one for one in found if window.owns(one.x, one.y)]
-        full += len(own) > criteria.most or len(found) >= 3 * criteria.most
-        for one in own[: criteria.most]:
-            box = dataclasses.replace(one.box, x=one.box.x + left, y=one.box.y + top)
-            (spots if one.area_px else broad).append(one._replace(x=one.x + left, y=one.y + top, box=box))
-    # Every window has a warmest place. As in a frame, one is a finding if it is worse than every spot.
+        found, top_place, _ = _inspect(frame, dataclasses.replace(criteria, reference=like, most=3 * most))
+        tops.append(_shifted(top_place, left, top))
+        owned = [_shifted(one, left, top) for one in found if window.owns(one.x, one.y)]
+        own = [one for one in owned if one.area_px]
+        full += len(own) > most or len(found) >= 3 * most
+        spots += own[:most]
+        broad += [one for one in owned if not one.area_px]
+    # A warm part is in many windows, so only the worst is kept, if it is worse than every spot.
     broad = [one for one in broad if one.rank > max((spot.rank for spot in spots), default=0)]
     spots += [max(broad, key=lambda one: one.urgency)] if broad else []
+    hottest = max(tops, key=lambda one: one.peak_c)
+    if spots and hottest.peak_c > max(one.peak_c for one in spots):
+        spots.append(hottest)
     if full:
         image["notes"].append(
             f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square. "
             f"That limit was reached in {full:,} parts, so there may be lesser ones."
         )
-    return GradedImage(image, sorted(spots, key=lambda one: one.urgency, reverse=True))
+    return GradedImage(image | _hottest(hottest), sorted(spots, key=lambda one: one.urgency, reverse=True))
+
+
+def _shifted(spot: GradedSpot, left: int, top: int) -> GradedSpot:
+    box = dataclasses.replace(spot.box, x=spot.box.x + left, y=spot.box.y + top)
+    return spot._replace(x=spot.x + left, y=spot.y + top, box=box)
 
 
 def highest(thermogram: Thermogram) -> float:

@@ -18,13 +18,13 @@ from thermojax.errors import InputError
 from thermojax.imaging.measuring import out_of_range
 from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.regions import Box
+from thermojax.imaging.sky import CLEAR_SKY, HOTTEST_WALL, WARMEST_AIR, looks_down, sky_limit
 from thermojax.imaging.thermogram import Thermogram
 
 NOISE_MULTIPLE = 6  # standard deviations by which a spot must stand out
 CELLS = 80  # along the longer side of the grid that backgrounds are found on
 DIP = 0.25  # fraction of its rise by which a peak must stand clear of a hotter one
-WARMEST_SKY = 5.0  # °C
-SKY_CONTRAST = 10.0  # K
+SKY_CONTRAST, WIRE_CONTRAST = 10.0, 1.0  # K
 TOUCHING = np.ones((3, 3), bool)
 
 
@@ -72,8 +72,8 @@ def hot_spots(
             For sensor counts, give this and `min_rise=0`.
         max_size: The length in pixels from which a warm patch is background. By default, half the frame's
             shorter side.
-        sky: Whether the cold part of the frame is sky, which is then never a background. By default it is, if
-            it is below 5 °C and at least 10 K colder than the rest.
+        sky: Whether the cold part of the frame is sky, which is then never a background. By default that
+            is judged from its temperature, its place in the frame and the gimbal's pitch.
     """
     size = max(min(thermogram.shape) / 2, 8) if max_size is None else max_size
     for name, value, least in [
@@ -93,7 +93,7 @@ def hot_spots(
     least_rise = max(min_rise, NOISE_MULTIPLE * noise, min_share * spread, 1e-3)
     dead = _replace_dead_pixels(frame, noise, least_rise / 2)
     over = out_of_range(thermogram)[1] & ~dead
-    background = _background(frame, size, sky)
+    background = _background(frame, size, False if sky is None and looks_down(thermogram) else sky)
     if over.any() and not over.all():  # however large, a patch out of range is not its own background
         background[over & (background >= frame[over].min())] = np.median(frame[~over])
 
@@ -123,6 +123,15 @@ def hot_spots(
         if clipped or not _slopes_out_of_frame(spot, frame.shape, size):
             spots.append(spot)
     return spots
+
+
+def without_dead_pixels(thermogram: Thermogram) -> np.ndarray:
+    """The temperatures, with -inf for isolated hot pixels and unknown ones."""
+    known = np.isfinite(thermogram.temperature)
+    frame = from_nearest(thermogram.temperature, known)
+    noise = _noise(thermogram.temperature)
+    dead = _replace_dead_pixels(frame, noise, max(NOISE_MULTIPLE * noise, 1))
+    return np.where(known & ~dead, frame, -np.inf)
 
 
 def _hot_spot(
@@ -177,24 +186,51 @@ def _background(frame: np.ndarray, size: float, sky: bool | None) -> np.ndarray:
     for axis in (0, 1):
         cells = np.maximum.reduceat(cells, np.arange(0, frame.shape[axis], step), axis)
     opened = diameter_opening(cells, math.ceil(size / step))
-    if sky is not False:
-        opened = _without_sky(opened, sky)
+    if sky is None:
+        opened = _without_likely_sky(cells, opened, math.ceil(size / step))
+    elif sky:
+        opened = _without_sky(opened)
     return opened.repeat(step, 0).repeat(step, 1)[: frame.shape[0], : frame.shape[1]]
 
 
-def _without_sky(levels: np.ndarray, sky: bool | None) -> np.ndarray:
+def _without_sky(levels: np.ndarray) -> np.ndarray:
     """Backgrounds, with those of the sky and thin wires raised to that of the nearest solid structure.
 
     A wire thinner than a pixel reads mostly sky, so a sound fitting on it would seem hot beside it.
     """
     broad = ndimage.minimum_filter(levels, 3)
-    split = threshold_otsu(broad.ravel().astype(float))
-    solid = broad > (split if sky else min(split, WARMEST_SKY))
-    if solid.all() or not solid.any():
-        return levels
-    if not sky and np.median(broad[solid]) - np.median(broad[~solid]) < SKY_CONTRAST:
+    solid = broad > threshold_otsu(broad.ravel().astype(float))
+    if not solid.any():
         return levels
     return np.maximum(levels, from_nearest(ndimage.maximum_filter(broad, 3), solid))
+
+
+def _without_likely_sky(cells: np.ndarray, levels: np.ndarray, size: int) -> np.ndarray:
+    """The same for `cells` in °C, whose cold part may be sky, a cold wall or frozen ground."""
+    broad, floor = ndimage.minimum_filter(levels, 3), ndimage.grey_opening(levels, size)
+    if (split := sky_limit(broad, SKY_CONTRAST)) is None:
+        split = sky_limit(levels, SKY_CONTRAST)  # nothing may be broad
+    solid = np.zeros(levels.shape, bool)
+    if split is not None:
+        # A fitting's background is its wire, which makes a short patch that is no structure.
+        solid = np.isin(*long_patches(broad > split, size / 2))
+    wire, clear = levels - floor > WIRE_CONTRAST, np.median(broad[~solid]) < CLEAR_SKY
+    cloud = split is not None and (levels < split) & (cells < split + SKY_CONTRAST / 2)
+    if solid.any():
+        nearest = from_nearest(ndimage.maximum_filter(broad, 3), solid)
+        nearest[nearest > HOTTEST_WALL] = WARMEST_AIR  # hot equipment is no standard for its neighbours
+        return np.where(wire | clear | cloud, np.maximum(levels, nearest), levels)  # the rest is on a wall
+    # There may be only wires, before a sky that is far smoother than frozen ground.
+    smooth = np.median(broad - ndimage.grey_opening(broad, 5)) < 0.1 and (broad - floor < 1).mean() > 0.9
+    faint = wire & (levels - floor < SKY_CONTRAST)  # one that fills its pixels is a background
+    return np.where(faint & clear & smooth | cloud, np.maximum(levels, WARMEST_AIR), levels)
+
+
+def long_patches(mask: np.ndarray, length: float) -> tuple[np.ndarray, list[int]]:
+    """The numbered patches of a mask, and the numbers of those that are `length` pixels wide or high."""
+    labels = ndimage.label(mask, TOUCHING)[0]
+    sides = (max(side.stop - side.start for side in box) for box in ndimage.find_objects(labels))
+    return labels, [number for number, side in enumerate(sides, 1) if side >= length]
 
 
 def _noise(temperature: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from thermojax.imaging.maps import write_geojson
 from thermojax.imaging.presentation import FrameView, Layout, facts, rounded, small_photograph, view
 from thermojax.imaging.rasters import Raster
 from thermojax.imaging.regions import Box, Region
+from thermojax.imaging.sky import WARMEST_AIR
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.report.page import Badge, Link, Mark, Number, Page, Tone
 from thermojax.report.sections import shortener
@@ -193,9 +194,9 @@ def _basis(criteria: Criteria) -> str:
     if "surroundings" in tables:
         return (
             "These grades are provisional. No measured air temperature or similar component was given, so "
-            "each hot spot is compared with its own surroundings and with its image's cool level (the 10th "
-            "percentile, leaving out cold sky), and the worse grade counts. "
-            "A part that is evenly hot is missed if it fills the image or stands against sky. "
+            "each hot spot is compared with its own surroundings and with its image's cool level, and the "
+            "worse grade counts. Sky is left out of both. What is too hot for sunshine, in an image with "
+            f"nothing as cool as air, is compared with air at {WARMEST_AIR:g} °C. "
             "The camera's air setting is not used, since it is often left at its default."
         )
     if isinstance(reference, Thermogram):
@@ -277,6 +278,10 @@ def _plate(
     width, height = image.image["width"], image.image["height"]
     spots = list(zip(labels, image.findings, strict=True))
     marks = [_mark(*spot, Box(0, 0, width, height), criteria) for spot in spots[:_MOST_MARKED]]
+    hottest = image.image["hottest"]
+    if not spots:
+        left, top = max(hottest["x"] - 3, 0), max(hottest["y"] - 3, 0)  # a box of 7 pixels
+        marks.append(Mark("H", left / width, top / height, 7 / width, 7 / height, "good"))
     if isinstance(criteria.reference, Region):
         y, x = criteria.reference.mask((height, width)).nonzero()
         left, top, right, bottom = (
@@ -293,7 +298,8 @@ def _plate(
         if any(finding.clipped for finding in image.findings):
             page.note("A peak marked ≥ is beyond the camera's range, and may be much hotter.", "bad")
         if not image.findings:
-            page.note("No hot spot was found.", "good")
+            place = "{peak_c:z.1f} °C at {x}, {y}".format(**hottest)
+            page.note(f"No hot spot was found. The hottest place, marked H, is {place}.", "good")
             return
         rows = [_row(*spot, criteria) for spot in spots[:_MOST_MARKED]]
         caption = f"The worst {len(rows)}. findings.csv ranks all {len(spots):,}." * (len(spots) > len(rows))
