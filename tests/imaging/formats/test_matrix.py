@@ -206,3 +206,8 @@ def test_real_exports(real_data):
         path = real_data / f"cameras/{name}.csv"
         expected = np.loadtxt(path, np.float32, delimiter=separator, encoding="utf-8-sig")
         np.testing.assert_array_equal(read(path).temperature, expected)
+
+
+def test_a_size_line_may_stand_above_a_title(tmp_path):
+    (path := tmp_path / "a.csv").write_text("3,2\n# Source: PI 450\n20.5,21,22\n23,24,25.5\n")
+    assert read(path).temperature.tolist() == [[20.5, 21, 22], [23, 24, 25.5]]

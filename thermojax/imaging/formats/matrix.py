@@ -151,12 +151,11 @@ def _is_label(cell: str) -> bool:
 def _matrix_in(sheet: _Sheet, block: list[_Line]) -> np.ndarray:
     """The numbers of one frame, without those of its rows and columns."""
     inside = [index for index, line in enumerate(block) if sheet.is_row(line)]
-    start, stop = inside[0], inside[-1] + 1
+    size, last = sorted(block[inside[0]].values.tolist()), block[inside[-1]]
+    sizes = [sorted([len(inside) - 1, columns]) for columns in (len(last.values), last.width)]
+    # Optris writes the width and height first.
+    start, stop = inside[len(last.values) > 2 and size in sizes], inside[-1] + 1
     rows = block[start:stop]
-    size, last = rows[0].values, rows[-1].values
-    size, columns = size[np.isfinite(size)].tolist(), (len(last), np.isfinite(last).sum())
-    if len(size) == 2 < len(last) and any(sorted(size) == sorted([len(rows) - 1, n]) for n in columns):
-        rows = rows[1:]  # Optris writes the width and height first
     header = _column_numbers(sheet, rows[0], rows[1:])
     if header:
         rows = rows[1:]
