@@ -24,7 +24,7 @@ def run(quick: bool) -> list[Row]:
     rows = (
         [] if quick else [Row("1,000 files, 320x256", "thermojax", in_fresh_process(__name__, "batch", 1000))]
     )
-    detector = dam.Detector()
+    detector = dam.Detector(dam.sound_wall())
     rows.append(
         Row("solve the wall at one time", "thermojax", first_call(lambda: detector.signatures(TIME))[1])
     )
@@ -133,7 +133,9 @@ def batch(count: int) -> dict[str, float]:
         for n in range(count):
             np.save(Path(folder) / f"{n}.npy", camera.observe(36.5 + void * (n % 25 == 0), n))
         out = Path(folder) / "out"
-        detect = partial(dam.detect_files, folder, out, time=TIME, pixel_size=0.01, progress=mark)
+        detect = partial(
+            dam.detect_files, folder, out, case=dam.sound_wall(), time=TIME, pixel_size=0.01, progress=mark
+        )
         figures = first_call(detect)[1] | memory()
     return figures | {
         "after_100_mb": marks[0][0],

@@ -15,7 +15,7 @@ from skimage.filters import threshold_otsu
 from skimage.morphology import closing, opening
 
 from benchmarks.measure import Row, best_of, timed
-from thermojax.dam import Detector, algorithm1, scores, simulate_scene
+from thermojax.dam import Detector, algorithm1, scenario, scores, simulate_scene
 from thermojax.dam.scenes import CLEAN, FIELD
 from thermojax.errors import ComputationError
 from thermojax.imaging import Thermogram, thresholds
@@ -113,7 +113,7 @@ def run(quick: bool) -> list[Row]:
     }
     labelled = [[picture[:3] for picture in group] for group in (synthetic, few)]
     joint, seconds = timed(partial(algorithm1.learn, *labelled))
-    detector = Detector()
+    detector = Detector(scenario("B"))
     methods: dict[str, Method] = {name: partial(above, threshold) for name, threshold in BASELINES.items()}
     methods |= {
         "Algorithm 1, untrained": paper(algorithm1.Tuning()),

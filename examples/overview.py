@@ -44,7 +44,7 @@ def draw_wall(axes):
 
 def draw_frame(axes):
     scene = dam.simulate_scene(when="15:00", seed=1, clutter=dam.scenes.FIELD, voids=3, width=(0.7, 1.5))
-    found = dam.detect(scene.thermogram)
+    found = dam.detect(scene.thermogram, dam.sound_wall())
     rows, columns = scene.mask.shape
     y, x = scene.pixel_size * np.arange(rows), scene.pixel_size * np.arange(columns)
     image = axes.imshow(scene.thermogram.temperature, cmap=IRON, extent=(0, x[-1], y[-1], 0), aspect="auto")

@@ -137,7 +137,7 @@ def fit():
 def dam_tables():
     from thermojax.dam.planning import void_contrasts
 
-    tj.dam.Detector().signatures("15:00")
+    tj.dam.Detector(tj.dam.sound_wall()).signatures("15:00")
     void_contrasts(WALL, TIMES, 0.4)
 
 

@@ -14,6 +14,7 @@ from thermojax.cli.options import (
     RESULTS,
     WALL_HELP,
     FilesOrDemonstration,
+    Flight,
     NumPySeed,
     Out,
     Pictures,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from thermojax.imaging.reading import Reading
 
 Clutter = StrEnum("Clutter", "clean field weathered site")
+Sign = StrEnum("Sign", "warm cool")
 Range = tuple[float, float] | None
 Names = list[str] | None
 
@@ -181,7 +183,16 @@ def _given(**options: Any) -> dict[str, Any]:
 def detect(
     reading: "Reading",
     images: FilesOrDemonstration = None,
-    case: Wall = None,
+    expect: Annotated[
+        Sign | None,
+        typer.Option(
+            case_sensitive=False, help="How voids look. By default the time tells, or both are listed."
+        ),
+    ] = None,
+    region: Annotated[
+        Path | None, option("FILE", "Where to look: a mask picture, or polygons in JSON.")
+    ] = None,
+    case: Annotated[Path | None, option("WALL", "A case file of the sound wall, which adds depths.")] = None,
     time: Annotated[
         str | None, typer.Option(metavar="WHEN", help="15:00 or 2023-07-15T15:00. By default, each file's.")
     ] = None,
@@ -195,18 +206,22 @@ def detect(
     camera_error: Annotated[
         float, typer.Option(metavar="K", help="The camera's largest systematic error.")
     ] = 2.0,
+    flight: Flight = None,
     out: Out = RESULTS / "dam-detect",
     pictures: Pictures = 40,
 ) -> None:
-    """Find voids, outline them and estimate their depth.
+    """Find voids and wet streaks and, given a case, estimate the voids' depth.
 
-    Writes STEM.mask.png for each image, results.json and report.html.
+    Writes STEM.mask.png for each image, findings.geojson, results.json and report.html.
     """
     with terminal.progress() as progress:
         from thermojax.dam.commands import detect_example, detect_files
 
         options: dict[str, Any] = {"case": case, "time": time, "pixel_size": pixel_size, "pictures": pictures}
         options |= {
+            "expect": expect and expect.value,
+            "region": region,
+            "flight": flight,
             "reference": reference,
             "camera_error": camera_error,
             "reading": reading,

@@ -8,7 +8,7 @@ import typer
 
 from thermojax.cli import terminal
 from thermojax.cli.joining import spreads
-from thermojax.cli.options import RESULTS, Files, Out, Pictures
+from thermojax.cli.options import RESULTS, Files, Flight, Out, Pictures
 from thermojax.cli.reading import with_reading
 
 if TYPE_CHECKING:
@@ -98,12 +98,7 @@ def report(
     notes: Annotated[str, typer.Option(metavar="TEXT", help="Site, load, weather and the like.")] = "",
     palette: Palette = "iron",
     pictures: Pictures = 100,
-    flight: Annotated[
-        bool | None,
-        typer.Option(
-            help="Count once what overlapping frames share. By default, unless the camera is handheld."
-        ),
-    ] = None,
+    flight: Flight = None,
 ) -> None:
     """Find hot spots, and rank them by severity.
 

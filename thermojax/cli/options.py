@@ -48,3 +48,7 @@ Epochs = Annotated[
 ]
 
 Size = Annotated[tuple[int, int] | None, option("W H", "The frames' width and height in pixels.")]
+Flight = Annotated[
+    bool | None,
+    typer.Option(help="Count once what overlapping frames share. By default, unless the camera is handheld."),
+]

@@ -1,6 +1,7 @@
 """One function for each `thermojax dam` command. Each loads only the method that it needs."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -12,16 +13,18 @@ import numpy as np
 
 from thermojax.cases.case import Case
 from thermojax.dam import data, planning, report
-from thermojax.dam.walls import When, check_pixel_size, sound_wall
+from thermojax.dam.walls import When, check_pixel_size, parse_time, sound_wall
 from thermojax.files.atomic import PathLike, write_text
 from thermojax.imaging.folders import Inputs, distinct_stems, for_batch, listed
-from thermojax.imaging.presentation import describe
+from thermojax.imaging.presentation import describe, describe_raster
+from thermojax.imaging.rasters import Raster, is_large, open_raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.imaging.writing import MASK, write, write_mask
 from thermojax.progress import Progress, silent
 from thermojax.sharding import usable_devices
 from thermojax.workflow import Batch, Done, Result, run_batch, run_once, run_simulation
+from thermojax.workflow.result import Record
 
 if TYPE_CHECKING:
     from thermojax.dam.depth.mapping import DepthMap
@@ -141,59 +144,83 @@ def detect_files(
     pixel_size: float | None = None,
     reference: PathLike | None = None,
     camera_error: float = 2.0,
+    expect: str | None = None,
+    region: Any = None,
+    flight: bool | None = None,
     reading: Reading | None = None,
     pictures: int = 40,
     progress: Progress | None = None,
 ) -> Result:
-    """Classify every frame of files and folders, and outline its voids.
+    """Find the voids and wet streaks in files and folders, and count once those that several frames show.
 
     A bad file is listed under `images` with its `error`. With no good one, `InputError` is raised and nothing
     is written.
 
     Args:
-        inputs: Camera files, folders or patterns.
-        out: A folder for each frame's mask, results.json and report.html.
-        case: The sound wall, or its case file. By default, the built-in one.
+        inputs: Camera files, mosaics, folders or patterns.
+        out: A folder for each frame's mask, findings.geojson, results.json and report.html.
+        case: The sound wall, or its case file. It adds depths, and the verdicts "sound" and "global".
         time: When the frames were taken, as `at_time` takes it. By default, each file's own time.
         pixel_size: A pixel's side on the wall, in m. By default, each file's own.
         reference: A frame of sound wall from the same camera at the same hour.
         camera_error: The bound on the camera's systematic error, in K.
+        expect: "warm" or "cool", as for a `Detector`.
+        region: Where to look, as for a `Detector`.
+        flight: Whether the files are overlapping frames of one survey. By default that is tried for all but
+            those of handheld cameras.
         reading: How the files are read.
         pictures: How many of the most urgent frames the report draws.
         progress: Is told what is being done, and the finished fraction.
     """
-    from thermojax.dam.model.detector import Detector
+    from thermojax.dam.model.detector import Detector, ground_size
+    from thermojax.dam.survey_report import survey_result, thumbnail
+    from thermojax.imaging.surveys import GEOJSON, find_groups
 
     given = listed(inputs)
     reader = for_batch(reading or Reading(), given)
     if pixel_size is not None:
         check_pixel_size(pixel_size)
-    files = data.find_frames(given, skip=out)
+    drawn = Path(region).resolve() if isinstance(region, str | os.PathLike) else None
+    files = [file for file in data.find_frames(given, skip=out) if file.resolve() != drawn]
     stems = dict(zip(files, distinct_stems(files), strict=True))
     sound = None if reference is None else reader.one(reference, 0)
-    detector = Detector(case, reference=sound, camera_error=camera_error)
+    detector = Detector(case, reference=sound, camera_error=camera_error, expect=expect, region=region)
     if time is not None:  # a bad time is no fault of any one file
-        (progress or silent)("Solving the wall with voids in it", None)
-        detector.signatures(time)
+        parse_time(time)
+        if detector.case:
+            (progress or silent)("Solving the wall with voids in it", None)
+            detector.signatures(time)
+
+    def frames(file: Path) -> Iterator[tuple[Record, Thermogram | Raster]]:
+        if is_large(file):
+            yield describe_raster(file, raster := open_raster(file, reader)), raster
+        else:
+            count, numbered = reader.frames(file)
+            yield from ((describe(file, frame, number, count), frame) for number, frame in numbered)
 
     def process(file: Path, folder: Path | None) -> Done:
-        """The record has each frame's entry of results.json, with the contours that the report draws."""
-        count, frames = reader.frames(file)
+        """The record has each frame's entry of results.json, with the wall that the report draws."""
         record = []
-        for number, frame in frames:
-            size = pixel_size or frame.pixel_size
-            found = detector(frame, time, size)
-            image = describe(file, frame, number, count) | found.results()
-            image |= {"pixel_size_m": size, "notes": [*frame.notes, *found.notes]}
+        for image, frame in frames(file):
+            found = detector(frame, time, pixel_size)
+            size = pixel_size or (image["pixel_size_m"] if isinstance(frame, Raster) else ground_size(frame))
+            image |= found.results() | {"pixel_size_m": size, "notes": [*image["notes"], *found.notes]}
             if folder:
-                image["mask"] = stems[file] + f".{number:04d}" * (count > 1 and reader.frame is None) + MASK
+                numbered = image["frames"] > 1 and reader.frame is None
+                image["mask"] = stems[file] + f".{image['frame']:04d}" * numbered + MASK
                 write_mask(folder / image["mask"], found.mask)
-            record.append((image, report.contours(found.mask) if pictures and found.regions else []))
+            record.append((image, thumbnail(found.wall)))
         return Done(record)
 
     def summarise(batch: Batch) -> Result:
-        frames = [frame for record in batch.records for frame in record]
-        return report.detection_result(frames, detector.case.title, reader.one, pictures)
+        seen = [frame for record in batch.records for frame in record]
+        return survey_result(
+            seen,
+            find_groups([image for image, _ in seen], reader, flight, progress),
+            detector.case.title if detector.case else None,
+            lambda image: open_raster(image["file"], replace(reader, frame=image["frame"])),
+            pictures,
+        )
 
     return run_batch(
         "dam detect",
@@ -201,9 +228,19 @@ def detect_files(
         out,
         process,
         summarise,
-        settings=(reader, detector.case, time, pixel_size, detector.reference, camera_error),
+        settings=(
+            reader,
+            detector.case,
+            time,
+            pixel_size,
+            detector.reference,
+            camera_error,
+            expect,
+            detector.region,
+        ),
         pictures=pictures,
-        inputs=[reference, *detector.case.files],
+        claims=[GEOJSON],
+        inputs=[reference, drawn, *(detector.case.files if detector.case else ())],
         doing="Classifying",
         progress=progress,
     )

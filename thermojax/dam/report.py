@@ -1,23 +1,20 @@
-"""The result of each command: its key figures, its files and the sections of its report."""
+"""The results of `plan`, `simulate` and `depth`: key figures, files and the sections of the report."""
 
-import io
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tifffile
-from PIL import Image, ImageDraw
 
 from thermojax.constants import HOUR
 from thermojax.files.atomic import atomic_write
 from thermojax.files.tables import write_table
-from thermojax.imaging.presentation import FrameView, Layout, view
-from thermojax.imaging.thermogram import Thermogram
-from thermojax.report.page import Badge, Link, Mark, Number, Page, Tone
+from thermojax.imaging.presentation import Layout, view
+from thermojax.report.page import Mark, Number, Page
 from thermojax.workflow.result import Record, Result
 
 if TYPE_CHECKING:
@@ -222,138 +219,6 @@ def _rounded(value: str | float) -> str | float | None:
     if isinstance(value, str):
         return value.replace("_", " ")
     return float(f"{value:.3g}") if np.isfinite(value) else None
-
-
-# The most urgent verdict first.
-_TONES: dict[str, Tone] = {"global": "bad", "local": "serious", "inconclusive": "warning", "sound": "good"}
-
-
-def _urgency(image: Record) -> tuple[int, float]:
-    """A key that is highest for the frame that most needs attention."""
-    return -list(_TONES).index(image["verdict"]), image["area_m2"]
-
-
-def contours(mask: np.ndarray) -> list[np.ndarray]:
-    """Lines around the voids, as fractions of the frame's width and height."""
-    from skimage.measure import find_contours
-
-    return [((line + 0.5) / mask.shape)[:, ::-1].astype(np.float32) for line in find_contours(mask, 0.5)]
-
-
-def detection_result(
-    frames: list[tuple[Record, list[np.ndarray]]],
-    wall: str,
-    read: Callable[[str, int], Thermogram],
-    pictures: int,
-) -> Result:
-    """The result of `thermojax dam detect`.
-
-    Args:
-        frames: Each frame's entry of results.json, and its `contours`.
-        wall: The title of the sound wall's case.
-        read: From a file and a frame's number in it, to that frame.
-        pictures: How many of the most urgent frames the report draws.
-    """
-    images = [image for image, _ in frames]
-    frames = sorted(frames, key=lambda frame: _urgency(frame[0]), reverse=True)
-    ranked = [image for image, _ in frames]
-    counts = dict(Counter(image["verdict"] for image in ranked))
-    single = ranked[0] if len(ranked) == 1 else None
-    figures = {verdict.capitalize(): f"{count:,}" for verdict, count in counts.items()}
-    figures = {"Verdict": single["verdict"]} if single else figures
-    if regions := [region for image in ranked for region in image["regions"]]:
-        figures["Voids"] = f"{len(regions):,}"
-        figures["Hollow area"] = f"{sum(image['area_m2'] for image in ranked):,.2f} m²"
-        figures["Shallowest"] = f"{100 * min(region['depth_m'] for region in regions):.1f} cm"
-    if sound := [image for image in ranked if image["verdict"] == "sound"]:
-        figures["Sound to"] = f"{100 * min(image['sound_to_depth_m'] for image in sound):.0f} cm"
-        reach = min(image["global_to_depth_m"] or 0 for image in sound)
-        figures["Global hollowing seen to"] = f"{100 * reach:.0f} cm" if reach else "no depth"
-
-    def sections(page: Page) -> None:
-        plates = [
-            (view(read(image["file"], image["frame"]), Layout()), lines) for image, lines in frames[:pictures]
-        ]
-        _add_frames(page, ranked, plates)
-
-    return Result(
-        "Hollowing survey",
-        figures,
-        {"images": images, "counts": counts, "wall": wall},
-        subtitle=f"Compared with: {wall}",
-        file_notes=[(image["file"], note) for image in ranked for note in image["notes"]],
-        remarks=({"Why": single["reason"]} if single else {}) | {"Compared with": wall},
-        sections=sections,
-    )
-
-
-def _add_frames(page: Page, images: list[Record], plates: list[tuple[FrameView, list[np.ndarray]]]) -> None:
-    if len(images) > 1:
-        rows = (
-            [
-                Link(_name(image), f"frame-{n}") if n < len(plates) else _name(image),
-                Badge(image["verdict"], _TONES[image["verdict"]]),
-                len(image["regions"]),
-                Number(f"{image['area_m2']:.2f}"),
-                Number(_centimetres(image["sound_to_depth_m"])),
-            ]
-            for n, image in enumerate(images)
-        )
-        page.table(["Frame", "Verdict", "Voids", "Area (m²)", "Seen to (cm)"], rows)
-    for n, (image, (shown, outline)) in enumerate(zip(images, plates, strict=False)):
-        with page.together():
-            jpeg, marks = _drawn(shown.jpeg, outline), _marks(image)
-            page.plate(_name(image), jpeg, shown.aspect, shown.scale, marks, _facts(image), f"frame-{n}")
-            page.note(" ".join([image["reason"], *image["notes"]]), _TONES[image["verdict"]])
-            if image["regions"]:
-                header = ["Void", "Area (m²)", "Contrast (K)", "Depth (cm)", "90% confidence interval (cm)"]
-                page.table(header, (_row(*numbered) for numbered in enumerate(image["regions"], 1)))
-    page.paragraph(
-        "Outlines are corrected for lateral diffusion. Depth is the cover over an open cavity; its interval "
-        "also allows for gaps down to 2 mm. “Seen to” is how deep an open cavity 0.5 m wide would have "
-        "shown. The method has been checked on simulated scenes only: confirm a void by sounding."
-    )
-
-
-def _name(image: Record) -> str:
-    return Path(image["file"]).name + (f", frame {image['frame']}" if image["frames"] > 1 else "")
-
-
-def _centimetres(metres: float | None) -> str:
-    return "–" if metres is None else f"{100 * metres:.0f}"
-
-
-def _facts(image: Record) -> dict[str, str]:
-    seen = {"Seen to": image["sound_to_depth_m"], "Global hollowing seen to": image["global_to_depth_m"]}
-    return {
-        "Verdict": image["verdict"],
-        "Hollow area": f"{image['area_m2']:.2f} m²",
-        **{label: f"{_centimetres(depth)} cm" for label, depth in seen.items() if depth},
-        "Least contrast": f"{image['threshold_k']:.1f} K",
-        "Background less sound wall": f"{image['excess_k']:+z.1f} K (error {image['tolerance_k']:.1f} K)",
-    }
-
-
-def _row(number: int, region: Record) -> list[Any]:
-    low, high = (100 * end for end in region["depth_interval_m"])
-    figures = f"{region['area_m2']:.3f}", f"{region['contrast_k']:+.1f}", f"{100 * region['depth_m']:.1f}"
-    return [number, *map(Number, (*figures, f"{low:.1f} to {high:.1f}"))]
-
-
-def _marks(image: Record) -> list[Mark]:
-    size = np.tile([image["width"], image["height"]], 2)
-    boxes = ((region["box"] / size).tolist() for region in image["regions"])
-    return [Mark(str(n), *box)._replace(tone="serious") for n, box in enumerate(boxes, 1)]
-
-
-def _drawn(jpeg: bytes, outline: list[np.ndarray]) -> bytes:
-    if not outline:
-        return jpeg
-    with Image.open(io.BytesIO(jpeg)) as picture:
-        for line in outline:
-            ImageDraw.Draw(picture).line((line * picture.size - 0.5).ravel().tolist(), "#00e5ff", width=2)
-        picture.save(drawn := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-    return drawn.getvalue()
 
 
 def depth_result(mapped: "DepthMap") -> Result:

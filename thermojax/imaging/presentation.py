@@ -182,14 +182,19 @@ def small_photograph(file: PathLike) -> bytes | None:
     return jpeg.getvalue()
 
 
-def view(thermogram: Thermogram, layout: Layout, side: int = _LONGEST_SIDE) -> FrameView:
+def view(
+    thermogram: Thermogram,
+    layout: Layout,
+    side: int = _LONGEST_SIDE,
+    limits: tuple[float, float] | None = None,
+) -> FrameView:
     """A frame as a JPEG of at most `side` pixels in the layout's palette, with its temperature scale."""
     from PIL import Image
 
     from thermojax.imaging.pictures.rendering import colourise, full_range
     from thermojax.report.page import Scale
 
-    low, high = full_range(thermogram.temperature)
+    low, high = limits or full_range(thermogram.temperature)
     picture = Image.fromarray(colourise(thermogram.temperature, layout.palette, (low, high)))
     if (times := _SHARP_SIDE // max(picture.size)) > 1:
         picture = picture.resize((times * picture.width, times * picture.height), Image.Resampling.BILINEAR)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.files.tables import read_table
+from thermojax.imaging import masks
 from thermojax.imaging.folders import (
     distinct_stems,
     files_in,
@@ -45,28 +45,11 @@ def hottest_frame(file: PathLike, reading: Reading) -> Thermogram:
 
 
 def read_mask(path: Path, shape: tuple[int, int]) -> np.ndarray:
-    """A mask image, painted on black or on transparency. Anti-aliased edges are cut at half intensity."""
-    try:
-        with Image.open(path) as image:
-            if image.size != shape[::-1]:
-                sizes = [f"{width} x {height}" for width, height in (image.size, shape[::-1])]
-                raise InputError(f"{path}: the mask has {sizes[0]} pixels, but its thermogram has {sizes[1]}")
-            intensity = _intensity(image)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: cannot be read as a mask: {error}") from error
-    # Small values are instance or class labels, not anti-aliasing.
-    mask = intensity > (intensity.max() / 2 if intensity.max() >= 64 else 0)
+    """A mask of hot spots."""
+    mask = masks.read_mask(path, shape)
     if mask.mean() > 0.75:
         raise InputError(f"{path}: {mask.mean():.0%} of the mask is marked; paint hot spots white on black")
     return mask
-
-
-def _intensity(image: Image.Image) -> np.ndarray:
-    if image.mode[0] in "IF":
-        return np.asarray(image)
-    colours = np.asarray(image.convert("RGBA"), np.float32)
-    brightness, opacity = colours[..., :3].max(axis=-1), colours[..., 3]
-    return opacity if opacity.min() == 0 else brightness
 
 
 MOST_FRAMES, MOST_PIXELS = 10_000, 10**9

@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,11 +24,12 @@ from thermojax.dam.model.signatures import GAPS, OPEN, RADII, SignatureSeries
 from thermojax.dam.scenes import CLEAN, FIELD
 
 TIME, PIXEL, SOUND = "15:00", 0.025, 36.54
+WALL = dam.sound_wall()
 
 
 @pytest.fixture(scope="module")
 def table():
-    return dam.Detector().signatures(TIME)
+    return dam.Detector(WALL).signatures(TIME)
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +53,7 @@ def frame(contrast=0.0, seed=0, camera=FIELD):
 
 
 def detect(image, **options):
-    return dam.detect(image, None, TIME, PIXEL, **options)
+    return dam.detect(image, WALL, TIME, PIXEL, **options)
 
 
 def test_wide_cavities_match_the_exact_solution_in_one_dimension(table):
@@ -165,7 +167,7 @@ def test_sky_and_unknown_pixels_are_left_out(wall):
 )
 def test_bad_input_is_named(image, time, pixel_size, message):
     with pytest.raises(tj.InputError, match=message):
-        dam.detect(image, None, time, pixel_size)
+        dam.detect(image, WALL, time, pixel_size)
 
 
 def test_the_command_finishes_a_batch_with_a_bad_file(wall, tmp_path, monkeypatch, capsys):
@@ -175,7 +177,21 @@ def test_the_command_finishes_a_batch_with_a_bad_file(wall, tmp_path, monkeypatc
     np.savetxt("sound.csv", frame(), "%.3f", ",")
     (tmp_path / "bad.tiff").write_text("no image")
     with pytest.raises(SystemExit) as stop:
-        main(["dam", "detect", ".", "--time", TIME, "--pixel-size", str(PIXEL), "--out", "out"])
+        main(
+            [
+                "dam",
+                "detect",
+                ".",
+                "--case",
+                str(Path(dam.__file__).with_name("sound_wall.toml")),
+                "--time",
+                TIME,
+                "--pixel-size",
+                str(PIXEL),
+                "--out",
+                "out",
+            ]
+        )
     assert stop.value.code == 2
     assert "bad.tiff" in capsys.readouterr().err
     bad, hollow, sound = json.loads((tmp_path / "out/results.json").read_text())["images"]
@@ -189,7 +205,9 @@ def test_the_command_finishes_a_batch_with_a_bad_file(wall, tmp_path, monkeypatc
 
 def test_the_report_draws_the_most_urgent_frame_with_its_outlines(wall, tmp_path):
     np.save(tmp_path / "flight.npy", [frame(), frame(wall[0])])
-    dam.detect_files(tmp_path / "flight.npy", tmp_path / "out", time=TIME, pixel_size=PIXEL, pictures=1)
+    dam.detect_files(
+        tmp_path / "flight.npy", tmp_path / "out", case=WALL, time=TIME, pixel_size=PIXEL, pictures=1
+    )
     (jpeg,) = re.findall(r'jpeg;base64,([^"]*)', (tmp_path / "out/report.html").read_text("utf-8"))
     red, green, blue = np.moveaxis(np.asarray(Image.open(io.BytesIO(base64.b64decode(jpeg)))), -1, 0)
     cyan = (red < 80) & (green > 170) & (blue > 190)
@@ -220,7 +238,7 @@ def test_a_label_beside_its_frame_is_not_replaced(tmp_path):
 
 
 def test_dates_given_as_text_do_not_share_signatures(monkeypatch):
-    detector = dam.Detector()
+    detector = dam.Detector(WALL)
     # As with weather, whose run starts again shortly before each date.
     monkeypatch.setattr("thermojax.dam.model.detector.at_time", lambda case, _: (case.slab, 28800.0))
     voids = SimpleNamespace(signatures=lambda index: object())
@@ -236,7 +254,7 @@ def test_the_frames_of_an_hour_share_a_solve_yet_have_their_own_times(monkeypatc
         "thermojax.dam.model.detector.SignatureSeries",
         lambda *given: solves.append(given) or SignatureSeries(*given),
     )
-    detector = dam.Detector()
+    detector = dam.Detector(WALL)
     for when, seconds in (("21:05", 50700), ("21:31", 52200), ("22:00", 54000)):
         table, wall = detector.signatures(when), detector.case.slab.replace(duration=54000)
         void = (

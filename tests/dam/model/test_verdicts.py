@@ -14,7 +14,7 @@ RADIUS = np.hypot(*(np.mgrid[:64, :80] - np.array([31.5, 39.5])[:, None, None]))
 
 @pytest.fixture(scope="module")
 def detector():
-    return dam.Detector()
+    return dam.Detector(dam.sound_wall())
 
 
 def disc_frame(time, radius, depth, fill=None, gap=0.05):
@@ -41,7 +41,7 @@ def test_a_shallow_void_is_still_found_while_the_contrast_reverses(detector):
 
 def test_the_depth_stated_for_global_hollowing_holds_with_all_error_against_it(detector, tmp_path):
     np.save(tmp_path / "a.npy", np.full(RADIUS.shape, detector.signatures("15:00").sound))
-    survey = dam.detect_files(tmp_path / "a.npy", time="15:00", pixel_size=PIXEL)
+    survey = dam.detect_files(tmp_path / "a.npy", case=dam.sound_wall(), time="15:00", pixel_size=PIXEL)
     depth, error = (survey["images"][0][key] for key in ("global_to_depth_m", "tolerance_k"))
     assert survey.headlines["Global hollowing seen to"] == f"{100 * depth:.0f} cm"
     slab, seconds = dam.at_time(dam.sound_wall(), "15:00")

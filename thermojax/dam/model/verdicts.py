@@ -74,8 +74,8 @@ class Detection:
         regions: The voids, the largest first.
         area_m2: The mask's area, in m².
         reason: Why the frame has this verdict.
-        sound_to_depth_m: The detection limit for an open cavity 0.5 m wide, in m. None if none would show.
-        global_to_depth_m: The same for a cavity under the whole frame, with the worst systematic error.
+        sound_to_depth_m: The detection limit in m for a void 0.2 m wide, even a thin or wet one, or None.
+        global_to_depth_m: That for a cavity under the whole frame, with the worst systematic error.
         threshold_k: The least contrast that stands out from this frame's clutter, in K.
         excess_k: The background less the sound wall's predicted temperature, or the reference's, in K.
         tolerance_k: How much of that excess systematic error could explain, in K.

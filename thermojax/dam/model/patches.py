@@ -1,0 +1,412 @@
+"""Patches that stand out from their own surroundings, found with no model of the wall.
+
+Seeds are the blobs of the frame with its gradients saturated, so that a strong edge cannot hide a faint patch
+beside it. Around each, dynamic programming finds the closed outline along which the temperature falls. The
+profiles across that outline then tell a void, whose step is soft and alike all round and which keeps the
+wall's texture, from an object.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from scipy import ndimage, special
+from skimage.measure import find_contours, regionprops
+from skimage.transform import downscale_local_mean
+
+from thermojax.constants import NORMAL_MAD
+
+SMALLEST = 7.0  # pixels of radius
+APART = 3.0  # K by which another surface differs from the wall
+_RAYS = np.exp(2j * np.pi * np.arange(48) / 48)
+_REACH = np.geomspace(0.35, 2.8, 44)  # of a seed's radius
+_TURNS = np.arange(-4, 5)  # steps of `_REACH` from one ray to the next
+_INSIDE = np.sqrt(np.linspace(0.03, 1, 8))  # of the way to an outline: rings of equal area
+_ACROSS = np.linspace(-1, 1, 33)  # of a profile's half length
+_WIDTHS, _SHIFTS = (
+    one.ravel() for one in np.meshgrid(np.geomspace(0.03, 0.55, 20), np.linspace(-0.6, 0.3, 19))
+)
+_STEPS = special.ndtr((_SHIFTS[:, None] - _ACROSS) / _WIDTHS[:, None])
+_STEPS -= _STEPS.mean(1, keepdims=True)
+_STEPS /= np.linalg.norm(_STEPS, axis=1, keepdims=True)
+
+
+class Frame:
+    """Temperatures with the gaps filled, and their Gaussian pyramid. Points are x + iy, in pixels."""
+
+    def __init__(self, temperature: np.ndarray, valid: np.ndarray) -> None:
+        if not valid.all():
+            temperature = temperature[tuple(ndimage.distance_transform_edt(~valid, None, False, True))]
+        self.temperature, self.valid = (
+            np.ascontiguousarray(temperature, np.float32),
+            np.ascontiguousarray(valid),
+        )
+        self._levels: dict[int, tuple[np.ndarray, int]] = {}
+        self._slopes: dict[int, tuple[np.ndarray, float]] = {}
+
+    def smoothed(self, sigma: float) -> tuple[np.ndarray, int]:
+        """Over about so many pixels, and the stride at which that is kept."""
+        if (level := max(round(2 * math.log2(sigma)), 0)) not in self._levels:
+            stride = max(int(2 ** (level / 2) / 1.9), 1)
+            self._levels[level] = (
+                _blurred(self.temperature, 2 ** (level / 2))[::stride, ::stride].copy(),
+                stride,
+            )
+        return self._levels[level]
+
+    def at(self, points: np.ndarray, sigma: float) -> np.ndarray:
+        values, stride = self.smoothed(sigma)
+        return _sampled(values, points / stride, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+
+    def sees(self, points: np.ndarray) -> np.ndarray:
+        return _sampled(self.valid.view(np.uint8), points, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
+
+    def sharp(self, points: np.ndarray, step: float) -> np.ndarray:
+        """Whether there is more detail than plain wall has, and than a soft step of so many K adds."""
+        return (
+            _sampled(self.detail, points, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+            > 2.5 * self.texture + 0.02 * step
+        )
+
+    def obstructed(self, points: np.ndarray, rise: Any) -> np.ndarray:
+        """Whether there is an edge, other than the foot of one that rises by so many K a pixel."""
+        return (
+            _sampled(self.steepness, points, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+            > self.steep + 0.35 * rise
+        )
+
+    @cached_property
+    def steepness(self) -> np.ndarray:
+        return abs(self.slope()[0])
+
+    def typical(self, values: np.ndarray) -> float:
+        """What plain wall has of a field that objects only add to. Sky and water, if ample, have less."""
+        values, temperature = values[self.valid][::7], self.temperature[self.valid][::7]
+        low, high = np.quantile(temperature, [0.25, 0.75])
+        warm = temperature > (low + high) / 2
+        parts = (
+            [values[warm], values[~warm]][: 1 + (high - low < 4 * APART)] if high - low > APART else [values]
+        )
+        return max(float(np.quantile(part, 0.3)) for part in parts)
+
+    @cached_property
+    def detail(self) -> np.ndarray:
+        """The local size in K of what is finer than any void's edge."""
+        return np.sqrt(_blurred((self.smoothed(1)[0] - self.smoothed(2)[0]) ** 2, 1.5))
+
+    @cached_property
+    def texture(self) -> float:
+        """The `detail` of plain wall."""
+        return max(self.typical(self.detail), 2e-3)
+
+    def slope(self, sigma: float = 2) -> tuple[np.ndarray, float]:
+        """The gradient over about so many pixels, in K a pixel, and its `typical` size."""
+        if (level := round(2 * math.log2(sigma))) not in self._slopes:
+            down, across = np.gradient(_blurred(self.temperature, 2 ** (level / 2)))
+            self._slopes[level] = across + 1j * down, self.typical(np.hypot(down, across))
+        return self._slopes[level]
+
+    @property
+    def steep(self) -> float:
+        """A gradient that plain wall seldom has."""
+        return max(4 * self.slope()[1], 0.02)
+
+    @cached_property
+    def relief(self) -> np.ndarray:
+        """The frame, `smoothed` over 4 pixels, less the plane that most of it lies on."""
+        values, stride = self.smoothed(4)
+        rows, columns = np.indices(values.shape)
+        points, seen, relief = columns + 1j * rows, self.valid[::stride, ::stride], values - np.median(values)
+        for _ in range(4):
+            near = (
+                np.flatnonzero(seen & (abs(relief) <= np.quantile(abs(relief[seen]), 0.55)))[::11]
+                if seen.any()
+                else [0]
+            )
+            relief = values - _plane(points.ravel()[near], values.ravel()[near], np.asarray(points))
+        return relief * seen
+
+    @cached_property
+    def blobs(self) -> list[tuple[float, int, np.ndarray, float]]:
+        """For each radius: a stride, the contrast of a disc at each place, and its standard deviation."""
+        slope = self.slope()[0] * self.valid / np.maximum(self.steepness / self.steep, 1)
+        flux = downscale_local_mean(-np.gradient(slope.imag, axis=0) - np.gradient(slope.real, axis=1), 2)
+        scales: list[tuple[float, int, np.ndarray, float]] = []
+        stride, blur, radius = 2, 0.0, 1.2 * SMALLEST
+        while radius < 0.4 * min(self.valid.shape) or not scales:
+            sigma = radius / 1.6
+            flux = ndimage.gaussian_filter(flux, math.sqrt(sigma**2 - blur**2) / stride, mode="constant")
+            contrast = flux * sigma**2 / 0.7 * (seen := self.valid[::stride, ::stride])
+            clutter = NORMAL_MAD / 0.47 * np.quantile(abs(contrast[seen]), 0.25) if seen.any() else math.inf
+            scales.append((radius, stride, contrast, float(clutter)))
+            if sigma > 4 * stride:
+                flux, stride = flux[::2, ::2], 2 * stride
+            blur, radius = sigma, radius * math.sqrt(2)
+        return scales
+
+    def clutter(self, radius: Any) -> Any:
+        """The standard deviation in K of the contrast that the frame's own blotches of this size have."""
+        return np.interp(radius, [one[0] for one in self.blobs], [one[3] for one in self.blobs])
+
+    def threshold(self, radius: Any) -> Any:
+        """The least contrast in K that stands out. Small blotches have more places to be strong."""
+        sizes = [8, 14, 25, 50]
+        least = np.interp(radius, sizes, [0.4, 0.2, 0.14, 0.14])
+        return np.maximum(self.clutter(radius) * np.interp(radius, sizes, [4.6, 2.3, 1.1, 0.6]), least)
+
+
+def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(values, (2 * round(3 * sigma) + 1,) * 2, sigma, borderType=cv2.BORDER_REPLICATE)
+
+
+def _sampled(values: np.ndarray, points: np.ndarray, interpolation: int, border: int) -> np.ndarray:
+    if not points.size:
+        return np.zeros(points.shape, values.dtype)
+    places = points.astype(np.complex64).reshape(len(points), -1, 1).view(np.float32)
+    return cv2.remap(values, places, None, interpolation, borderMode=border).reshape(points.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A closed outline, and the step of temperature across it.
+
+    Attributes:
+        outline: Points x + iy, in pixels.
+        contrast: In K; negative if it is cool.
+        edge: The standard deviation of the blur that would make its step as wide, in pixels.
+        misfit: How far it is from a void's look. Up to 1, it is taken for one.
+    """
+
+    outline: np.ndarray
+    contrast: float
+    edge: float
+    misfit: float
+
+    @cached_property
+    def polygon(self) -> shapely.Geometry:
+        return shapely.Polygon(np.c_[self.outline.real, self.outline.imag]).buffer(0)
+
+    @property
+    def radius(self) -> float:
+        """Of the disc with its area, in pixels."""
+        return float(_radius(self.outline))
+
+    def pixels(self, shape: tuple[int, ...], margin: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of those within a margin of it."""
+        if (grown := self.polygon.buffer(margin, quad_segs=2)).is_empty:
+            return np.zeros(0, int), np.zeros(0, int)
+        left, top, right, bottom = np.clip(grown.bounds, 0, np.tile(shape[::-1], 2) - 1).astype(int)
+        rows, columns = np.mgrid[top : bottom + 1, left : right + 1]
+        inside = shapely.contains_xy(grown, columns, rows)
+        return rows[inside], columns[inside]
+
+
+def find(frame: Frame) -> list[Patch]:
+    """The warm and cool patches that look like voids. Of those that overlap, the best is kept."""
+    voids = [one for sign in (1, -1) for one in candidates(frame, sign)]
+
+    def overlap(one: Patch, other: Patch) -> float:
+        return (one.polygon & other.polygon).area / min(one.polygon.area, other.polygon.area)
+
+    def holds(one: Patch) -> bool:
+        """Whether it is a slab or a panel with a void in it."""
+        inner = (other for other in voids if other.radius < one.radius / 2.5 and other.misfit < 0.6)
+        return any(one.edge < 1.2 * other.edge and overlap(one, other) > 0.9 for other in inner)
+
+    kept: list[Patch] = []
+    for one in sorted(voids, key=lambda one: one.misfit / one.radius**0.55):
+        if all(overlap(one, other) < 0.3 for other in kept) and not holds(one):
+            kept.append(one)
+    return kept
+
+
+def candidates(frame: Frame, sign: int) -> list[Patch]:
+    """The outlines that the seeds settle on. Those that leak are dropped on the way."""
+    centres, radii = _seeds(frame, sign)
+    patches = [_measured(frame, line, sign) for line in _level_lines(frame, sign)]
+    for lap, least in enumerate((0.0, 0.25, 0.25)):
+        if not len(centres := centres[kept := _distinct(centres, radii)]):
+            break
+        paths, steps = _outlines(frame, centres, radii := radii[kept], sign)
+        step, weakest = np.median(steps, 1), ndimage.uniform_filter1d(steps, 4, axis=1, mode="wrap").min(1)
+        closed = (weakest > least * step) & (step > 0.5 * frame.threshold(radii))
+        leaks = (
+            (weakest < 0.3 * step)
+            & (np.quantile(steps, 0.25, axis=1) > 0.6 * step)
+            & (step > 1.5 * frame.threshold(radii))
+            & (radii > 20)
+        )
+        wider = (
+            paths[leaks].mean(1) + 0.7 * _radius(paths[leaks]) * _RAYS[steps[leaks].argmin(1)],
+            1.5 * _radius(paths[leaks]),
+        )
+        paths, before = paths[closed], centres[closed]
+        centres, radii = 1.5 * paths.mean(1) - 0.5 * before, _radius(paths).clip(SMALLEST)
+        patches += [_measured(frame, path, sign) for path in paths[(weakest > 0.25 * step)[closed]]]
+        if lap:
+            moving = abs(centres - before) > 0.1 * radii
+            centres, radii = centres[moving], radii[moving]
+        centres, radii = np.r_[centres, wider[0]], np.r_[radii, wider[1]]
+    return [patch for patch in patches if patch]
+
+
+def _seeds(frame: Frame, sign: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and radii of the blobs that are plain inside, the strongest first."""
+    found = []
+    for radius, stride, contrast, _ in frame.blobs:
+        peaks = sign * contrast == ndimage.maximum_filter(sign * contrast, 2 * int(radius / 1.6 / stride) + 1)
+        rows, columns = np.nonzero(peaks & (sign * contrast > 0.5 * frame.threshold(radius)))
+        centres = stride * (columns + 1j * rows) + 0.5 + 0.5j
+        middles = centres[:, None] + 0.5 * radius * np.outer(_RAYS[::4], _INSIDE[::2]).ravel()
+        plain = frame.sharp(middles, 2.0).mean(1) < 0.15
+        found.append(np.c_[centres, np.full(len(rows), radius), sign * contrast[rows, columns]][plain])
+    centres, radii, strengths = np.concatenate(found).T
+    order = np.argsort(-strengths.real / np.sqrt(radii.real))
+    return centres[order], radii.real[order]
+
+
+def _distinct(centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Whether each disc is unlike all before it."""
+    alike = (abs(centres - centres[:, None]) < 0.15 * radii) & (abs(np.log(radii / radii[:, None])) < 0.4)
+    return ~np.tril(alike, -1).any(1)
+
+
+def _outlines(
+    frame: Frame, centres: np.ndarray, radii: np.ndarray, sign: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """[seed, ray]: the closed paths of steepest fall, and the step in K across them.
+
+    Steeper than is usual for a path counts no more, or it would follow an object's edge.
+    """
+    points = centres[:, None, None] + radii[:, None, None] * _RAYS[:, None] * _REACH
+    values = np.array([frame.at(own, max(radius / 12, 2)) for own, radius in zip(points, radii, strict=True)])
+    fall, seen = -sign * np.gradient(values, _REACH, axis=2), frame.sees(points)
+    # The wall's own slope is the part of the fall that is opposite on opposite rays, at most distances.
+    tilt = np.median(fall - np.roll(fall, len(_RAYS) // 2, 1), axis=2) / 2
+    fall = (fall - (2 * (tilt * _RAYS.conj()).mean(1)[:, None] * _RAYS).real[..., None]) * seen
+    usual = np.quantile(fall[..., (_REACH > 0.5) & (_REACH < 2)].max(2), 0.4, axis=1).clip(1e-6)
+    fall = fall / usual[:, None, None]
+    reward = np.where(fall < 1.3, fall, 1.3 - 0.3 * np.log(fall.clip(1.3) / 1.3)).clip(-1).astype(np.float32)
+    # Twice round, of which the middle lap is as good as closed.
+    count, bend = len(_RAYS), (-0.035 * _TURNS**2).astype(np.float32)
+    totals = [np.zeros_like(reward[:, 0])]
+    for ray in range(2 * count):
+        totals.append(
+            ndimage.grey_dilation(totals[-1], structure=bend[None], mode="nearest") + reward[:, ray % count]
+        )
+    path, each = [totals[-1].argmax(1)], np.arange(len(centres))[:, None]
+    for total in totals[-2 : count // 2 : -1]:
+        options = (path[-1][:, None] + _TURNS).clip(0, len(_REACH) - 1)
+        path.append(options[each[:, 0], (total[each, options] + bend).argmax(1)])
+    lap = np.roll(np.array(path[::-1])[:count], count // 2, 0).T
+    steps = (9 * ndimage.uniform_filter1d(fall * usual[:, None, None] * np.gradient(_REACH), 9))[
+        each, np.arange(count), lap
+    ]
+    reach = ndimage.gaussian_filter1d(_REACH[lap], 0.7, axis=1, mode="wrap")
+    paths, usual = (
+        centres[:, None] + radii[:, None] * reach * _RAYS,
+        np.quantile(steps, 0.6, axis=1, keepdims=True),
+    )
+    beside = frame.obstructed(paths + _RAYS * (5 + radii[:, None] / 8), usual / 4) | ~frame.sees(paths)
+    return paths, np.where(beside & (beside.mean(1, keepdims=True) < 0.55), usual, steps)
+
+
+def _level_lines(frame: Frame, sign: int) -> list[np.ndarray]:
+    """Outlines at half their peak around what rises well above the frame's plane, whatever their shape."""
+    rise, stride = sign * frame.relief, frame.smoothed(4)[1]
+    least, lines = max(2 * frame.threshold(14), 0.4), []
+    for part in regionprops(ndimage.label(rise > least / 2)[0], rise):
+        if part.area * stride**2 > 4 * np.pi * SMALLEST**2 and part.intensity_max > least:
+            padded = np.pad(np.where(part.image, rise[part.slice], 0), 1)
+            for line in find_contours(padded, max(np.quantile(padded[padded > 0], 0.95), least) / 2):
+                ring = (
+                    shapely.Polygon(stride * (line + np.array(part.bbox[:2]) - 1)[:, ::-1])
+                    if len(line) > 20
+                    else None
+                )
+                if ring and (np.ptp(line, axis=0) < rise.shape).all():
+                    points = shapely.line_interpolate_point(
+                        shapely.orient_polygons(ring).exterior, np.arange(96) / 96, normalized=True
+                    )
+                    lines.append(
+                        ndimage.gaussian_filter1d(shapely.get_coordinates(points) @ [1, 1j], 0.7, mode="wrap")
+                    )
+    return [line for line in lines if frame.sees(line).mean() > 0.55]
+
+
+def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
+    """None unless it looks like a void."""
+    radius, seen = _radius(outline), frame.sees(outline)
+    if seen.mean() < 0.45 or radius < SMALLEST:
+        return None
+    chords = (np.roll(outline, -2) - np.roll(outline, 2))[seen]
+    ring, normals = outline[seen, None], -1j * (chords / abs(chords))[:, None]
+    half = max(0.7 * 2 * np.pi * radius**2 / (abs(chords).mean() * len(outline) / 4), 7)
+    # The edge's width is that of the error function which best fits the trimmed mean of the profiles.
+    falls = np.sort(np.diff(sign * frame.at(ring + normals * half * _ACROSS, 1.4), axis=1), axis=0)
+    profile = np.r_[0, falls[len(falls) // 5 : -len(falls) // 5].mean(0).cumsum()]
+    width = half * _WIDTHS[best := np.argmax(_STEPS @ profile)]
+    if abs(_SHIFTS[best]) * half > 0.15 * radius + 0.5:  # the outline is beside the edge
+        return None
+    gap, blur = max(2 * width, 4.0), max(width / 2, 2)
+    points = ring + normals * (gap * np.array([-1.1, -0.8, 0.8, 1.1, 1]) + [0, 0, 0, 0, 4])
+    # Where an object adjoins it, its step cannot be measured.
+    rise = np.ptp(profile) / (2.5 * math.hypot(width, 1.4))
+    beside = frame.obstructed(ring + normals * (gap + np.array([0, blur / 2 + 2, blur + 5])), rise).any(1)
+    if (clear := ~ndimage.maximum_filter1d(beside, 3, mode="wrap")).mean() < 0.5:
+        return None
+    levels, outer = sign * frame.at(points := points[clear], blur), points[:, -1]
+    levels -= _plane(outer, levels[:, -1], points)
+    steps = levels @ [0.5, 0.5, -0.5, -0.5, 0] / 0.92
+    if (step := float(np.median(steps))) < frame.threshold(radius):
+        return None
+    # The wall's texture excuses a faint patch for being irregular, but not a strong one.
+    slack = step * min(math.hypot(0.5, 5 * frame.clutter(12) / step), 1)
+    faults = [
+        (0.92 * step - ndimage.uniform_filter1d(steps, 4, mode="wrap").min()) / (0.62 * slack),  # a leak
+        np.std(steps) / (slack * np.interp(radius, [8, 22], [0.24, 0.58])),
+        np.std(levels[:, -1]) / (0.38 * slack),  # more than one surface around it
+        width / radius / 0.42,  # a bump, with no edge
+        0.022 * radius / width,  # a pane or a panel
+    ]
+    # The more regular it is, the less it need stand out from the wall's own blotches.
+    chance = np.clip(np.linalg.norm(faults[:3], 4) / 0.6, 0.55, 1.15)
+    faults.append(1.1 * chance * frame.threshold(radius) / step)
+    hidden = 1 - clear.mean()
+    faults[:2] = np.multiply(faults[:2], 1 + 3 * hidden)  # what can be seen must then be the more regular
+    if max(faults) > 1:
+        return None
+    patch = Patch(outline, sign * step, math.sqrt(max(width**2 - 1.4**2, 0)), 0)
+    rows, columns = patch.pixels(frame.valid.shape, -min(gap + 1, half))
+    inner = (columns + 1j * rows)[frame.valid[rows, columns]][:: len(rows) // 400 + 1]
+    if len(inner) < 4:
+        return None
+    inside, (slope, usual) = frame.at(inner, blur), frame.slope(blur)
+    steepness = np.median(abs(slope[ring.imag.round().astype(int), ring.real.round().astype(int)]))
+    places = np.arange(0, len(outline), 1.5 * len(outline) / (2 * np.pi * radius))
+    along = frame.at(np.interp(places, np.arange(len(outline)), outline, period=len(outline)), 1)
+    faults += [
+        5.3 * chance * usual / max(steepness, 1e-9) * math.sqrt(width / radius),
+        np.std(inside - _plane(inner, inside, inner)) / step / 0.35,
+        frame.sharp(inner, step).mean() / 0.25,
+        frame.sharp(ring, 3 * step).mean() / 0.04,
+        np.median(abs(along - ndimage.gaussian_filter1d(along, 2.5, mode="wrap")))
+        / math.hypot(1.9 * frame.texture, 0.02 * step),  # leaves
+        hidden / 0.6,
+    ]
+    # A large patch has more of an outline to be judged by, and one at the frame's side less.
+    misfit = float(np.linalg.norm(faults, 4) * (1 + min(radius, 60) / 1000) / np.sqrt(seen.mean())) - 0.02
+    return replace(patch, misfit=misfit) if misfit < 1 else None
+
+
+def _plane(points: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    level, across, down = np.linalg.lstsq(np.c_[np.ones(len(points)), points.real, points.imag], values)[0]
+    return level + across * at.real + down * at.imag
+
+
+def _radius(outline: np.ndarray) -> Any:
+    return np.sqrt(abs((outline.conj() * np.roll(outline, 1, -1)).imag.sum(-1)) / 2 / np.pi)

@@ -1,0 +1,118 @@
+"""What in a frame is wall, and what on that wall stands out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from skimage.measure import regionprops
+
+from thermojax.dam.model.patches import APART, Frame, Patch, find
+
+_FRAGMENT = 0.01  # of the frame: a plain piece smaller than this belongs to an object
+_SKY = 8.0  # K by which the sky is colder than the wall
+
+
+class Surface(NamedTuple):
+    """A frame taken apart. The masks are [row, column].
+
+    Attributes:
+        patches: Warm and cool ones that look like voids.
+        streaks: Masks of wet streaks.
+        wall: The pixels that are taken for wall.
+        colder: Sky, water and shade: cold surfaces that run across the frame.
+        sky: Those of them that reach its top and are far colder.
+        busy: The fraction of the frame that has sharp detail, but for their edges.
+    """
+
+    patches: list[Patch]
+    streaks: list[np.ndarray]
+    wall: np.ndarray
+    colder: np.ndarray
+    sky: np.ndarray
+    busy: float
+
+
+def survey(frame: Frame) -> Surface:
+    """Edges cut the frame into plain segments. Those that are small or unlike the main one are not wall."""
+    patches, slope = find(frame), frame.steepness
+    found = np.zeros(frame.valid.shape, bool)
+    for patch in patches:
+        found[patch.pixels(found.shape, 2 * patch.edge + 6)] = True
+    sharp = frame.detail > 3 * frame.texture + 0.3 * ndimage.maximum_filter(slope, 5)
+    edges = (
+        ndimage.minimum_filter(ndimage.maximum_filter(sharp | (slope > 1.6 * frame.steep), 11), 9) & ~found
+    )
+    labels = ndimage.label(~edges & frame.valid)[0]
+    sizes = np.bincount(labels.ravel()) / min(frame.valid.sum(), 640 * 512)
+    sizes[0] = 0
+    smooth, hosts = frame.smoothed(2)[0], np.isin(np.arange(len(sizes)), labels[found])
+    counts = np.bincount(labels.ravel()).clip(1)
+    levels, textures = (np.bincount(labels.ravel(), one.ravel()) / counts for one in (smooth, frame.detail))
+    sides = np.array(
+        [
+            np.bincount(side, minlength=len(sizes)) / len(side)
+            for side in (labels[0], labels[-1], labels[:, 0], labels[:, -1])
+        ]
+    )
+    spanning = (sides[:2] > 0).all(0) | (sides[2:] > 0).all(0) | ((sides > 0).sum(0) > 1) & (sizes > 0.1)
+    # Of the large segments, sky and water are the smoothest, and shade is the cooler.
+    large = sizes >= max(min(0.15, sizes.max()), 1e-9)
+    large &= textures >= 0.6 * textures.max(where=large, initial=0)
+    main = np.where(large & (levels > levels.max(where=large, initial=-np.inf) - APART), sizes, 0).argmax()
+    below = levels[main] - levels
+    colder = (sizes > 0) & spanning & (below > APART) & ~hosts
+    far = ndimage.label((smooth < levels[main] - _SKY) & frame.valid)[0]
+    sky = np.isin(far, far[0][far[0] > 0])
+    kept = (
+        ~colder
+        & (sizes > 0)
+        & (hosts | (sizes > _FRAGMENT) & (abs(below) < np.interp(sizes, [0.05, 0.15], [1, APART])))
+    )
+    wall, streaks = kept[labels] & ~sky, _streaks(frame, (kept & (sizes > 5 * _FRAGMENT))[labels] & ~found)
+
+    def with_edges(chosen: np.ndarray) -> np.ndarray:
+        return chosen | ndimage.maximum_filter(chosen, 41) & edges
+
+    wet = np.any([np.zeros_like(wall), *streaks], 0)
+    cold = with_edges(colder[labels] | sky) & ~wet
+    patches = [one for one in patches if (wall & ~wet)[one.pixels(wall.shape)].mean() > 0.5]
+    return Surface(
+        patches,
+        streaks,
+        wall | wet,
+        cold,
+        with_edges(sky),
+        float((sharp & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
+    )
+
+
+def _streaks(frame: Frame, wall: np.ndarray) -> list[np.ndarray]:
+    """Cool, soft-edged, and far longer down the face than across it, with wall on both sides."""
+    smooth, step = frame.smoothed(2)[0], max(min(wall.shape) // 128, 1)
+    beside = ndimage.grey_closing(
+        ndimage.uniform_filter1d(smooth, 5 * step, 0), (1, min(wall.shape[1] // 3, 200))
+    )
+    dip, streaks = beside - smooth, []
+    least = max(0.9, 5 * float(np.median(dip[wall]))) if wall.any() else np.inf
+    for part in regionprops(ndimage.label((dip > least) & frame.valid)[0], dip):
+        if part.area < 300:
+            continue
+        mask = np.zeros(wall.shape, bool)
+        mask[part.slice] = part.image & (
+            part.image_intensity > 0.5 * np.quantile(part.image_intensity[part.image], 0.75)
+        )
+        rows, width = mask.any(1), np.median(mask.sum(1)[mask.any(1)])
+        if rows.sum() < 3 * width or width < 6 or abs(part.orientation) > 0.45:
+            continue
+        margin = 8 + int(width / 3)
+        ends = np.array(
+            [mask[rows].argmax(1) - margin, wall.shape[1] - 1 + margin - mask[rows, ::-1].argmax(1)]
+        )
+        flanks, depth = (np.flatnonzero(rows), ends.clip(0, wall.shape[1] - 1)), np.median(dip[mask])
+        # Its flanks are one wall, and stand as far above it as the closing does.
+        flanked = (wall[flanks] & (ends == flanks[1]) & (dip[flanks] < 0.3 * depth)).all(0)
+        flanked &= np.ptp(smooth[flanks], axis=0) < 0.4 * depth
+        rim = mask & ~ndimage.binary_erosion(mask, border_value=1)
+        if flanked.mean() > 0.6 and np.median(frame.detail[rim]) < 1.5 * frame.texture + 0.04 * depth:
+            streaks.append(mask)
+    return streaks
