@@ -41,7 +41,7 @@ def run(quick: bool) -> list[Row]:
             imaging.read(file, range=(20, 30), bar_palette="grey")
             for file in sorted((folder / "lab-wall").iterdir())
         ]
-        rows += [*sound(facade), *added(facade, 42), *specimen(lab[-3:])]
+        rows += [*sound(facade), *added(facade, 84), *specimen(lab[-3:])]
     return rows
 
 
@@ -76,12 +76,21 @@ def added(frames: list[Thermogram], count: int) -> list[Row]:
         options = {
             "width": (20 * PIXEL, 150 * PIXEL),
             "contrast": tuple(sorted((0.5 * sign, 1.5 * sign))),
-            "voids": 2,
+            "voids": 1,
         }
         scenes.append(
             (dam.add_void(frames[n % len(frames)], PIXEL, None, "15:00", (SEED, n), THIN, **options), sign)
         )
-    return _rows("Simulated voids on the real facade", scenes)
+    clear = [
+        (scene, sign) for n, (scene, sign) in enumerate(scenes) if _is_clear(scene, frames[n % len(frames)])
+    ]
+    return [*_rows("Simulated voids on the real facade", scenes), *_rows("Those that touch no object", clear)]
+
+
+def _is_clear(scene: dam.Scene, frame: Thermogram) -> bool:
+    """Whether no edge of 0.1 K a pixel is within 8 pixels of a void."""
+    slope = ndimage.gaussian_gradient_magnitude(frame.temperature, 2)
+    return bool(slope[ndimage.binary_dilation(scene.mask, iterations=8)].max() < 0.1)
 
 
 def sites(count: int) -> list[Row]:

@@ -336,10 +336,11 @@ def _joined(parts: list[tuple[Window, Detection]], shape: tuple[int, int]) -> De
     each = [found for _, found in parts]
     worst = min(each, key=lambda found: ("local", "global", "inconclusive", "sound").index(found.verdict))
     marked = sum(int(found.mask.sum()) for found in each)
-    limits: dict[str, Any] = {
+    changes: dict[str, Any] = {
         name: min(getattr(one, name) or 0 for one in each) or None
         for name in ("sound_to_depth_m", "global_to_depth_m")
     }
+    changes |= {name: tuple(sorted(own, key=lambda one: -one.pixels)) for name, own in lists.items()}
     return replace(
         worst,
         mask=mask,
@@ -350,7 +351,7 @@ def _joined(parts: list[tuple[Window, Detection]], shape: tuple[int, int]) -> De
         else worst.area_m2,
         threshold_k=max(one.threshold_k for one in each),
         notes=tuple(dict.fromkeys(note for one in each for note in one.notes)),
-        **limits | {name: tuple(sorted(own, key=lambda one: -one.pixels)) for name, own in lists.items()},
+        **changes,
     )
 
 

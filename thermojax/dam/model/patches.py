@@ -343,8 +343,8 @@ def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
     radius, seen = _radius(outline), frame.sees(outline)
     if seen.mean() < 0.45 or radius < SMALLEST:
         return None
-    chords = (np.roll(outline, -2) - np.roll(outline, 2))[seen]
-    ring, normals = outline[seen, None], -1j * (chords / abs(chords))[:, None]
+    chords = np.roll(outline, -2) - np.roll(outline, 2)
+    ring, normals = outline[seen, None], (outwards := -1j * chords / abs(chords))[seen, None]
     half = max(0.7 * 2 * np.pi * radius**2 / (abs(chords).mean() * len(outline) / 4), 7)
     # The edge's width is that of the error function which best fits the trimmed mean of the profiles.
     falls = np.sort(np.diff(sign * frame.at(ring + normals * half * _ACROSS, 1.4), axis=1), axis=0)
@@ -400,7 +400,10 @@ def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
     ]
     # A large patch has more of an outline to be judged by, and one at the frame's side less.
     misfit = float(np.linalg.norm(faults, 4) * (1 + min(radius, 60) / 1000) / np.sqrt(seen.mean())) - 0.02
-    return replace(patch, misfit=misfit) if misfit < 1 else None
+    # Heat flows around a void, so its edge lies a little outside the steepest fall.
+    return (
+        replace(patch, outline=outline + 0.22 * patch.edge * outwards, misfit=misfit) if misfit < 1 else None
+    )
 
 
 def _plane(points: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
