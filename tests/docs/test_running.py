@@ -74,7 +74,9 @@ def test_each_excuse_still_applies():
     for text in NOT_RUN:
         assert sum(text in snippet for snippet in snippets) == 1, text
     for example, test in RUN_ELSEWHERE.items():
-        assert (EXAMPLES / example).stem in (ROOT / "tests" / test).read_text("utf-8"), example
+        assert example.split("/")[0].removesuffix(".py") in (ROOT / "tests" / test).read_text("utf-8"), (
+            example
+        )
 
 
 @pytest.mark.parametrize("name", examples("*.py"))

@@ -46,7 +46,7 @@ def _latest_versions():
     """Of each kind of HDF5 file that a module writes, not counting those that pass a `kind` on."""
     root, latest = Path(thermojax.__file__).parent, {}
     for file in root.rglob("*.py"):
-        if re.search(r"(\.create|save_model)\(\s*[\w /]+,\s*(?!kind\b)\S", file.read_text("utf-8")):
+        if re.search(r"((?<!SIFT)\.create|save_model)\(\s*[\w /]+,\s*(?!kind\b)\S", file.read_text("utf-8")):
             module = importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
             own = {name.lstrip("_"): value for name, value in vars(module).items()}
             kinds = [own[name] for name in ("KIND", "SOLUTION", "SWEEP") if name in own]
