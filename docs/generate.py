@@ -1,4 +1,4 @@
-"""Write the API reference and the list of commands from the code: `python docs/generate.py`."""
+"""Write the references of names, options and keys from the code: `python docs/generate.py`."""
 
 import ast
 import importlib
@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from enum import Enum
@@ -18,11 +19,12 @@ from typing import Any
 import typer
 
 import thermojax
+from thermojax.cases import schema
 from thermojax.cli.commands import app
 from thermojax.imaging import Reading
 
 DOCS, PACKAGE = Path(__file__).parent, Path(thermojax.__file__).parent
-COMMANDS_HEADING = "## Every command\n"
+COMMANDS_HEADING, KEYS_HEADING = "## Every command\n", "## Every key\n"
 # The page that describes a command, where it is not named after the command's first word.
 PAGES = {
     "solve": "walls.md",
@@ -30,7 +32,17 @@ PAGES = {
     "fit": "fitting.md",
     "image": "camera-files.md",
     "image report": "inspection.md",
+    "image mosaic": "mosaics.md",
 }
+# The tables of a case file, in the order of the reference.
+TABLES = [
+    getattr(schema, f"{name}Table")
+    for names in (
+        "Run Body Solid Layer Region Contact Face Dirichlet Flux Robin Weather Water Bofang Cover",
+        "Hydration Freezing Pipes Schedule Limits Times Output Probes",
+    )
+    for name in names.split()
+]
 API_HEAD = """# API reference
 
 Every public name, with its arguments and the first sentence of its docstring; `help(NAME)` has the rest.
@@ -145,37 +157,83 @@ def commands(command: Any = None, words: tuple[str, ...] = ()) -> Iterator[tuple
         yield from commands(child, (*words, name))
 
 
-def _usage(parameter: Any) -> str:
+def _spelling(parameter: Any) -> str:
     choices = "|".join(type(parameter.default)) if isinstance(parameter.default, Enum) else ""
     text = parameter.metavar or choices or parameter.name.upper()
     if parameter.param_type_name == "option":
         text = parameter.opts[0] + ("" if parameter.is_flag else f" {text}")
-    elif text.startswith("["):
-        return text
     if (parameter.multiple or parameter.nargs == -1) and not text.endswith("..."):
         text += "..."
-    return text if parameter.required else f"[{text}]"
+    return text
+
+
+def _usage(parameter: Any) -> str:
+    text = _spelling(parameter)
+    return text if parameter.required or text.startswith("[") else f"[{text}]"
+
+
+def _entry(name: str, meaning: str, default: Any) -> str:
+    shown = default and isinstance(default, int | float | str | list) and default is not True
+    default = f"{default:g}" if isinstance(default, float) else default
+    return f"- `{name}`: {meaning}" + (f" Default: {default}." if shown else "")
+
+
+def _option(parameter: Any) -> str:
+    return _entry(_spelling(parameter), parameter.help, parameter.default)
+
+
+def _written(page: str, heading: str) -> str:
+    return (DOCS / page).read_text("utf-8").partition(heading)[0] + heading
 
 
 def commands_page() -> str:
-    """The written part of commands.md, and then a synopsis of each command."""
-    head = (DOCS / "commands.md").read_text("utf-8").partition(COMMANDS_HEADING)[0]
+    """The written part of commands.md, and then every argument and option. Those of many stand once."""
+    parsers = dict(commands())
     reading = {field.name for field in fields(Reading)}
-    lines = [head + COMMANDS_HEADING, "`READING` stands for the [reading options](#reading-options).\n"]
-    for words, parser in commands():
-        shared = reading if reading <= {item.name for item in parser.params} else set()
-        own = sorted(parser.params, key=lambda item: (item.param_type_name == "option", not item.required))
-        usages = [_usage(item) for item in own if item.name not in shared] + ["[READING]"] * bool(shared)
+    readers = [_option(item) for item in parsers["image info"].params if item.name in reading]
+    counts = Counter(_option(item) for parser in parsers.values() for item in parser.params)
+    shared = [text for text, count in counts.items() if count > 3 and text not in readers]
+    lines = [_written("commands.md", COMMANDS_HEADING), "Many commands take these:\n", *shared]
+    lines += ["\n`READING` stands for the [reading options](#reading-options):\n", *readers, ""]
+    for words, parser in parsers.items():
+        reads = reading <= {item.name for item in parser.params}
+        items = [item for item in parser.params if not (reads and item.name in reading)]
+        items.sort(key=lambda item: (item.param_type_name == "option", not item.required))
+        own = [item for item in items if _option(item) not in shared + readers]
+        unlisted = [item for item in own if item.param_type_name == "option" and not item.required]
+        usages = [_usage(item) for item in items if item not in unlisted]
+        usages += ["[OPTIONS]"] * bool(unlisted) + ["[READING]"] * reads
         unbroken = " ".join(usage.replace(" ", "\0") for usage in usages)
         synopsis = textwrap.fill(
             f"thermojax {words} {unbroken}", 110, subsequent_indent="    ", break_on_hyphens=False
         ).replace("\0", " ")
         group = words.split()[0]
         page = PAGES.get(words, PAGES.get(group, f"{group}.md"))
-        lines.append(f"[{words}]({page}): {first_sentence(parser.help)}\n\n```usage\n{synopsis}\n```\n")
+        lines.append(f"### [{words}]({page})\n\n{first_sentence(parser.help)}\n\n```usage\n{synopsis}\n```\n")
+        lines += [*map(_option, own), ""] if own else []
     return "\n".join(lines)
 
 
+def meanings(table: Any) -> dict[str, str]:
+    """The keys under "Attributes:" in a table's docstring."""
+    listed = inspect.cleandoc(table.__doc__).partition("Attributes:")[2]
+    pairs = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", listed, re.MULTILINE)
+    return {key: " ".join(text.split()) for key, text in pairs}
+
+
+def keys_page() -> str:
+    """The written part of case-files.md, and then every key."""
+    materials = ", ".join(f"`{name}`" for name in thermojax.MATERIALS)
+    lines = [_written("case-files.md", KEYS_HEADING), f"The named materials are {materials}.\n"]
+    for table in TABLES:
+        lines.append(f"**{first_sentence(table.__doc__)}**\n")
+        lines += [_entry(key, text, table.model_fields[key].default) for key, text in meanings(table).items()]
+        lines.append("")
+    return "\n".join(lines)
+
+
+REFERENCES = {"api.md": api_page, "commands.md": commands_page, "case-files.md": keys_page}
+
 if __name__ == "__main__":
-    (DOCS / "api.md").write_text(api_page(), "utf-8")
-    (DOCS / "commands.md").write_text(commands_page(), "utf-8")
+    for name, text in REFERENCES.items():
+        (DOCS / name).write_text(text(), "utf-8")

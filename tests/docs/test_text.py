@@ -146,11 +146,17 @@ def test_files_shown_are_accepted_by_their_readers(language, read, tmp_path):
         assert read(path)
 
 
-@pytest.mark.parametrize(
-    ("page", "text"), [("api.md", generate.api_page), ("commands.md", generate.commands_page)]
-)
+@pytest.mark.parametrize(("page", "text"), generate.REFERENCES.items())
 def test_the_references_are_current(page, text):
     assert (ROOT / "docs" / page).read_text("utf-8") == text(), "run python docs/generate.py"
+
+
+def test_every_key_of_a_case_file_has_a_meaning():
+    tables = {"layers", "regions", "front", "back", "boundaries", "contacts", "schedule", "limits", "output"}
+    tables |= {"hydration", "freezing", "pipes", "water", "bofang", "cover"}  # each is listed by itself
+    for table in generate.TABLES:
+        listed = {key for base in table.mro() if base in generate.TABLES for key in generate.meanings(base)}
+        assert table.model_fields.keys() - tables <= listed <= table.model_fields.keys(), table
 
 
 def test_every_public_name_has_a_docstring():

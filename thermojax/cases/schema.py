@@ -1,4 +1,7 @@
-"""The keys of a case file and their types. The ranges of their values are the physics' own rules."""
+"""The keys of a case file and their types. The ranges of their values are the physics' own rules.
+
+The tables' docstrings are the reference in docs/case-files.md.
+"""
 
 import difflib
 import os
@@ -222,6 +225,22 @@ Forcing = Annotated[Any, PlainValidator(_forcing)]
 
 
 class HydrationTable(TomlTable, frozen=True):
+    """A solid's `hydration`, by one of `heat`, `cement`, `calorimeter` and `adiabatic`.
+
+    Attributes:
+        heat: J/m³, of which exp(−(tau/tₑ)^beta) is released by the equivalent age tₑ.
+        tau: s.
+        beta: That curve's shape.
+        activation_energy: J/mol; 40,000, or the named cement's.
+        age: The equivalent age at the start, in s.
+        cement: `type_i` to `type_v` of ASTM C150, with `content`.
+        content: Of cement, in kg/m³.
+        water_ratio: The named cement's ratio of water to cement; 0.5.
+        calorimeter: A table of time and W/kg of cement from an isothermal test, with `content`.
+        temperature: Of that test, in °C; 20.
+        adiabatic: A table of time and the temperature, not the rise, of a sample that loses no heat.
+    """
+
     heat: Real | None = None
     tau: Real | None = None
     beta: Real | None = None
@@ -253,11 +272,28 @@ class HydrationTable(TomlTable, frozen=True):
 
 
 class FreezingTable(TomlTable, frozen=True):
+    """A solid's `freezing`.
+
+    Attributes:
+        water: kg/m³, which release 334 kJ/kg.
+        range: The °C over which it freezes evenly.
+    """
+
     water: Real
     range: Reals = [-2.0, 0.0]
 
 
 class PipesTable(TomlTable, frozen=True):
+    """A solid's cooling `pipes`.
+
+    Attributes:
+        spacing: m, or the horizontal and the vertical.
+        temperature: The water's mean: forcing in °C.
+        period: When it starts and stops, in s after placing.
+        radius: A pipe's outer radius in m; 0.0125.
+        resistance: Of a metre of its wall, in mK/W; 0.
+    """
+
     spacing: Annotated[Any, PlainValidator(_conductivity)]
     temperature: Forcing
     period: Reals | None = None
@@ -266,23 +302,53 @@ class PipesTable(TomlTable, frozen=True):
 
 
 class CoverTable(TomlTable, frozen=True):
+    """A face's `cover`: formwork or a blanket.
+
+    Attributes:
+        resistance: m²K/W.
+        until: When it is stripped, in s. On a region that is placed, that counts from its placing.
+    """
+
     resistance: Real
     until: Real | None = None
 
 
 class LimitsTable(TomlTable, frozen=True):
-    """Those of ACI 301 for mass concrete."""
+    """`[limits]` for young concrete, by default those of ACI 301.
+
+    Attributes:
+        temperature: The highest, in °C.
+        difference: From core to surface, in K.
+    """
 
     temperature: Real = 70.0
     difference: Step = 19.0
 
 
 class ScheduleTable(TomlTable, frozen=True):
+    """`[schedule]`, for the regions that have a `lift`.
+
+    Attributes:
+        interval: Seconds from one lift to the next.
+        placing_temperature: °C.
+    """
+
     interval: Step
     placing_temperature: Real | None = None
 
 
 class SolidTable(TomlTable, frozen=True):
+    """A layer or a region.
+
+    Attributes:
+        material: A named material. Without one, give all three constants; with one, they override its own.
+        conductivity: W/mK, or `{ value, slope, reference }` for value + slope (T − reference), from 20 °C by
+            default. In a region, also one value for each axis.
+        density: kg/m³.
+        specific_heat: J/kgK.
+        source: Forcing in W/m³.
+    """
+
     material: Annotated[str, AfterValidator(_material)] | None = None
     conductivity: Annotated[Any, PlainValidator(_conductivity)] = None
     density: Real | None = None
@@ -298,6 +364,17 @@ class SolidTable(TomlTable, frozen=True):
 
 
 class LayerTable(SolidTable, frozen=True):
+    """Each of the `[[layers]]`, from front to back.
+
+    Attributes:
+        thickness: m.
+        resistance: m²K/W. A layer with only this key is a contact resistance.
+        mean_temperature: Of an `air_gap`, in °C; 10.
+        tilt: Of an `air_gap`, in degrees; 90, whatever the tilt of a weather face.
+        emissivity_front: Of an `air_gap`'s front side; 0.9.
+        emissivity_back: Of its back side; 0.9.
+    """
+
     thickness: Real | None = None
     resistance: Real | None = None
     mean_temperature: Real | None = None
@@ -339,6 +416,18 @@ def _hole(value: Any) -> Any:
 
 
 class RegionTable(SolidTable, frozen=True):
+    """Each of the `[[regions]]`.
+
+    Attributes:
+        name: Its label, or its group in the mesh.
+        polygon: Corners in m, in either order. Regions may touch along parts of edges, but not overlap.
+        holes: Polygons, or `{ center, radius }`.
+        angle: Turns the first axis of conductivity from x towards y, in degrees.
+        placed: The second at which it appears, at age zero. It must touch a region that is there by then.
+        placing_temperature: °C when it appears.
+        lift: In place of `placed`: so many of the schedule's intervals from t = 0.
+    """
+
     name: Name | None = None
     polygon: Points | None = None
     holes: list[Annotated[Any, PlainValidator(_hole)]] = []
@@ -358,11 +447,28 @@ class RegionTable(SolidTable, frozen=True):
 
 
 class ContactTable(TomlTable, frozen=True):
+    """Each of the `[[contacts]]`.
+
+    Attributes:
+        regions: The names of two regions.
+        resistance: m²K/W, wherever they touch.
+    """
+
     regions: list[Name]
     resistance: Real
 
 
 class BofangTable(TomlTable, frozen=True):
+    """The water's `bofang`: Bofang's formula, in place of `depths` and `temperatures`.
+
+    Attributes:
+        mean: The surface's yearly mean, in °C.
+        amplitude: Its yearly amplitude, in K.
+        bottom: The mean at the bottom, in °C.
+        depth: The reservoir's, in m.
+        warmest: A time in s at which the air is at its yearly peak.
+    """
+
     mean: Real
     amplitude: Real
     bottom: Real
@@ -371,6 +477,16 @@ class BofangTable(TomlTable, frozen=True):
 
 
 class WaterTable(TomlTable, frozen=True):
+    """A face's `water`: a reservoir, which replaces its condition below the level.
+
+    Attributes:
+        level: Forcing in m.
+        h: The heat transfer coefficient under water: forcing in W/m²K.
+        depths: m below the surface as it stands.
+        temperatures: Forcing in °C at each depth: linear between them, and constant past the ends.
+        elevation: That of a wall's face, if it is not given there.
+    """
+
     level: Forcing
     h: Forcing = 500.0
     depths: Reals = [0.0]
@@ -380,7 +496,14 @@ class WaterTable(TomlTable, frozen=True):
 
 
 class FaceTable(TomlTable, frozen=True):
-    """Where a condition holds, and the reservoir that replaces it."""
+    """A face: `[front]`, `[back]` or one of the `[[boundaries]]`, with one of the four conditions.
+
+    Attributes:
+        path: A boundary is the outer edges on this polyline. An edge is in one boundary at most.
+        circle: Or the rim of the round hole `{ center, radius }`.
+        name: Labels a boundary's heat flow. Alone, it is a group of the mesh.
+        elevation: The height in m of a wall's face that has `water`.
+    """
 
     path: Points | None = None
     circle: CircleTable | None = None
@@ -397,20 +520,65 @@ _PLACES = ("path", "circle", "name", "water", "elevation", "cover")
 
 
 class DirichletTable(FaceTable, frozen=True):
+    """A Dirichlet boundary condition.
+
+    Attributes:
+        temperature: Forcing in °C.
+    """
+
     temperature: Forcing
 
 
 class FluxTable(FaceTable, frozen=True):
+    """A Neumann boundary condition.
+
+    Attributes:
+        flux: Forcing in W/m², into the solid. 0 insulates.
+    """
+
     flux: Forcing
 
 
 class RobinTable(FaceTable, frozen=True):
+    """A Robin boundary condition: a flux of h (ambient − T) + absorbed_flux.
+
+    Attributes:
+        h: The heat transfer coefficient: forcing in W/m²K.
+        ambient: Forcing in °C.
+        absorbed_flux: Forcing in W/m².
+    """
+
     h: Forcing
     ambient: Forcing
     absorbed_flux: Forcing = 0.0
 
 
 class WeatherTable(FaceTable, frozen=True):
+    """A face in sun, wind and long-wave exchange.
+
+    Attributes:
+        weather: A weather file. `"pvlib:723170TYA.CSV"` names one that pvlib installs.
+        tilt: Degrees from level; 90 is a wall. In a body, each edge has that of its normal.
+        azimuth: Degrees clockwise from north. In a body, that of +x.
+        absorptance: Of sunshine, 0 to 1.
+        emissivity: Of long-wave radiation, 0 to 1.
+        albedo: Of the ground. A file's albedo column is not used.
+        horizon: The skyline in degrees: one elevation, a list of `[azimuth, elevation]`, or a CSV with those
+            columns.
+        convection: `"watmuff"` by default, `"iso_6946"`, or `{ still, per_wind }` for h = still + per_wind ×
+            wind.
+        height: Of the face above the ground, in m.
+        terrain: `"water"`, `"country"`, `"city"` or, by default, `"suburbs"`.
+        max_gap: The longest gap that is bridged, in s; six hours.
+        latitude: Degrees north.
+        longitude: Degrees east.
+        timezone: The site's clock, such as `"Europe/Rome"` or `"-06:00"`.
+        columns: Other names for a table's columns, such as `{ temp_air = "AirTemperature" }`.
+        stamps: Whether a stamp is the `"end"` or `"start"` of its sunshine's interval, or an `"instant"`.
+        day_first: Whether 01/02 is in February.
+        wind_height: The anemometer's height in m; what the file says, or else 10.
+    """
+
     weather: Annotated[Any, PlainValidator(_weather)]
     tilt: Real | None = None
     azimuth: Real
@@ -474,6 +642,14 @@ def _placed(*allowed: str, needs_tilt: bool = False) -> Any:
 
 
 class TimesTable(TomlTable, frozen=True):
+    """`[output]`, which holds at most 100 million values.
+
+    Attributes:
+        times: s. By default, round steps: at least 48 in the run, and 96 in the shortest period, or 24 in a
+            long run.
+        time_step: s, in place of `times`.
+    """
+
     times: Reals | None = None
     time_step: Step | None = None
 
@@ -486,11 +662,26 @@ class TimesTable(TomlTable, frozen=True):
 
 
 class OutputTable(TimesTable, frozen=True):
+    """A wall's `[output]`.
+
+    Attributes:
+        depths: m. By default about 41 a layer, and in a sweep only the surface.
+        depth_step: m, in place of `depths`.
+    """
+
     depths: Reals | None = None
     depth_step: Step | None = None
 
 
 class ProbesTable(TimesTable, frozen=True):
+    """A body's `[output]`.
+
+    Attributes:
+        points: Probes, in m. A point on the boundary is inside.
+        names: One for each point.
+        lines: Pairs of ends, for the mean and the equivalent linear gradient between them.
+    """
+
     points: Points | None = None
     names: list[Name] | None = None
     lines: list[Points] | None = None
@@ -503,6 +694,17 @@ class ProbesTable(TimesTable, frozen=True):
 
 
 class RunTable(TomlTable, frozen=True):
+    """The top of the file, above the first table.
+
+    Attributes:
+        title: The heading of the report.
+        duration: Seconds from t = 0. A body without one is steady.
+        initial_temperature: °C, `"steady"` or `"periodic"`. A wall also takes `{ depths, temperatures }`, or
+            a CSV of them, from face to face.
+        spin_up: The initial temperature holds so many seconds before t = 0. Forcing must reach back that far.
+        start: The site's clock at t = 0, such as `2023-07-15T07:00:00`. Weather and clock times need it.
+    """
+
     title: str | None = None
     duration: Real | None = None
     initial_temperature: Annotated[Any, PlainValidator(_initial)] = None
@@ -534,6 +736,15 @@ class CaseTable(RunTable, frozen=True):
 
 
 class BodyTable(RunTable, frozen=True):
+    """The top of a body's file.
+
+    Attributes:
+        mesh: A file that meshio reads, such as Gmsh's. Its physical groups are the regions and boundaries.
+        axisymmetric: Whether x is the radius.
+        exposed: A face, for the outer edges that no boundary names or that wait for a later region. Without
+            it they are insulated.
+    """
+
     mesh: Annotated[Any, PlainValidator(_file)] = None
     axisymmetric: Annotated[bool, Field(strict=True)] = False
     regions: Annotated[list[RegionTable], Field(min_length=1)]
