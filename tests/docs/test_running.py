@@ -22,6 +22,7 @@ RUN_ELSEWHERE = {
     "finite_void.py": "pinn/test_finite_void.py",
     **{f"pinnacle/{path.name}": "pinn/test_subnetworks.py" for path in (EXAMPLES / "pinnacle").glob("*.py")},
     "dam_on_rock.py": "pinn/test_bodies.py",
+    "void_depth_posterior.py": "report/test_datasets.py",
     "parametric.py": "pinn/test_parametric.py",
     "own_variant.py": "pinn/test_variants.py",
     "paper_figures.py": "cases/test_sweep.py",

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import ComputationError, InputError, naming
 from thermojax.progress import Progress, silent
 from thermojax.workflow.journal import Journal
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 _FRAMES, _MOST_FRAMES = 24, 120
 
@@ -45,6 +49,22 @@ class SolvedBody:
     times: np.ndarray
     probes: np.ndarray
     seconds: float
+
+    def to_xarray(self) -> "xr.Dataset":
+        """That of `stored`."""
+        return self.stored.to_xarray()
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """That of `solution`.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For its plot.
+        """
+        return self.solution.plot(ax, **options)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.case.title!r}: {self.solution}>"
 
     @property
     def frames(self) -> np.ndarray:

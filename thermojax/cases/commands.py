@@ -126,7 +126,7 @@ def sweep_case(
         return run_once(
             "sweep",
             out,
-            lambda job: solve(wall, columns, solver, job, progress),
+            lambda job: replace(solve(wall, columns, solver, job, progress), start=wall.start),
             lambda sweep: cases.report.sweep_result(wall, sweep),
             settings=(settings, columns),
             claims=["sweep.h5", "sweep.csv", "curves.csv"],

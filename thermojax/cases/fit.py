@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from datetime import datetime
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from thermojax.conduction.finite_volume import FiniteVolume
 from thermojax.conduction.fitting import Estimation, Measured, estimate, linearised
 from thermojax.conduction.fitting.estimator import Derived
 from thermojax.conduction.fitting.objective import Model, placed
-from thermojax.conduction.forcing import Sampled, evaluate, terms
+from thermojax.conduction.forcing import Sampled, evaluate, start_of, terms
 from thermojax.conduction.pytree import check, enforce
 from thermojax.conduction.slab import Contact, Slab
 from thermojax.conduction.solution import Solver, within
@@ -27,6 +28,11 @@ from thermojax.conduction.solve import solve
 from thermojax.devices import float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.progress import Progress, silent
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 MAX_READINGS = 2_000_000
 TOTAL_RESISTANCE = "total resistance"
@@ -60,6 +66,50 @@ class Fit(Estimation):
     def readings(self) -> int:
         """How many were used, of both kinds."""
         return int(np.isfinite(self.measured.readings).sum())
+
+    def to_xarray(self, start: datetime | str | None = None) -> "xr.Dataset":
+        """The measured `temperature` and `flux`, the `fitted` ones, and each `estimate` with its interval.
+
+        Args:
+            start: The site's clock at t = 0, such as "2023-07-15 07:00".
+        """
+        dims, axes = datasets.axes_of(self.measured.times, self.measured.depths)
+        variables: dict[str, Any] = {
+            "temperature": (dims, self.measured.temperature),
+            "fitted": (dims, self.predicted),
+        }
+        if self.measured.flux.size:
+            axes["plate"], plates = self.measured.flux_depths, ("time", "plate")
+            variables |= {"flux": (plates, self.measured.flux), "fitted_flux": (plates, self.predicted_flux)}
+        value, low, high, _, unit = zip(*map(astuple, self.unknowns.values()), strict=True)
+        variables |= {"estimate": ("unknown", value), "low": ("unknown", low), "high": ("unknown", high)}
+        axes |= {"unknown": list(self.unknowns), "unit": ("unknown", list(unit))}
+        return datasets.dataset(variables, axes, start or start_of(self.slab), method=self.method)
+
+    def plot(self, ax: "Axes | None" = None, start: datetime | str | None = None) -> "Axes":
+        """The readings as dots, and the fit as curves.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            start: As for `to_xarray`.
+        """
+        data = self.to_xarray(start)
+        measured, fitted = (
+            (data.temperature, data.fitted) if data.fitted.size else (data.flux, data.fitted_flux)
+        )
+        measured, fitted = (one.rename({one.dims[1]: "sensor"}) for one in (measured, fitted))
+        ax = datasets.plot(fitted, ax)
+        return datasets.plot(
+            measured, ax, color="grey", marker=".", markersize=3, linestyle="", add_legend=False, zorder=1
+        )
+
+    def __repr__(self) -> str:
+        found = (
+            f"{name} = {one.value:.4g} ({one.low:.4g} to {one.high:.4g}) {one.unit}"
+            for name, one in self.unknowns.items()
+        )
+        quality = f"RMSE {self.rmse:.2g} K, {len(self.findings)} warnings"
+        return f"<Fit to {self.readings:,} readings: {', '.join(found)}; {quality}>"
 
 
 def fit_slab(
@@ -309,6 +359,21 @@ class FittedCase:
     fit: Fit
     skipped: int
     seconds: float
+
+    def to_xarray(self) -> "xr.Dataset":
+        """That of `fit`, on the case's clock."""
+        return self.fit.to_xarray(self.case.start)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """That of `fit`, on the case's clock.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+        """
+        return self.fit.plot(ax, self.case.start)
+
+    def __repr__(self) -> str:
+        return f"<FittedCase {self.case.title!r}: {self.fit}>"
 
     def results(self) -> dict[str, Any]:
         """The contents of results.json."""

@@ -22,6 +22,10 @@ from thermojax.errors import ComputationError, InputError, naming
 from thermojax.progress import Progress
 
 if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+if TYPE_CHECKING:
     from thermojax.pinn.ensemble import Ensemble
 
 
@@ -106,6 +110,22 @@ class SolvedCase:
     seconds: float
     extremes: Extremes
     members: Members | None = None
+
+    def to_xarray(self) -> "xr.Dataset":
+        """That of `stored`."""
+        return self.stored.to_xarray()
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """That of `overview`.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For its plot.
+        """
+        return self.overview.plot(ax, **options)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.case.title!r}: {self.solution}>"
 
     @cached_property
     def findings(self) -> dict[str, Any]:

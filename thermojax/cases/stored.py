@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -11,6 +12,11 @@ from thermojax.conduction.solution import Status
 from thermojax.errors import InputError
 from thermojax.files import hdf5
 from thermojax.files.atomic import PathLike
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 SOLUTION, SWEEP, VERSION = "thermojax solution", "thermojax sweep", 2  # a slab's files are still of version 1
 STATUS_WORDS = np.array([status.name.lower().replace("_", " ") for status in Status])
@@ -48,6 +54,26 @@ class StoredSolution:
         """[point, axis], in m."""
         return self.x.reshape(len(self.x), -1)
 
+    def to_xarray(self) -> "xr.Dataset":
+        """`temperature` by `time` and `depth` or `point`, with units and any clock times."""
+        dims, axes = datasets.axes_of(self.t, self.x)
+        return datasets.dataset(
+            {"temperature": (dims, self.temperature)}, axes, self.start, method=self.method
+        )
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The temperature: curves at a few places, or a map by time and depth.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For xarray's plot.
+        """
+        return datasets.plot(self.to_xarray().temperature, ax, **options)
+
+    def __repr__(self) -> str:
+        size = f"{len(self.t):,} times at {len(self.x):,} places"
+        return f"<StoredSolution by {self.method}: {size}, {datasets.span(self.temperature, '°C')}>"
+
 
 def write_field(file: h5py.File, x: np.ndarray, t: np.ndarray, temperature: np.ndarray) -> None:
     """The three datasets, with the axes attached as dimension scales so that viewers label them."""
@@ -62,6 +88,10 @@ def write_field(file: h5py.File, x: np.ndarray, t: np.ndarray, temperature: np.n
 
 def _places(file: h5py.File) -> str:
     return "points" if "points" in file else "x"
+
+
+def _start(file: h5py.File) -> datetime | None:
+    return datetime.fromisoformat(file.attrs["start"]) if "start" in file.attrs else None
 
 
 def write_solution(path: PathLike, solution: StoredSolution) -> None:
@@ -86,9 +116,8 @@ def read_solution(path: PathLike) -> StoredSolution:
             raise InputError(
                 f"{path}: temperature has shape {file['temperature'].shape}, which is not [t, x]"
             )
-        start = datetime.fromisoformat(file.attrs["start"]) if "start" in file.attrs else None
         return StoredSolution(
-            file[x][()], file["t"][()], file["temperature"][()], file.attrs["method"], start
+            file[x][()], file["t"][()], file["temperature"][()], file.attrs["method"], _start(file)
         )
 
 
@@ -108,6 +137,7 @@ class Sweep:
         search: The times among which the extremes were sought.
         checks: With finite elements, each member's peak temperature, greatest difference, whether it passes,
             frost depth and frost cycles. What the case lacks is NaN.
+        start: The site's clock at t = 0, if the case has one.
     """
 
     values: dict[str, np.ndarray]
@@ -119,10 +149,36 @@ class Sweep:
     extremes: np.ndarray | None = None
     search: PeakSearch | None = None
     checks: np.ndarray | None = None
+    start: datetime | None = None
 
     @property
     def ok(self) -> np.ndarray:
         return self.status == Status.OK
+
+    def to_xarray(self) -> "xr.Dataset":
+        """`temperature` by `member`, `time` and `depth` or `point`, with the varied numbers."""
+        dims, axes = datasets.axes_of(self.t, self.x)
+        axes |= {name: ("member", column) for name, column in self.values.items()}
+        variables = {"temperature": (("member", *dims), self.temperature), "ok": ("member", self.ok)}
+        return datasets.dataset(
+            variables, axes | {"member": np.arange(len(self.status))}, self.start, method=self.method
+        )
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The temperature in time at the first place, of up to 200 members.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For xarray's plot.
+        """
+        shown = self.to_xarray().temperature[:: -(-len(self.status) // 200), :, 0]
+        return datasets.plot(
+            shown.assign_coords(member=list(map(self.member_name, shown.member.values))), ax, **options
+        )
+
+    def __repr__(self) -> str:
+        size = f"{self.ok.sum():,} of {len(self.status):,} members solved, {len(self.t):,} times"
+        return f"<Sweep of {', '.join(self.values)} by {self.method}: {size}>"
 
     def member_name(self, member: int) -> str:
         return " ".join(f"{name}={column[member]:.10g}" for name, column in self.values.items())
@@ -140,6 +196,8 @@ def write_sweep(path: PathLike, sweep: Sweep) -> None:
         write_field(file, sweep.x, sweep.t, sweep.temperature)
         file["status"] = sweep.status
         file.attrs["method"] = sweep.method
+        if sweep.start is not None:
+            file.attrs["start"] = sweep.start.isoformat()
         values = file.create_group("values", track_order=True)
         for name, column in sweep.values.items():
             values[name] = column
@@ -154,4 +212,4 @@ def read_sweep(path: PathLike) -> Sweep:
     with hdf5.open_checked(path, SWEEP, VERSION) as file:
         values = {name: column[()] for name, column in file["values"].items()}
         x, t, temperature, status = (file[name][()] for name in (_places(file), "t", "temperature", "status"))
-        return Sweep(values, x, t, temperature, status, file.attrs["method"])
+        return Sweep(values, x, t, temperature, status, file.attrs["method"], start=_start(file))

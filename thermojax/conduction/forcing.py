@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 import jax
@@ -19,8 +20,9 @@ from thermojax.conduction.piecewise import (
     segment_of,
     widths,
 )
-from thermojax.conduction.pytree import Node, Number, ValueRule, as_float, finite, is_traced, positive
-from thermojax.errors import InputError
+from thermojax.conduction.pytree import Node, Number, ValueRule, as_float, finite, is_traced, positive, walk
+from thermojax.errors import InputError, naming
+from thermojax.quantities import magnitude
 
 
 class Signal(Node):
@@ -137,6 +139,58 @@ class Sampled(Signal):
         return self.values.min(-1), self.values.max(-1)
 
 
+class Dated(Sampled):
+    """Samples from a pandas series, whose first stamp is t = 0.
+
+    Args:
+        times: In s.
+        values: In the unit of the forced quantity.
+        epoch: That stamp in s from 1970, in UTC if it has a zone.
+        utc_offset: Of its clock, in s.
+    """
+
+    epoch: Number
+    utc_offset: Number
+
+
+def _from_series(series: Any, name: str) -> Sampled:
+    index, values = (
+        series.index,
+        as_float(magnitude(getattr(series.array, "quantity", series.to_numpy()), name), name),
+    )
+    if index.dtype.kind not in "mM":
+        raise InputError(f"{name} is a series, and needs an index of dates or of time spans; or use Sampled")
+    if np.isnan(values).any():
+        raise InputError(f"{name} has no value at {index[np.isnan(values)][0]}; drop or fill its gaps")
+    with naming(name):
+        if index.dtype.kind == "m":
+            return Sampled(index.total_seconds().to_numpy(), values)
+        offset = index[0].utcoffset() or timedelta()
+        return Dated(
+            (index - index[0]).total_seconds().to_numpy(),
+            values,
+            index[0].timestamp(),
+            offset.total_seconds(),
+        )
+
+
+def start_of(problem: Node) -> datetime | None:
+    """The clock at t = 0, if any of the problem's forcing came with dates."""
+    dated = [(prefix[:-1], node) for prefix, node in walk(problem) if isinstance(node, Dated)]
+    if not dated or is_traced([node.epoch for _, node in dated]):
+        return None
+    starts = [
+        datetime(1970, 1, 1) + timedelta(seconds=float(one.epoch) + float(one.utc_offset)) for _, one in dated
+    ]
+    for (name, node), start in zip(dated, starts, strict=True):
+        if node.epoch != dated[0][1].epoch:
+            raise InputError(
+                f"{name} starts at {start}, and {dated[0][0]} at {starts[0]}. A series' first stamp is "
+                "t = 0: cut them to the same start"
+            )
+    return starts[0]
+
+
 class Decay(Signal):
     """amplitude exp(-t/time_constant), the usual model of the heat of hydration.
 
@@ -180,9 +234,12 @@ class Sum(Signal):
 
 
 def as_forcing(value: Any, name: str) -> Forcing:
-    """A signal as it is, a list as the sum of its items, and anything else as a float."""
+    """A signal as it is, a list as the sum of its items, a pandas series as samples, and else a float."""
     if isinstance(value, Signal):
         return value
+    if hasattr(value, "dropna") and value.ndim == 1:
+        return _from_series(value, name)
+    value = magnitude(value, name)
     if callable(value):
         raise InputError(
             f"{name} must be a number, Sinusoid, Sampled, Decay or a Signal subclass, not a function"

@@ -11,6 +11,7 @@ import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
+from thermojax.quantities import magnitude
 
 # A float, a NumPy array or a traced JAX array. Their union is of no use to a type checker.
 Number: TypeAlias = Any
@@ -46,7 +47,7 @@ def as_float(value: Any, name: str) -> Number:
     """Floats stay on the host in full precision until a solver picks its own."""
     if type(value) is float:
         return value
-    if is_traced(value):
+    if is_traced(value := magnitude(value, name)):
         return jax.numpy.asarray(value) * 1.0
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":

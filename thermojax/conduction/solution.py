@@ -2,16 +2,24 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, Protocol
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax.conduction.forcing import start_of
 from thermojax.conduction.pytree import Node, Number, ValueRule, as_float, enforce, is_traced, static
 from thermojax.conduction.slab import SLACK, Slab
+from thermojax.constants import HOUR
 from thermojax.devices import on_capable_device
 from thermojax.errors import InputError
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 
 class Status(enum.IntEnum):
@@ -74,6 +82,39 @@ class Solution(Node):
         """
         return self._evaluate(self.field.flux, x, t)
 
+    def to_xarray(
+        self, x: Number | None = None, t: Number | None = None, start: datetime | str | None = None
+    ) -> "xr.Dataset":
+        """`temperature` and `flux` by `time` and `depth`, with their units.
+
+        Args:
+            x: Depths in m; by default the `depths` passed to `solve`, or else some in each layer.
+            t: Times in s; by default the `times` passed to `solve`, or else even steps of at most an hour.
+            start: The site's clock at t = 0, such as "2023-07-15 07:00". By default, a series' own.
+        """
+        edges, end = np.asarray(self.slab.edges), float(self.slab.duration)
+        everywhere = np.unique(np.linspace(edges[:-1], edges[1:], max(120 // len(edges), 3)))
+        always = np.linspace(0, end, int(np.clip(np.ceil(end / HOUR), 240, 100_000)) + 1)
+        x = as_axis(next(one for one in (x, self.depths, everywhere) if one is not None), "x")
+        t = as_axis(next(one for one in (t, self.times, always) if one is not None), "t")
+        dims, axes = datasets.axes_of(t, x)
+        variables = {"temperature": (dims, self.temperature(x, t)), "flux": (dims, self.flux(x, t))}
+        return datasets.dataset(variables, axes, start or start_of(self.slab), method=self.method)
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The temperature by time and depth: curves at a few `depths`, or else a map.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For xarray's plot.
+        """
+        return datasets.plot(self.to_xarray().temperature, ax, **options)
+
+    def __repr__(self) -> str:
+        return summary(
+            self, f"{len(self.slab.solids)} layer" + "s" * (len(self.slab.solids) > 1), self.slab.duration
+        )
+
     def _evaluate(self, quantity: Callable[[Number, Number], Number], x: Any, t: Any) -> Number:
         if (x is None and self.depths is None) or (t is None and self.times is None):
             raise InputError("give x and t, or pass depths= and times= to solve")
@@ -91,6 +132,20 @@ class Solution(Node):
         if is_traced(self.status, in_slab.holds, in_run.holds) or int(self.status) != Status.OK:
             values = jnp.where(self.ok & in_slab.holds & in_run.holds[:, None], values, jnp.nan)
         return values if np.ndim(x) and np.ndim(t) else values.reshape(np.shape(t) + np.shape(x))
+
+
+def summary(solution: Any, what: str, duration: Number) -> str:
+    """A solution's `repr`."""
+    name = f"{type(solution).__name__} by {solution.method}: {what}"
+    if is_traced(solution.status, duration) or np.ndim(solution.status) or np.ndim(duration):
+        return f"<{name}, a batch or traced>"
+    error = solution.statistics.get("error_estimate")
+    facts = [f"{float(duration):,.6g} s" if duration else "steady", Status(int(solution.status)).name]
+    return (
+        f"<{name}, {', '.join(facts)}"
+        + ("" if error is None or is_traced(error) else f", error about {float(np.max(error)):.1g} K")
+        + ">"
+    )
 
 
 def _asked(values: Any, stored: Number, name: str) -> tuple[Number, Number]:

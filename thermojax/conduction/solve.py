@@ -9,7 +9,7 @@ import numpy as np
 from thermojax.conduction.compiling import is_staging
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.finite_volume import FiniteVolume
-from thermojax.conduction.forcing import Sampled, Sinusoid
+from thermojax.conduction.forcing import Dated, Sampled, Sinusoid, start_of
 from thermojax.conduction.laws import MeasuredHydration
 from thermojax.conduction.pytree import Number, check, enforce, is_traced, namespace, walk
 from thermojax.conduction.slab import Profile, Slab
@@ -52,6 +52,8 @@ def _phase_changes(slab: Slab) -> Number:
 def refuse_arrays(slab: Any) -> None:
     """An array in place of a number would broadcast against a solver's own, at worst silently."""
     for prefix, node in walk(slab):
+        if isinstance(node, Dated):
+            start_of(slab)
         # A face or signal of the user's own may hold any arrays.
         if type(node).__module__.startswith("thermojax."):
             allowed = isinstance(node, Sampled | Profile | MeasuredHydration)

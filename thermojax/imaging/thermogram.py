@@ -3,13 +3,19 @@
 import dataclasses
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.maps import Georeference
+from thermojax.quantities import magnitude
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 MAX_PIXELS = 64_000_000  # twenty times the largest sensors, which leaves room for stitched mosaics
 
@@ -158,7 +164,7 @@ class Thermogram:
     georeference: Georeference | None = None
 
     def __post_init__(self) -> None:
-        temperature = np.asarray(self.temperature, np.float32)
+        temperature = np.asarray(magnitude(self.temperature, "temperature"), np.float32)
         if temperature.ndim != 2 or not temperature.size:
             raise InputError(f"{self.name}: temperatures must be a matrix, not of shape {temperature.shape}")
         valid = np.isfinite(temperature)
@@ -177,6 +183,46 @@ class Thermogram:
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
         return self.temperature.shape
+
+    def to_xarray(self) -> "xr.Dataset":
+        """`temperature` and `valid` by `row` and `column`, with any `time`, and on a map `x` and `y`."""
+        dims, axes = ("row", "column"), {"row": np.arange(self.shape[0]), "column": np.arange(self.shape[1])}
+        about = {
+            "source": self.source,
+            "camera": self.camera,
+            "pixel_size_m": self.pixel_size,
+            "crs": self.georeference and self.georeference.crs,
+        }
+        variables = {"temperature": (dims, self.temperature), "valid": (dims, self.valid)}
+        data = datasets.dataset(
+            variables, axes, None, **{name: value for name, value in about.items() if value}
+        )
+        if self.georeference:
+            x, y = self.georeference.coordinates(axes["column"], axes["row"][:, None])
+            data = data.assign_coords(x=(dims, x), y=(dims, y))
+        return (
+            data.assign_coords(time=np.datetime64(self.time.replace(tzinfo=None), "ns"))
+            if self.time
+            else data
+        )
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The frame in colour, with its scale.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For xarray's plot.
+        """
+        return datasets.plot(self.to_xarray().temperature, ax, **options)
+
+    def __repr__(self) -> str:
+        facts = (
+            self.source,
+            self.camera,
+            "{1} x {0}".format(*self.shape),
+            datasets.span(self.temperature, "°C"),
+        )
+        return f"<Thermogram: {', '.join(filter(None, facts))}>"
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these attributes changed."""

@@ -1,11 +1,13 @@
 """A solved body: temperatures at points and across lines, and the heat through its boundaries."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import block_diag
+from scipy.spatial import Delaunay
 
 from thermojax.conduction.body import Body
 from thermojax.conduction.finite_element.assembly import conducted
@@ -13,9 +15,16 @@ from thermojax.conduction.finite_element.discretisation import FEW_OUTPUTS, Reso
 from thermojax.conduction.finite_element.elements import Probes, Space, quadrature
 from thermojax.conduction.finite_element.system import dot
 from thermojax.conduction.finite_element.time_grid import interpolation
+from thermojax.conduction.forcing import start_of
 from thermojax.conduction.pytree import Node, Number, enforce, is_traced, namespace, static
-from thermojax.conduction.solution import Status, as_axis, within
+from thermojax.conduction.solution import Status, as_axis, summary, within
 from thermojax.errors import InputError
+from thermojax.quantities import magnitude
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 MOST_POINTS = 1_000_000
 
@@ -37,6 +46,7 @@ def as_places(values: Any, name: str, *shape: int) -> np.ndarray:
     """Points or lines as an array [place, *shape]."""
     if is_traced(values):
         raise InputError(f"{name} must be plain numbers, and not traced")
+    values = magnitude(values, name)
     try:
         array = np.asarray(() if values is None else values, float)
     except (TypeError, ValueError):
@@ -288,6 +298,63 @@ class BodySolution(Node):
     def probes(self) -> Number:
         """The temperature in °C at the points passed to `solve`, at all `times`, checked or not."""
         return self.body.reference + self.runs[-1].outputs[:, : len(self.plan.outputs.points)]
+
+    def to_xarray(
+        self, points: Any = None, t: Number | None = None, start: datetime | str | None = None
+    ) -> "xr.Dataset":
+        """`temperature` by `time` and `point`, with units and the points' `x`, `y` and `z`.
+
+        Args:
+            points: [point, axis] in m; by default those passed to `solve`, or else all `nodes`.
+            t: Times in s; by default `times`, or for the nodes `field_times`.
+            start: The site's clock at t = 0, such as "2023-07-15 07:00". By default, a series' own.
+        """
+        points = as_places(
+            self.plan.outputs.points if points is None else points, "points", self.body.dimensions
+        )
+        t = (self.times if len(points) else self.field_times) if t is None else as_axis(t, "t")
+        dims, axes = datasets.axes_of(t, points if len(points) else self.nodes)
+        values = self.temperature(points, t) if len(points) else self.field(t)
+        return datasets.dataset(
+            {"temperature": (dims, values)}, axes, start or start_of(self.body), method=self.method
+        )
+
+    def plot(self, ax: "Axes | None" = None, t: float | None = None, **options: Any) -> "Axes":
+        """A section's temperature in colour, or that of a 3-D body's nodes as seen along y.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            t: The time in s; by default the last of `field_times`.
+            **options: For matplotlib's `tripcolor`, or xarray's plot.
+        """
+        import matplotlib.pyplot as plt
+        from matplotlib.tri import Triangulation
+
+        t, mesh = self.field_times[-1] if t is None else t, self.resolution.spaces[-1].mesh
+        if self.body.dimensions == 3:
+            return datasets.plot(self.to_xarray([], t).temperature, ax, **options)
+        ax, space = ax or plt.subplots(layout="constrained")[1], self.resolution.spaces[-1]
+        # Each element is cut into small triangles, on which its polynomial is about linear.
+        grid = np.array([(i, j, 4 - i - j) for i in range(5) for j in range(5 - i)]) / 4
+        cells = np.arange(len(mesh.cells))
+        values = space.probes(cells.repeat(len(grid)), np.tile(grid, (len(cells), 1)))(self.field(t))
+        triangles = (len(grid) * cells[:, None, None] + Delaunay(grid[:, :2]).simplices).reshape(-1, 3)
+        x, y = (grid @ mesh.points[mesh.cells]).reshape(-1, 2).T
+        options = {"shading": "gouraud", "cmap": "inferno", **options}
+        drawn = ax.tripcolor(Triangulation(x, y, triangles), values, **options)
+        plt.colorbar(drawn, ax=ax, label="Temperature [°C]")
+        ax.set(
+            aspect="equal",
+            xlabel="x [m]",
+            ylabel="y [m]",
+            title="" if self.body.is_steady else f"t = {t:,.6g} s",
+        )
+        return ax
+
+    def __repr__(self) -> str:
+        return summary(
+            self, f"{len(self.body.regions)} regions in {self.body.dimensions}-D", self.body.duration
+        )
 
     def _at(self, values: Number, t: Number | None, stored: Number) -> Number | None:
         """Rows of values, which are at the `stored` times, or None if those are not enough."""

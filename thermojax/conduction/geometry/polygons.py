@@ -16,6 +16,7 @@ from thermojax.conduction.geometry.simplices import (
     place,
 )
 from thermojax.errors import InputError
+from thermojax.quantities import magnitude
 
 MOST_CORNERS = 50_000
 CIRCLE_SIDES = 64  # of equal area, so the rim is 0.04% too long
@@ -27,7 +28,7 @@ Corners = tuple[tuple[float, ...], ...]
 def as_corners(points: Any, name: str, least: int) -> Corners:
     """As tuples, since geometry is structure to JAX: changing it meshes and compiles anew."""
     try:
-        array = np.asarray(points, float)
+        array = np.asarray(magnitude(points, "points"), float)
     except (TypeError, ValueError):
         array = np.zeros(0)
     if array.ndim != 2 or array.shape[1] != 2 or len(array) < least or not np.isfinite(array).all():
