@@ -1,7 +1,7 @@
-"""The 3-D solver beside FiPy, and how its time and memory grow, over a simulated day.
+"""The 3-D solver beside NGSolve, and how its time and memory grow, over a simulated day.
 
 The void is still air, 0.4 m square and 5 cm deep; a quarter of it is solved. Errors are against our own
-answer on a finer grid, which FiPy approaches too. FiPy's cells are graded towards the rim; ours are even.
+answer on a finer grid, which NGSolve approaches too. Its cells are graded towards the rim; ours are even.
 """
 
 from functools import partial
@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 
 from benchmarks import dam
-from benchmarks.measure import Row, cold_and_warm, has_peer, in_fresh_process, memory, timed
+from benchmarks.measure import Row, cold_and_warm, has_peer, in_fresh_process, memory
 
 TASK, DAY = "square void, one day", 86400.0
 SIDES = (40, 128, 400)  # each with ten times the cells of the last
 TIMES = np.linspace(0, DAY, 25)
 SIDE, EXTENT, DEPTH, GAP, H = 0.2, 0.5, 0.05, 0.05, 10.0
-# The finest cell in m, and steps an hour: one coarse setting, and one near the target of 0.05 K.
-FIPY_SETTINGS = ((0.01, 2), (0.005, 3))
+# Order, the cell at the rim in m, and steps an hour: the fastest found within 0.05 K, and at our error.
+PEER_SETTINGS = ((3, 0.05, 2), (4, 0.05, 3))
 
 
 def _slab():
@@ -34,14 +34,12 @@ def square_void(rows, columns=None, **counts):
     return tj.solve_volume(_slab(), void, EXTENT / rows, TIMES, **counts).surface
 
 
-def _fipy(fine, substeps, at):
-    from scipy.interpolate import CubicSpline
-
-    from benchmarks.peers import fipy_volume
+def _ngsolve(*setting):
+    from benchmarks.peers import ngsolve_volume
 
     wall, void = (1, 2.5, 2400 * 900), (DEPTH, GAP, 0.026, 1.2 * 1005)
-    x, front = fipy_volume.surface(wall, void, SIDE, EXTENT, H, dam.ambient, 20, TIMES, fine, substeps)
-    return CubicSpline(x, CubicSpline(x, front, axis=1)(at), axis=2)(at)
+    at = (np.arange(25) + 0.5) * EXTENT / 25
+    return ngsolve_volume.surface(wall, void, SIDE, EXTENT, H, dam.ambient, 20, TIMES, at, *setting)
 
 
 def large(side: int) -> dict[str, float]:
@@ -64,12 +62,10 @@ def run(quick: bool) -> list[Row]:
     truth = np.asarray(square_void(75, cells=64, steps=192))[:, 1::3, 1::3]
     rows = [Row(TASK, "thermojax", figures | {"error_k": float(abs(surface - truth).max())})]
 
-    for fine, substeps in FIPY_SETTINGS if has_peer("fipy") else ():
-        import fipy  # noqa: F401  (its import is not timed)
-
-        front, seconds = timed(partial(_fipy, fine, substeps, (np.arange(25) + 0.5) * EXTENT / 25))
-        theirs = {"warm_s": seconds, "error_k": float(abs(front - truth).max())}
-        rows.append(Row(TASK, f"FiPy, {fine * 1000:g} mm at the rim", theirs))
+    for setting in PEER_SETTINGS if has_peer("ngsolve") else ():
+        front, theirs = cold_and_warm(partial(_ngsolve, *setting))
+        theirs = {"warm_s": theirs["warm_s"], "error_k": float(abs(front - truth).max())}
+        rows.append(Row(TASK, f"NGSolve, order {setting[0]}", theirs))
 
     with jax.enable_x64(False):
         single = cold_and_warm(partial(square_void, 64, 80))[1]

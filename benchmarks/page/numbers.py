@@ -17,7 +17,7 @@ def number(value: float, digits: int = 3) -> str:
         digits = 2 if abs(value) < 0.01 else digits
         rounded = float(f"{value:.{digits}g}")
         places = max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)
-        # Zeros at the end would claim more than a transcribed figure holds.
+        # Zeros at the end would claim digits that a round figure never had.
         text = f"{rounded:,.10g}" if math.isclose(rounded, value) else f"{rounded:,.{places}f}"
     return text.replace("-", "−")
 

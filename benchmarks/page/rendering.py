@@ -23,10 +23,10 @@ class Page(NamedTuple):
     plots: dict[str, tuple[str, Any]]  # by file name: a function of `plots`, and its argument
 
 
-def _newest(records: list[Recorded], where: str, name: str) -> Recorded:
+def _newest(records: list[Recorded], name: str) -> Recorded:
     if own := [record for record in records if record.name == name]:
         return max(own, key=lambda record: record.about["date"] or "")
-    raise InputError(f"{name}: there is no record from {where}; run `python -m benchmarks {name} --record`")
+    raise InputError(f"{name}: there is no record from a CPU; run `python -m benchmarks {name} --record`")
 
 
 def _peers(records: list[Recorded]) -> str:
@@ -41,7 +41,7 @@ def render(folder: Path = RECORDED) -> Page:
     records, plots = [Recorded(path) for path in sorted(folder.glob("*/*.json"))], {}
     on_cpu = {record.name: record for record in records if record.about["platform"] == "cpu"}
     others = [record for record in records if record.about["platform"] != "cpu"]
-    cpu: Callable[[str], Recorded] = partial(_newest, list(on_cpu.values()), "a CPU")
+    cpu: Callable[[str], Recorded] = partial(_newest, list(on_cpu.values()))
 
     def contest(*arguments: Any, **options: Any) -> comparisons.Result:
         asked = comparisons.Contest(*arguments, **options)
@@ -58,7 +58,6 @@ def render(folder: Path = RECORDED) -> Page:
         records=records,
         on_accelerators=others,
         cpu=cpu,
-        accelerator=partial(_newest, others, "an accelerator"),
         column=Column,
         contest=contest,
         against_peers=comparisons.against_peers,
