@@ -104,7 +104,7 @@ def test_two_days_of_the_gravity_dam_are_solved_and_drawn(tmp_path):
     case = cases.read_case(EXAMPLES / "gravity_dam.toml").with_numbers({"duration": 172800, "spin_up": 0})
     temperature = cases.solve_case(case, tolerance=1, out=tmp_path).stored.temperature
     assert -10 < temperature.min() < temperature.max() < 30
-    runpy.run_path(str(ROOT / "docs" / "draw_dam.py"))["main"](tmp_path, tmp_path / "dam.png")
+    runpy.run_path(str(ROOT / "docs" / "draw.py"))["draw_dam"](tmp_path, tmp_path / "dam.png")
     assert (tmp_path / "dam.png").exists()
 
 
