@@ -11,6 +11,7 @@ from skimage.filters import threshold_otsu
 from benchmarks.measure import Row, best_of, cold_and_warm, has_peer, real_data
 from examples.recipes.weights.pcb_segmenter import uniform_frame
 from tests.imaging import flir_writer
+from tests.pcb.neighbours import crowded_board, listed_rises
 from thermojax import imaging, learning
 from thermojax.pcb.descriptors import CLASSES
 from thermojax.pcb.model import Models, inspect, inspect_stream
@@ -58,14 +59,30 @@ def simulated(models: Models, count: int) -> list[Row]:
     kinds = ([CLASSES.index(each.kind) for each in side] for side in (boards, found))
     classes = {
         "accuracy": learning.classification_scores(*kinds, CLASSES)["accuracy"],
-        "right_count": np.mean([len(a.spots) == len(b.hotspots) for a, b in zip(boards, found, strict=True)]),
+        # The simulator's truth has no faint parts, and nor has the mask.
+        "right_count": np.mean(
+            [len(a.spots) == sum(not s.faint for s in b.hotspots) for a, b in zip(boards, found, strict=True)]
+        ),
     }
-    marked = sum(bool(models.segmenter.mask(uniform_frame(FIRST_SEED + n)).any()) for n in range(count))
+    marked = sum(bool(inspect(uniform_frame(FIRST_SEED + n), models=models).hotspots) for n in range(count))
     return [
         *(Row(f"masks, {count} simulated boards", tool, _scores(boards, own)) for tool, own in masks.items()),
         Row(f"classes, {count} simulated boards", "thermojax", classes),
         Row(f"{count} simulated even frames", "thermojax", {"with_a_spot": marked}),
     ]
+
+
+def beside_a_hotter(models: Models, count: int) -> Row:
+    """Parts of 5 K and more beside one of up to 150 K."""
+    ratios, others = [], 0
+    for frame, parts in map(crowded_board, range(FIRST_SEED, FIRST_SEED + count)):
+        spots = inspect(frame, models=models).hotspots
+        rises = listed_rises(parts, spots)
+        ratios += list(rises / [part.rise for part in parts])[1:]
+        others += len(spots) - int(np.isfinite(rises).sum())
+    figures = {"listed": np.isfinite(ratios).mean(), "within_15": np.mean(abs(np.array(ratios) - 1) < 0.15)}
+    figures |= {"parts": len(ratios), "false_spots": others}
+    return Row(f"parts beside a hotter one, {count} simulated frames", "thermojax", figures)
 
 
 def real(models: Models, folder: Path) -> Row:
@@ -111,6 +128,7 @@ def run(quick: bool) -> list[Row]:
             peer = TorchSegmenter(models.segmenter.network, frozen=mode == "frozen", threads=threads)
             tools[f"PyTorch, {mode}, threads: {threads}"] = models._replace(segmenter=peer)
     rows += simulated(models, 6 if quick else 600)
+    rows.append(beside_a_hotter(models, 3 if quick else 400))
     if not quick and (folder := real_data("pcb")):
         rows.append(real(models, folder / "pcb"))
     return [*rows, *(stream(tools, 2, 1) if quick else stream(tools, 60, 4))]

@@ -6,6 +6,7 @@ camera resolution. Lengths are converted back to the frame's pixels.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class HotSpot:
         descriptors: The value of each of `DESCRIPTORS`, whose units are in docs/pcb.md.
         kind: Its class, one of `CLASSES`.
         confidence: The probability of that class, 0 to 1.
+        faint: Whether it is a part that a much hotter one dwarfs, which is listed but not in the mask.
     """
 
     row: int
@@ -51,6 +53,7 @@ class HotSpot:
     descriptors: dict[str, float]
     kind: str
     confidence: float
+    faint: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class MaskRegion:
     peak: float
 
     @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.box[0], self.box[2]), slice(self.box[1], self.box[3])
+
+    @cached_property
     def centroid(self) -> complex:
         """Column + i row (Eqs. 3 and 4)."""
         top, left, bottom, right = self.box

@@ -15,6 +15,8 @@ from thermojax.pcb.descriptors import HotSpot
 from thermojax.pcb.model import Inspection
 from thermojax.workflow.result import Record
 
+NOT_GRADED = "not graded"
+
 
 def inspection_record(inspection: Inspection, tracks: Sequence[int] | None = None) -> Record:
     """What an entry of `images` has beyond `describe`. `tracks` numbers the hot spots of a sequence."""
@@ -27,6 +29,8 @@ def inspection_record(inspection: Inspection, tracks: Sequence[int] | None = Non
         spot["track"] = track
     parts = [_deviation(part) | _graded_against_good(part) for part in comparison.parts] if comparison else []
     worst = max([*spots, *parts], key=severity_key, default=_graded(0.0, NETA_AMBIENT))
+    if inspection.unlike and not worst["rank"] and not _compared(inspection):
+        worst = worst | {"severity": NOT_GRADED}
     return {
         "class": inspection.kind,
         "confidence": rounded(inspection.confidence),
@@ -37,6 +41,12 @@ def inspection_record(inspection: Inspection, tracks: Sequence[int] | None = Non
     }
 
 
+def _compared(inspection: Inspection) -> bool:
+    """Whether it was aligned with a good board's frame, which shows what a board looks like here."""
+    registration = inspection.comparison and inspection.comparison.registration
+    return bool(registration and registration.matched and registration.match is not None)
+
+
 def severity_key(record: Record) -> tuple[int, float]:
     """The sort key of an image's, a hot spot's or a part's record. Higher is more severe."""
     return record["rank"], record["graded_k"]
@@ -45,6 +55,8 @@ def severity_key(record: Record) -> tuple[int, float]:
 def inspection_notes(inspection: Inspection) -> list[str]:
     """Warnings about the reliability of this inspection."""
     notes, valid = [], inspection.thermogram.valid
+    if inspection.unlike and not _compared(inspection):
+        notes.append(f"The frame is unlike a board, so its class means little: {inspection.unlike}.")
     if not all(valid[round(spot.row), round(spot.column)] for spot in inspection.hotspots):
         notes.append("A peak is beyond the camera's range, and may be much hotter.")
     if inspection.comparison:
@@ -65,6 +77,8 @@ def inspection_headlines(results: Record, images: Sequence[Record]) -> dict[str,
     """The key figures of `pcb inspect`. `images` are the entries without an error, the worst first."""
     figures = {"Images": f"{len(images):,}", "Hot spots": f"{sum(len(i['hotspots']) for i in images):,}"}
     figures |= class_counts(images)
+    if ungraded := sum(image["severity"] == NOT_GRADED for image in images):
+        figures["Not graded"] = f"{ungraded:,}"
     if (worst := images[0])["rank"]:
         figures["Worst"] = f"{Path(worst['file']).name}: {worst['severity']}, {worst['graded_k']:.1f} K"
     tracks = [track for record in (results, *images) for track in record.get("tracks", ())]
@@ -94,6 +108,7 @@ def _spot(spot: HotSpot, valid: np.ndarray) -> Record:
         "peak": rounded(spot.peak_c),
         "rise": rounded(spot.rise_k),
         "clipped": not valid[round(spot.row), round(spot.column)],
+        "faint": spot.faint,
         "area_px": int(spot.area_px),
         "box": {"x": left, "y": top, "width": right - left, "height": bottom - top},
         "descriptors": {name: rounded(value) for name, value in spot.descriptors.items()},

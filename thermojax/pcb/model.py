@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeAlias
 
@@ -17,6 +17,8 @@ from thermojax.learning.model_file import MODEL, model_path
 from thermojax.pcb.classifier import Classifier, classify
 from thermojax.pcb.comparison import TOLERANCE, Comparison, compare
 from thermojax.pcb.descriptors import HotSpot
+from thermojax.pcb.parts import find_parts
+from thermojax.pcb.scene import unlike_a_board
 from thermojax.pcb.segmentation import Segmenter
 
 CLASSIFIER = "classifier.h5"
@@ -74,6 +76,7 @@ class Inspection:
         confidence: The probability of that class, 0 to 1.
         probabilities: The probability of each of `CLASSES`.
         comparison: How it differs from a known-good board, if one was given.
+        faint_mask: True at the pixels of the hot spots that are `faint`, which `mask` leaves out.
     """
 
     thermogram: Thermogram
@@ -83,6 +86,12 @@ class Inspection:
     confidence: float
     probabilities: dict[str, float]
     comparison: Comparison | None = None
+    faint_mask: np.ndarray = field(repr=False, kw_only=True)
+
+    @cached_property
+    def unlike(self) -> str | None:
+        """Why the frame is unlike any board, or None if it is like one."""
+        return unlike_a_board(self.thermogram.temperature, self.kind, self.confidence)
 
     def against(self, reference: Frame, tolerance: float = TOLERANCE) -> "Inspection":
         """A copy of this inspection with its `comparison` to a known-good board.
@@ -92,7 +101,9 @@ class Inspection:
             tolerance: The least difference that counts, K.
         """
         frames = self.thermogram.temperature, as_thermogram(reference).temperature
-        return replace(self, comparison=compare(*frames, self.mask, self.hotspots, tolerance))
+        return replace(
+            self, comparison=compare(*frames, self.mask | self.faint_mask, self.hotspots, tolerance)
+        )
 
 
 def inspect(frame: Frame, *, models: Models | None = None, reference: Frame | None = None) -> Inspection:
@@ -147,11 +158,18 @@ def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
     masked = models.segmenter.begin_mask(thermogram.temperature)
 
     def finish() -> Inspection:
-        mask = masked()
-        verdict = classify(thermogram.temperature, mask, models.classifier)
-        return Inspection(
-            thermogram, mask, verdict.hotspots, verdict.kind, verdict.confidence, verdict.probabilities
-        )
+        temperature = thermogram.temperature
+        parts = find_parts(temperature, masked())
+        verdict = classify(temperature, parts.mask, models.classifier)
+        faint = classify(temperature, parts.faint, models.classifier).hotspots if parts.faint.any() else ()
+        spots = [
+            replace(spot, rise_k=parts.rises[spot.row, spot.column], faint=spot in faint)
+            for spot in sorted((*verdict.hotspots, *faint), key=lambda spot: -spot.peak_c)
+        ]
+        if spots:  # a glow that fills the frame is the hottest part's own
+            spots[0] = replace(spots[0], rise_k=max(spots[0].rise_k, spots[0].descriptors["delta_t"]))
+        classed = verdict.kind, verdict.confidence, verdict.probabilities
+        return Inspection(thermogram, parts.mask, tuple(spots), *classed, faint_mask=parts.faint)
 
     return finish
 

@@ -12,7 +12,7 @@ from thermojax.imaging.presentation import facts
 from thermojax.pcb.comparison import COLDER, HOTTER
 from thermojax.pcb.data import LabelledFrame
 from thermojax.pcb.descriptors import CLASSES, LEVELS, HotSpot
-from thermojax.pcb.grading import class_name
+from thermojax.pcb.grading import NOT_GRADED, class_name
 from thermojax.pcb.model import Inspection
 from thermojax.progress import Progress
 from thermojax.report import plots
@@ -162,7 +162,9 @@ def _add_notes(page: Page, record: Record) -> None:
 
 
 def _badge(graded: Record) -> Badge:
-    return Badge(graded["severity"], _TONES[graded["rank"]])
+    return Badge(
+        graded["severity"], "warning" if graded["severity"] == NOT_GRADED else _TONES[graded["rank"]]
+    )
 
 
 def _place(record: Record) -> str:
@@ -242,7 +244,7 @@ def board_figure(inspection: Inspection) -> Figure:
     figure, (left, right) = _pair()
     temperature = inspection.thermogram.temperature
     _show(left, temperature, "°C")
-    _outline(left, inspection.mask, OUTLINE)
+    _outline(left, inspection.mask | inspection.faint_mask, OUTLINE)
     for index, spot in enumerate(inspection.hotspots[:MOST_CURVES], 1):
         rows, columns = _around(spot, temperature.shape)
         near = np.ma.masked_invalid(temperature[np.ix_(rows, columns)])
