@@ -30,18 +30,27 @@ _SOURCES = {
         bool | None, typer.Option("--day-first/--month-first", help="How to read dates such as 01/02/2025.")
     ],
     "rate": Rate,
+    "clock_shift": Annotated[
+        float | None, option("SECONDS", "Add to the telemetry's times. By default, found.")
+    ],
 }
 
 
 def _sources(
-    layout: Path | None, telemetry: list[Path] | None, rate: float | None, **columns: Any
+    layout: Path | None,
+    telemetry: list[Path] | None,
+    rate: float | None,
+    clock_shift: float | None,
+    **columns: Any,
 ) -> "Sources":
     from thermojax.rack.data.folder import Sources
     from thermojax.rack.data.telemetry import Columns
 
     columns["unit"] = columns.pop("power_unit")
     named = {name.removesuffix("_column"): value for name, value in columns.items()}
-    return Sources(layout=layout, telemetry=telemetry, rate=rate, columns=Columns(**named))
+    return Sources(
+        layout=layout, telemetry=telemetry, rate=rate, clock_shift=clock_shift, columns=Columns(**named)
+    )
 
 
 _with_sources = bundle("sources", _SOURCES, _sources)

@@ -113,6 +113,7 @@ def summarise_states(folder: RackFolder, name: str, model: str, batch: Batch) ->
         "observations": len(rows),
         "states": {state: counts[state] for state in (*STATES, UNKNOWN)},
         "sensors": dict(Counter(row.sensors for row in rows)),
+        "clock": folder.clock and {"status": folder.clock.status, "shift_s": folder.clock.shift},
         "notes": notes,
         "devices": [_device(device, own, folder) for device, own in devices.items()],
         "images": [

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from thermojax.files.units import BRACKETS
 from thermojax.imaging import folders
 from thermojax.imaging.reading import Reading
 from thermojax.progress import Progress, silent
+from thermojax.rack.clock import Clock, Heat, find_clock
 from thermojax.rack.data.annotations import Rack, read_layout
 from thermojax.rack.data.frames import RackFrame, RackRecording, read_listing
 from thermojax.rack.data.telemetry import (
@@ -39,6 +41,7 @@ LABELS, PREDICTIONS = "labels.csv", "predictions.csv"
 MOST = 1_000_000  # observations of power alone
 _PART = 32  # files that are classified, and resumed, together
 _FEWEST_READINGS = 4
+_CLOCK_FILES, _CLOCK_FRAMES = 80, 160  # the most that are read to check the clocks
 # The range of the training data, a little beyond what the simulation spans.
 _AIR = (10, 40)  # °C
 _LEAST_RISE = 2.0  # K
@@ -61,6 +64,7 @@ class Sources:
         columns: The telemetry's columns and unit, and the time zone.
         reading: How the frames are read.
         rate: The frame rate in Hz of sequences that carry no times.
+        clock_shift: The seconds to add to the telemetry's times. By default they are found from the frames.
     """
 
     layout: PathLike | None = None
@@ -68,6 +72,7 @@ class Sources:
     columns: Columns = field(default_factory=Columns)
     reading: Reading = field(default_factory=Reading)
     rate: float | None = None
+    clock_shift: float | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class RackFolder:
     telemetry: Telemetry | None
     power: dict[str, PowerSeries]
     notes: tuple[str, ...]
+    clock: Clock | None = None
 
     @cached_property
     def moments(self) -> dict[str, np.ndarray]:
@@ -107,6 +113,8 @@ def open_folder(folder: PathLike, sources: Sources | None = None, skip: PathLike
     path, sources = existing_folder(folder), sources or Sources()
     if sources.rate is not None and not 0 < sources.rate < math.inf:
         raise InputError(f"rate must be a number of frames a second above 0, not {sources.rate}")
+    if sources.clock_shift is not None and not abs(sources.clock_shift) < 1e10:
+        raise InputError(f"clock_shift must be a number of seconds, not {sources.clock_shift}")
     layout = sources.layout or entry(path, LAYOUT)
     rack = read_layout(layout) if layout else None
     recording = _recording(path, sources, skip)
@@ -125,7 +133,40 @@ def open_folder(folder: PathLike, sources: Sources | None = None, skip: PathLike
         notes.append(
             f"None of the frames in {LISTING} is there, so the power alone is classified at their times."
         )
-    return RackFolder(path, rack, recording, read, power, (*(read.notes if read else ()), *notes))
+    opened = RackFolder(path, rack, recording, read, power, (*(read.notes if read else ()), *notes))
+    if sources.clock_shift is not None:
+        return _on_clock(opened, Clock("given", sources.clock_shift))
+    usable = {name: series for name, series in power.items() if series.interval <= 1.1 * WINDOW}
+    if usable and recording and rack and pictured:
+        return _on_clock(opened, find_clock(_heat(recording, rack), usable))
+    return opened
+
+
+def _heat(recording: RackRecording, rack: Rack) -> Heat:
+    """Each device's mean rise in frames from all through the recording. Bad frames are reported later."""
+    count, seen = len(recording.files), defaultdict[str, dict[float, float]](dict)
+    chosen = range(0, count, -(-count // _CLOCK_FILES))
+    for index in chosen:
+        for frame in recording.frames(range(index, index + 1), silent, _CLOCK_FRAMES // len(chosen)):
+            if isinstance(frame, Failure) or not frame.thermogram or math.isnan(frame.time):
+                continue
+            with suppress(InputError):
+                found = observe(frame.thermogram.temperature, frame.time, rack.layout)
+                for device, one in zip(rack.layout.devices, found, strict=True):
+                    if one.crops is not None and one.reference is not None:
+                        seen[device.name][frame.time] = float(one.crops.mean()) - one.reference
+    return {
+        name: (np.array(sorted(own)), np.array([own[t] for t in sorted(own)])) for name, own in seen.items()
+    }
+
+
+def _on_clock(folder: RackFolder, clock: Clock) -> RackFolder:
+    """The folder with its power on the camera's clock, or without power that conflicts with the frames."""
+    folder = replace(folder, notes=(*folder.notes, *clock.notes), clock=clock)
+    if clock.status == "conflict":
+        return replace(folder, telemetry=None, power={})
+    power = {name: replace(own, times=own.times + clock.shift) for name, own in folder.power.items()}
+    return replace(folder, power=power)
 
 
 def frame_files(folder: Path, skip: PathLike | None = None) -> list[Path]:

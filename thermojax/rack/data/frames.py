@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,15 +134,16 @@ class RackRecording:
     def _stems(self) -> list[str]:
         return distinct_stems(self.files)
 
-    def frames(self, part: range, progress: Progress) -> Iterator[RackFrame | Failure]:
-        """The frames of the files with these indices."""
+    def frames(self, part: range, progress: Progress, most: int = 0) -> Iterator[RackFrame | Failure]:
+        """The frames of the files with these indices: all, or up to `most` spread evenly over each file."""
         if not self.files:
             yield from self._listed()
         for index in part:
             file, stem = self.files[index], self._stems[index]
             try:
                 count, frames = self.reading.frames(file)
-                yield from self._of_file(file, stem, count, frames, index, progress)
+                spread = islice(frames, 0, None, max(-(-count // most), 1) if most else 1)
+                yield from self._of_file(file, stem, count, spread, index, progress)
             except InputError as error:
                 yield Failure.of(file, error)
 
