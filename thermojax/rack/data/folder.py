@@ -19,8 +19,8 @@ from thermojax.files.units import BRACKETS
 from thermojax.imaging import folders
 from thermojax.imaging.reading import Reading
 from thermojax.progress import Progress, silent
-from thermojax.rack.clock import Clock, Heat, find_clock
 from thermojax.rack.data.annotations import Rack, read_layout
+from thermojax.rack.data.clock import Clock, Heat, find_clock
 from thermojax.rack.data.frames import RackFrame, RackRecording, read_listing
 from thermojax.rack.data.telemetry import (
     Columns,

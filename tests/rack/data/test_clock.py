@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from thermojax import rack
-from thermojax.rack.clock import find_clock
+from thermojax.rack.data.clock import find_clock
 from thermojax.rack.data.folder import open_folder
 from thermojax.rack.data.telemetry import PowerSeries
 
