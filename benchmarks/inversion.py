@@ -87,9 +87,9 @@ def run(quick: bool) -> list[Row]:
     ]
     if not quick and (data := real_data("cameras", *PRINTED)):
         for folder in PRINTED:
-            rows.append(Row(f"{folder}, real", "linear in radiance", score(data, folder)))
+            rows.append(Row(f"{folder}, real", "linear in radiance", score(data, folder, scale="radiance")))
             rows.append(Row(f"{folder}, real", "linear in °C", score(data, folder, scale="linear")))
         camera = load_picture(data / "cameras" / "IR_56020.jpg")
-        seconds = best_of(lambda: imaging.invert(camera, (22.5, 26.6)))
+        seconds = best_of(lambda: imaging.invert(camera, (22.5, 26.6), ocr=False))
         rows.append(Row("invert a camera's 640x480", "thermojax", {"warm_s": seconds}))
     return rows

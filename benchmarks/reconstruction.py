@@ -1,8 +1,9 @@
 """The default reconstruction model beside plain inversion with inpainting, from picture and limits alone.
 
-The model was trained and calibrated on simulations only, but these were designed after looking at all the
-real folders. The frames are by Petre Rodan (rodan/thpp), frkatona/ThermalImageFitter,
-ayfdeveloper/ReconocimientoImg and SasikaA073/software-design-project.
+The model was trained and calibrated on simulations only, but these and the priors of the scale's curve were
+designed with all the real folders in view except `UNSEEN`. The frames are by Petre Rodan (rodan/thpp),
+frkatona/ThermalImageFitter, ayfdeveloper/ReconocimientoImg, SasikaA073/software-design-project,
+berrada99/ThermalImages, SwordofMorning/SGJW, jonathanschilling/irb and Santi-hr/UNI-T-Thermal-Utilities.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from benchmarks.inversion import OFFSET, PRINTED, truth
 from benchmarks.measure import Row, cold_and_warm, real_data
 from thermojax import imaging
 from thermojax.errors import InputError
+from thermojax.imaging.pictures.inversion import read_colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.learning import regression_scores
 from thermojax.learning.calibration import coverage
@@ -44,7 +46,7 @@ SPOTS = [
 ]
 # The limits printed on single pictures from other cameras (model-labelled).
 CAMERAS = {"FLIR_E40.jpg": (18.3, 23.9), "IR_56020.jpg": (22.5, 26.6)}
-# Likewise, two of them converted from °F. These had no part in choosing the rules for the spread.
+# Likewise, two of them converted from °F.
 OTHER_CAMERAS = {
     "200_deg_neutral.jpg": (32.22, 71.67),
     "IR_Fussbodenheizung.jpg": (17, 25),
@@ -57,8 +59,30 @@ OTHER_CAMERAS = {
 }
 
 
+# No choice was made on these. State Grid's camera is that of `state_grid.jpg`; the others are new.
+UNSEEN = {
+    "screenshots/FLIR0085.jpg": (14.0, 139.0),
+    "screenshots/FLIR0088.jpg": (11.2, 19.4),
+    "screenshots/FLIR0091.jpg": (16.8, 20.9),
+    "screenshots/state_grid_2.jpg": (-4.6, 30.6),
+    "screenshots/state_grid_5.jpg": (16.6, 35.8),
+    "more-cameras/AA011400.png": (10.0, 90.0),
+    "more-cameras/AB020300.png": (14.5, 21.5),
+    "more-cameras/IMG_Fahrenheit.bmp": (19.78, 21.67),
+    "more-cameras/IMG_ROI.bmp": (21.2, 63.5),
+}
+# The limits printed on the bushings' pictures, in the order of their names (model-labelled).
+BUSHINGS = """
+4.4 13.9 11.2 19.7 11.8 20.2 11.9 21.5 11.7 21.8 5.3 14.7 13.6 23.0 14.4 23.8 5.2 15.4 16.9 31.7
+15.4 30.5 15.0 24.3 14.1 23.4 15.3 24.6 7.3 18.4 6.4 17.9 7.7 17.7 4.2 13.8 14.5 23.9 16.4 25.6
+14.6 23.9 16.1 25.3 15.2 24.4 12.7 22.1 -20.0 17.3 -1.9 25.9 14.8 40.2 11.1 35.6 -20.0 18.3 14.0 23.4
+10.8 28.0 17.0 28.8 -4.3 31.3 4.7 15.1 16.1 25.9 15.4 24.5 17.1 26.2 11.3 19.8 15.3 24.5 4.7 14.2
+10.2 25.1 16.9 31.7 14.9 30.0 11.4 19.9 13.9 23.3 11.8 21.4 12.6 22.0 12.2 21.9 0.7 10.3 7.0 22.8
+"""
+
+
 def inversion(picture: np.ndarray, limits: tuple[float, float]) -> Field:
-    temperature = imaging.inpaint(imaging.invert(picture, limits)).temperature
+    temperature = imaging.inpaint(imaging.invert(picture, limits, scale="radiance")).temperature
     return Field(temperature, np.zeros_like(temperature))
 
 
@@ -69,8 +93,29 @@ def real_pairs(data: Path, folder: str, offset: int) -> Iterable[Pair]:
 
 
 def camera_pair(data: Path, name: str, limits: tuple[float, float]) -> Pair:
-    picture = load_picture(path := data / "cameras" / name)
-    return Pair(name, picture, truth(path, picture.shape[:2], 0), limits, name)
+    picture = load_picture(path := data / (name if "/" in name else f"cameras/{name}"))
+    source = path.with_suffix(".irb") if path.suffix == ".png" else path
+    return Pair(name, picture, truth(source, picture.shape[:2], 0), limits, name)
+
+
+def printed_limits(data: Path) -> dict[str, float]:
+    """How many of the real pictures that print their limits have them read, refused and misread."""
+    printed = {data / "cameras" / name: limits for name, limits in (CAMERAS | OTHER_CAMERAS).items()}
+    printed |= {data / name: limits for name, limits in UNSEEN.items()}
+    printed[data / "cameras/Aqua_Tower_thermal_image.jpg"] = (-12.78, 0.56)
+    printed[data / "cameras/infiray_p2pro.jpg"] = (24.3, 27.5)
+    folders: dict = PRINTED | {"transformers": [spot[0] for spot in SPOTS]}
+    folders["bushings"] = np.array(BUSHINGS.split(), float).reshape(-1, 2)
+    for folder, each in folders.items():
+        printed |= zip(sorted((data / folder).rglob("*.jpg")), each, strict=True)
+    counts = dict.fromkeys(["right", "refused", "wrong"], 0)
+    for path, limits in printed.items():
+        try:
+            found = read_colours(load_picture(path), scale="linear").limits
+            counts["right" if np.allclose(found, limits, 0, 0.02) else "wrong"] += 1
+        except InputError:
+            counts["refused"] += 1
+    return counts | {"pictures": len(printed)}
 
 
 def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list[Row]:
@@ -83,7 +128,7 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
         except InputError:
             refused += 1
             continue
-        known, plain = np.isfinite(pair.temperature), None
+        known, plain = np.isfinite(pair.temperature + sum(one.temperature for one in fields.values())), None
         for tool, found in fields.items():
             scores = regression_scores(pair.temperature[known], found.temperature[known])
             figures = {"rmse_k": scores["rmse"], "mae_k": scores["mae"], "r2": scores["r2"]}
@@ -91,6 +136,7 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
                 plain = scores["rmse"]
             else:
                 figures["coverage_90"] = coverage(found.temperature - pair.temperature, found.std)
+                figures["std_ratio"] = float(found.std[known].mean()) / scores["rmse"]
                 figures["rmse_ratio"] = scores["rmse"] / plain
             frames[tool].append(figures)
     rows = []
@@ -98,6 +144,7 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
         means = {key: float(np.mean([frame[key] for frame in scored])) for key in scored[0]}
         if "rmse_ratio" in means:
             means["worst_rmse_ratio"] = max(frame["rmse_ratio"] for frame in scored)
+            means["worst_coverage_90"] = min(frame["coverage_90"] for frame in scored)
         rows.append(Row(task, tool, means | {"frames": len(scored), "refused": refused}))
     return rows
 
@@ -126,7 +173,9 @@ def run(quick: bool) -> list[Row]:
             rows.append(Row(f"one {size[1]}x{size[0]}", tool, cold_and_warm(call, 1 if quick else 3)[1]))
     scenes = [simulate_pair(seed, (240, 320) if quick else None) for seed in range(2 if quick else 60)]
     rows += compare("held-out scenes, simulated", scenes, tools)
-    if quick or not (data := real_data("cameras", "transformers", *PRINTED)):
+    if quick or not (
+        data := real_data("cameras", "transformers", "screenshots", "more-cameras", "bushings", *PRINTED)
+    ):
         return rows
     for folder in PRINTED:
         rows += compare(f"{folder}, real", real_pairs(data, folder, OFFSET.get(folder, 0)), tools)
@@ -136,4 +185,6 @@ def run(quick: bool) -> list[Row]:
     rows += compare(
         "other cameras, real", (camera_pair(data, *item) for item in OTHER_CAMERAS.items()), tools
     )
+    rows += compare("unseen pictures, real", (camera_pair(data, *item) for item in UNSEEN.items()), tools)
+    rows.append(Row("limits read, real", "RapidOCR", printed_limits(data)))
     return rows + [Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools]

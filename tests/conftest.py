@@ -53,6 +53,18 @@ def pytest_collection_finish():
     gc.freeze()  # what was imported lives on, and need not be searched for cycles
 
 
+@pytest.fixture(autouse=True)
+def _without_ocr(request, monkeypatch):
+    """OCR takes half a second a picture, so a test has it only if it asks for the fixture `ocr`."""
+    if "ocr" not in request.fixturenames:
+        monkeypatch.setattr("thermojax.imaging.pictures.text.installed", lambda: False)
+
+
+@pytest.fixture
+def ocr():
+    pytest.importorskip("rapidocr", reason="needs the extra ocr")
+
+
 @pytest.fixture
 def float32():
     """JAX's default precision, which users get unless they ask for more."""

@@ -16,7 +16,6 @@ from thermojax.learning.calibration import coverage
 from thermojax.reconstruction import Pair
 from thermojax.reconstruction.model import restorer as model_module
 from thermojax.reconstruction.model.network import RestorerNetwork
-from thermojax.reconstruction.model.restorer import equalised, rounding_step, systematic_variance
 from thermojax.reconstruction.model.training import KNOWN, TRUTH, crops, invert_pair
 from thermojax.reconstruction.restorer import Restorer, fit
 from thermojax.reconstruction.simulate import simulate_pair
@@ -50,7 +49,7 @@ def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
     assert 0.8 < ours["coverage_90"] < 0.98
 
 
-def test_real_boards_meet_the_targets(model, real_data):
+def test_real_boards_meet_the_targets(model, real_data, ocr):
     plain, ours = against_inversion(model, real_pairs(real_data, "pcb", 1))
     assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
     assert ours["r2"] >= 0.95
@@ -60,17 +59,6 @@ def test_real_boards_meet_the_targets(model, real_data):
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
     _, ours = against_inversion(model, real_pairs(real_data, "pairs/e5xt", 0))
     assert ours["coverage_90"] > 0.85
-
-
-def test_equalising_a_field_widens_its_spread_to_cover_the_change():
-    y, x = np.mgrid[-1:1:100j, -1:1:100j]
-    linear = np.exp(-8 * (x**2 + y**2))
-    ranks = linear.ravel().argsort().argsort().reshape(linear.shape) / linear.size
-    assert equalised(linear) == 0
-    assert equalised(ranks) == pytest.approx(1, abs=0.05)
-    truth = ranks**1.5
-    plain, wide = (systematic_variance(ranks, (20.1, 60.1), camera=camera) for camera in (False, True))
-    assert coverage(ranks - truth, np.sqrt(plain)) < 0.5 < 0.9 < coverage(ranks - truth, np.sqrt(wide))
 
 
 def test_a_given_bar_is_used(model, pair):
@@ -137,20 +125,11 @@ def test_tiles_keep_each_pixel_once(length):
     assert np.array_equal(np.concatenate(kept), np.arange(length))
 
 
-def test_the_spread_from_rounded_limits_matches_a_simulation():
-    assert [rounding_step(limits) for limits in [(25, 43), (14.7, 300), (1.234, 5)]] == [1, 0.1, 0]
-    low, high = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 100_000))
-    expected = np.std(0.75 * low + 0.25 * high)
-    assert 20 * np.sqrt(systematic_variance(np.full((2, 2), 0.25), (20, 40))) == pytest.approx(
-        expected, rel=0.01
-    )
-
-
 def test_crops_of_a_small_picture_count_only_its_known_pixels():
     pair = simulate_pair(0, (80, 90))
-    reading, truth = invert_pair(pair)
+    reading, truth = invert_pair(pair, faithful=True)
     truth = np.where(np.arange(90) < 10, np.nan, truth)
-    (crop,) = crops(reading, truth, pair.limits, 1, np.random.default_rng(0))
+    (crop,) = crops(reading, truth, 1, np.random.default_rng(0))
     assert np.isfinite(crop).all()
     assert crop[..., KNOWN].sum(dtype=float) == 80 * 80
     assert pair.limits[0] + crop[40, 50, TRUTH] * np.ptp(pair.limits) == pytest.approx(truth[40, 50], abs=0.1)

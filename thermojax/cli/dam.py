@@ -137,7 +137,7 @@ def simulate(
         raise InputError("give --pixel-size, or --height and --field-of-view, not both")
     if onto and size:
         raise InputError("--size cannot go with --onto, whose frames have their own size")
-    if not onto and (unused := _given(**vars(reading))):
+    if not onto and (unused := _given(**vars(reading) | {"ocr": None})):
         raise InputError(
             f"--{next(iter(unused)).replace('_', '-')} says how to read a file, and needs --onto"
         )

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 from thermojax.cli.bundles import bundle
 from thermojax.cli.options import option
 
@@ -29,6 +31,9 @@ _OPTIONS = {
     "bar_scale": Annotated[
         str | None, option("radiance|linear", "Whether that bar is linear in radiance or in °C.")
     ],
+    "no_ocr": Annotated[
+        bool | None, typer.Option("--no-ocr", help="Do not read a picture's printed limits and readings.")
+    ],
     "scale": Annotated[float | None, option("S", "For a file of integers: degrees a count.")],
     "offset": Annotated[float | None, option("T0", "For a file of integers: the temperature of count 0.")],
     "unit": Annotated[str | None, option("C|F|K", "The unit of a file that does not state its own.")],
@@ -39,15 +44,18 @@ _OPTIONS = {
 }
 
 
-def _reading(**given: Any) -> "Reading":
+def _reading(no_ocr: bool | None = None, **given: Any) -> "Reading":
     from thermojax.imaging.reading import Reading
 
-    return Reading(**given)
+    return Reading(ocr=not no_ocr, **given)
 
 
 with_reading = bundle("reading", _OPTIONS, _reading)
 with_picture_reading = bundle(
     "reading",
-    {name: _OPTIONS[name] for name in ("range", "bar", "bar_palette", "scale", "offset", "unit")},
+    {
+        name: _OPTIONS[name]
+        for name in ("range", "bar", "bar_palette", "bar_scale", "no_ocr", "scale", "offset", "unit")
+    },
     _reading,
 )

@@ -34,6 +34,7 @@ def read(
     bar_palette: str | None = None,
     bar_scale: Literal["radiance", "linear"] | None = None,
     band: int | str | None = None,
+    ocr: bool = True,
 ) -> Thermogram:
     """Read one frame of a camera file. A file with radiometric data ignores all options but `frame`.
 
@@ -49,11 +50,12 @@ def read(
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
         band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
+        ocr: Whether to read a picture's printed limits and readings, if the extra `ocr` is installed.
 
     Raises:
         InputError: If the file is damaged, of an unknown kind, or needs an option that is not given.
     """
-    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band)
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band, ocr)
     recording = frames(path, **options._asdict())
     return recording[frame_number(path, frame, len(recording))]
 
@@ -76,6 +78,7 @@ def frames(
     bar_palette: str | None = None,
     bar_scale: Literal["radiance", "linear"] | None = None,
     band: int | str | None = None,
+    ocr: bool = True,
 ) -> Sequence[Thermogram]:
     """All frames of a camera file, as a sequence that loads each when it is asked for.
 
@@ -90,10 +93,11 @@ def frames(
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
         band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
+        ocr: Whether to read a picture's printed limits and readings, if the extra `ocr` is installed.
     """
     path = Path(path)
     range = None if range is None else _checked_range(path, range)
-    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band)
+    options = Options(scale, offset, unit, range, bar, bar_palette, bar_scale, band, ocr)
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD)
@@ -150,6 +154,7 @@ class Reading:
         bar_palette: One of `PALETTES`, for a picture with no scale bar.
         bar_scale: Whether that bar is linear in "radiance", or "linear" in °C.
         band: For a TIFF of several bands, the name or the number from 1 of the one with temperatures.
+        ocr: Whether to read a picture's printed limits and readings, if the extra `ocr` is installed.
         emissivity: The surface's emissivity, above 0 and up to 1.
         distance: From the camera to the surface, in m.
         reflected: The reflected apparent temperature, in °C.
@@ -168,6 +173,7 @@ class Reading:
     offset: float | None = None
     unit: str | None = None
     band: int | str | None = None
+    ocr: bool = True
     emissivity: float | None = None
     distance: float | None = None
     reflected: float | None = None

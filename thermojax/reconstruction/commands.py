@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from thermojax import imaging, workflow
 from thermojax.errors import ComputationError, InputError, check_count
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.folders import Inputs, distinct_stems
+from thermojax.imaging.pictures.inversion import NoLimitsError, read_colours
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.imaging.reading import Reading
@@ -70,12 +71,13 @@ def predict_files(
         inputs: Pictures, or folders of them.
         out: The folder for the results.
         range: The °C at the ends of the scale, for pictures that `table` does not list. With neither, the
-            limits come from a limits.csv in a folder of `inputs`, else from the camera's record.
+            limits come from a limits.csv in a folder of `inputs`, else from the camera's record, else from
+            the numbers printed on the picture.
         table: A CSV file with each picture's limits in °C, in the columns `file`, `low` and `high`.
         model: A model, or its file or folder. By default the shipped one.
         truth: The ground truth: a temperature matrix, or a folder of them with the pictures' stems. By
             default a picture's own radiometric data.
-        reading: How to read those matrices.
+        reading: How to read those matrices, and the pictures' `bar_scale` and `ocr`.
         bar: The scale bar's (left, top, right, bottom) in pixels, if it is not found automatically.
         palette: The palette's name, for pictures with no bar.
         passes: The number of MC dropout passes. By default the model's.
@@ -93,21 +95,13 @@ def predict_files(
     listed = listed_limits(table, beside if range is None else ())
     truths, stems = data.find_truths(files, truth, out), dict(zip(files, distinct_stems(files), strict=True))
     network = load_model(model) if model is None or isinstance(model, str | os.PathLike) else model
-    # The restorer locks only its network, so that several pictures are inverted at once.
-    lock = nullcontext() if isinstance(network, Restorer) else threading.Lock()
+    lock = threading.Lock()
+    options: Record = {"scale": reading.bar_scale, "ocr": reading.ocr} if reading else {}
 
     def process(file: Path, folder: Path | None) -> Done:
         picture = load_picture(file, str(file))
         own = data.own_frame(file)
         recorded = recorded_limits(file, own)
-        if not (limits := listed(file) or range or recorded):
-            where = (
-                f"is not in {table}, and its limits are not known" if table else "its limits are not known"
-            )
-            raise InputError(
-                f"{file}: {where}. Give the °C at the ends of its scale with --range LO HI, or a table of "
-                "file, low and high with --limits"
-            )
         matrix = data.only(file, truths.get(file, []))
         known, notes, warnings = None, [], []
         if truth is not None and not matrix:
@@ -120,10 +114,27 @@ def predict_files(
             if matrix:  # the user asked for this ground truth
                 raise
             warnings.append(f"Not scored: {str(error).removeprefix(f'{file}: ')}")
+        limits = listed(file) or range or recorded
+        try:
+            if isinstance(network, Restorer):
+                found = read_colours(picture, limits, str(file), bar=bar, palette=palette, **options)
+                limits = found.limits
+            limits = (
+                limits or read_colours(picture, None, str(file), bar=bar, palette=palette, **options).limits
+            )
+        except NoLimitsError as error:
+            where = f"is not in {table}, and " if table else ""
+            raise InputError(
+                f"{file}: {where}its limits are not known{error.cause and f': {error.cause}'}. Give the °C "
+                "at the ends of its scale with --range LO HI, or a table of file, low and high with --limits"
+            ) from None
         if recorded and np.abs(np.subtract(recorded, limits)).max() > max(1, 0.05 * np.ptp(recorded)):
             warnings.append(f"The camera recorded other limits: {recorded[0]:.1f} to {recorded[1]:.1f} °C.")
-        with lock:  # given the file, a model can name it in its errors; it reads only the pixels
-            field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
+        if isinstance(network, Restorer):  # it locks only its network, so that pictures are inverted at once
+            field = network.restore(found, passes, seed)
+        else:
+            with lock:  # given the file, a model can name it in its errors; it reads only the pixels
+                field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
         view = FieldView.of(picture, field, known)
         record = _describe(str(file), limits, view, notes, warnings)
         if folder:

@@ -204,7 +204,7 @@ def only(picture: Path, matrices: Sequence[Path]) -> Path | None:
 def own_frame(picture: Path) -> Thermogram | None:
     """The radiometric data in a picture's file, if there is any that can be read."""
     with suppress(InputError):
-        return imaging.read(picture)
+        return imaging.read(picture, ocr=False)
     return None
 
 
@@ -233,7 +233,7 @@ def read_pair(
             f"{path}: has no radiometric data that can be read, and no matrix of the same stem, "
             f"such as {path.stem}.csv"
         )
-    frame = replace(reading, range=None, bar=None, bar_palette=None).one(matrix or path)
+    frame = replace(reading, range=None, bar=None, bar_palette=None, ocr=False).one(matrix or path)
     limits = limits or recorded_limits(path, own) or reading.range
     what = f"the temperatures of {matrix}" if matrix else "its own radiometric data"
     values = np.where(frame.valid, frame.temperature, np.float32(np.nan))

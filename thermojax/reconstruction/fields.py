@@ -45,16 +45,18 @@ class Field:
     It covers the picture, without any margin that `imaging.render` added.
 
     Attributes:
-        temperature: °C, float32 [row, column].
+        temperature: °C, float32 [row, column]. NaN on a page or a photograph around the scene.
         std: The standard deviation in K. The 90% prediction interval is temperature ± 1.645 std.
         source: The source term in K per pixel², from a paper model with a source head.
         notes: What the user should know about this picture.
+        limits: The °C at the two ends of the picture's scale, from the default model.
     """
 
     temperature: np.ndarray
     std: np.ndarray
     source: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
 
 
 class Model(Protocol):

@@ -4,6 +4,7 @@ import functools
 import io
 import string
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
@@ -180,6 +181,15 @@ def typeface(face: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFo
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{face}.ttf"), size)
 
 
+class Printed(NamedTuple):
+    """The labels of the scale's limits, and the °C at the centre and at the hottest pixel."""
+
+    low: str
+    high: str
+    centre: float
+    hottest: float
+
+
 class OverlayStyle:
     """Draws text, markers and a scale bar on a picture, in one random camera's style."""
 
@@ -241,11 +251,12 @@ class OverlayStyle:
         ink = (*self.white, min(int(rng.integers(190, 400)), 255))
         self.pen.text(place, word, ink, typeface("DejaVuSans-Bold", size), side + "m")
 
-    def readings(self) -> None:
+    def readings(self, centre: float, hottest: float) -> None:
         rng, (columns, rows) = self.rng, self.picture.size
         x = rng.uniform(0.02, 0.12) * columns
         if rng.random() < 0.55:
-            self.text(x, 0.03 * rows, f"{rng.choice(['', 'Spot ', 'Max '])}{rng.uniform(0, 99):.1f} °C", "lt")
+            name, noise = rng.choice(["", "Spot ", "Max "]), rng.uniform(-0.1, 0.1)
+            self.text(x, 0.03 * rows, f"{name}{(hottest if name == 'Max ' else centre) + noise:.1f} °C", "lt")
         if rng.random() < 0.5:
             stamp = "20{:02}-{:02}-{:02} {:02}:{:02}:{:02} e=0.{}".format(*rng.integers(0, 99, 7))
             self.text(x, rng.uniform(0.9, 0.98) * rows, stamp[: rng.integers(10, 36)], "ls")
@@ -282,20 +293,20 @@ class OverlayStyle:
 
 
 def draw_overlays(
-    rng: Generator, picture: Image.Image, table: np.ndarray, labels: tuple[str, str], hottest: tuple[int, int]
+    rng: Generator, picture: Image.Image, table: np.ndarray, labels: Printed, hottest: tuple[int, int]
 ) -> BarBox:
     """Draw on `picture`, and return the bar's box. `hottest` is the (x, y) that a marker may follow."""
     display = OverlayStyle(rng, picture)
     if rng.random() < 0.8:
         display.logo()
-    display.readings()
+    display.readings(labels.centre, labels.hottest)
     if rng.random() < 0.4:
         display.spot(picture.width // 2, picture.height // 2)
     if rng.random() < 0.25:
         display.spot(*hottest)
     if rng.random() < 0.25:
         display.area()
-    return display.scale_bar(table, labels)
+    return display.scale_bar(table, (labels.low, labels.high))
 
 
 def simulate_pair(
@@ -318,7 +329,8 @@ def simulate_pair(
     limits = _limits(rng, sensor)
     digits = int(limits[1] - limits[0] < 12 or rng.random() < 0.7)
     printed = round(limits[0], digits), round(limits[1], digits)
-    labels = f"{printed[0]:.{digits}f}", f"{printed[1]:.{digits}f}"
+    centre = resized(sensor.astype(np.float32), size)[size[0] // 2, size[1] // 2]
+    labels = Printed(f"{printed[0]:.{digits}f}", f"{printed[1]:.{digits}f}", float(centre), sensor.max())
     level = _displayed(rng, to_level(sensor, limits, "radiance"), size)
     for _ in range(_ATTEMPTS):  # a picture whose bar cannot be found is of no use to inversion
         picture, bar = _photograph(rng, level, labels)
@@ -380,7 +392,7 @@ def _visible_edges(rng: Generator, level: np.ndarray) -> np.ndarray:
     return log_uniform(rng, 60, 650) * (photograph - ndimage.gaussian_filter(photograph, rng.uniform(1, 2.5)))
 
 
-def _photograph(rng: Generator, level: np.ndarray, labels: tuple[str, str]) -> tuple[np.ndarray, BarBox]:
+def _photograph(rng: Generator, level: np.ndarray, labels: Printed) -> tuple[np.ndarray, BarBox]:
     """The saved picture, and its bar's box."""
     table = random_palette(rng)
     rgb = table.round().astype(np.uint8).take((255 * level).round().astype(np.uint8), axis=0)

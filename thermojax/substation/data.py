@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def find_images(
 def read_image(file: Path, reading: Reading) -> np.ndarray:
     """The detector's input: a camera file's temperatures in float32 °C, or a plain picture in uint8 RGB."""
     try:
-        frame = reading.one(file)
+        frame = replace(reading, ocr=reading.ocr and reading.range is not None).one(file)
     except OnlyColoursError:
         return load_picture(file, str(file))
     if not np.isfinite(frame.temperature).any():

@@ -44,19 +44,19 @@ def scene_crops(number: int) -> np.ndarray:
     for seed in itertools.count(TRAINING_SEED * (number + 1)):
         pair = simulate_pair(seed, exact=True)
         try:
-            reading, truth = invert_pair(pair)
+            reading, truth = invert_pair(pair, faithful=True)
         except InputError:
             continue
         if typical_error(reading, truth, pair.limits) < 0.04:
             break
-    return crops(reading, truth, pair.limits, CROPS, np.random.default_rng(number), exact=True)
+    return crops(reading, truth, CROPS, np.random.default_rng(number), exact=True)
 
 
 def calibration_pair(seed: int) -> Pair | None:
     """Of one size, so that calibration compiles once. None if its bar cannot be read."""
     pair = simulate_pair(seed, (240, 320), misalignment=MISALIGNMENT)
     try:
-        invert_pair(pair)
+        invert_pair(pair, faithful=True)
     except InputError:
         return None
     return pair

@@ -15,7 +15,7 @@ class Options(NamedTuple):
 
     A stored number v stands for the temperature v * scale + offset, in `unit`. `range` is the °C at the two
     ends of a picture's scale bar; `bar`, `bar_palette` and `bar_scale` are `invert`'s bar, palette and scale.
-    `band` is the number, from 1, or the name of the band with the temperatures.
+    `band` is the number, from 1, or the name of the band with the temperatures. `ocr` is `invert`'s too.
     """
 
     scale: float | None = None
@@ -26,6 +26,7 @@ class Options(NamedTuple):
     bar_palette: str | None = None
     bar_scale: Literal["radiance", "linear"] | None = None
     band: int | str | None = None
+    ocr: bool = True
 
 
 def cut_note(whole: int) -> str:

@@ -35,26 +35,28 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
         celsius, notes = to_celsius(path, pixels, options)
         return [Thermogram(celsius, source=str(path), format="16-bit PNG", notes=notes)]
     unread = f"has an unreadable payload of {len(payload):,} bytes after its picture" if payload else ""
-    if options.range is None:
-        cause = (
+    from thermojax.imaging.pictures.inversion import NoLimitsError, invert
+
+    try:
+        frame = invert(
+            pixels,
+            options.range,
+            str(path),
+            bar=options.bar,
+            palette=options.bar_palette,
+            scale=options.bar_scale,
+            ocr=options.ocr,
+        )
+    except NoLimitsError as error:
+        kind = (
             f"{unread}, truncated or of an unknown kind"
             if unread
             else "is a picture with no radiometric data"
         )
         raise OnlyColoursError(
-            f"{path}: {cause}. To estimate temperatures from its colours, give "
-            "the °C at the ends of its scale bar: --range LO HI, or range=(lo, hi) in Python"
-        )
-    from thermojax.imaging.pictures.inversion import invert
-
-    frame = invert(
-        pixels,
-        options.range,
-        str(path),
-        bar=options.bar,
-        palette=options.bar_palette,
-        scale=options.bar_scale,
-    )
+            f"{path}: {kind}{error.cause and f', and {error.cause}'}. To estimate temperatures from its "
+            "colours, give the °C at the ends of its scale bar: --range LO HI, or range=(lo, hi) in Python"
+        ) from None
     if not is_jpeg:
         return [frame]
     notes = (*frame.notes, f"The file {unread}.") if unread else frame.notes

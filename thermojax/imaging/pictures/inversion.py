@@ -1,12 +1,24 @@
 """Temperatures from the colours of a picture and the limits of its scale."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from thermojax.errors import InputError
+from thermojax.imaging.pictures import text
+from thermojax.imaging.pictures.curve import (
+    LEVELS,
+    LIMIT_STD,
+    Curve,
+    Maker,
+    infer_curve,
+    known_curve,
+    rounding_step,
+)
+from thermojax.imaging.pictures.labels import Labels, UnreadError, read_labels
 from thermojax.imaging.pictures.overlays import FOREIGN, find_fringes, find_overlays
 from thermojax.imaging.pictures.palettes import (
     INVALID,
@@ -20,14 +32,28 @@ from thermojax.imaging.pictures.palettes import (
     rematch,
     resample,
 )
-from thermojax.imaging.pictures.pixels import Picture, load_picture
-from thermojax.imaging.pictures.rendering import split_margin
+from thermojax.imaging.pictures.pixels import Picture, from_nearest, load_picture
+from thermojax.imaging.pictures.readings import corner_reading, find_spots, maxima
+from thermojax.imaging.pictures.rendering import margin_bar, split_margin
 from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
+from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
 
+class NoLimitsError(InputError):
+    """No range was given, and none can be read from the picture."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
 class InvertedPicture(NamedTuple):
-    """An inverted picture, with the palette and matches that it came from."""
+    """An inverted picture, with the palette and matches that it came from.
+
+    `thermogram` and `temperatures` are nominal: they take the bar as linear in `scale` between its limits.
+    `corrected` moves such values onto the `curve` that the picture shows.
+    """
 
     thermogram: Thermogram
     rgb: np.ndarray  # the picture, less any margin of ours
@@ -38,6 +64,25 @@ class InvertedPicture(NamedTuple):
     scale: Scale
     ours: bool  # `render` made it
     lossless: bool
+    limits: tuple[float, float]
+    curve: Curve
+    outside: np.ndarray  # the page or the photograph around the scene
+
+    def corrected(self, nominal: np.ndarray) -> np.ndarray:
+        return nominal + self.along(nominal, self.curve.temperatures - self._nominal)
+
+    def uncorrected(self, temperature: np.ndarray) -> np.ndarray:
+        """The inverse of `corrected`."""
+        curve = self.curve.temperatures
+        return temperature - np.interp(temperature, curve, curve - self._nominal).astype(np.float32)
+
+    def along(self, nominal: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """`values`, which has one for each of the curve's levels, at these nominal temperatures."""
+        return np.interp(nominal, self._nominal, values).astype(np.float32)
+
+    @property
+    def _nominal(self) -> np.ndarray:
+        return from_level(LEVELS, self.limits, self.scale)
 
 
 def invert(
@@ -48,24 +93,29 @@ def invert(
     bar: Sequence[int] | None = None,
     palette: str | None = None,
     scale: Scale | None = None,
+    ocr: bool = True,
 ) -> Thermogram:
     """Estimate temperatures from the colours of a picture and its scale bar.
 
     Args:
         picture: A file's path, a Pillow image or a uint8 array.
-        range: The °C at the two ends of the scale bar, the lower first.
+        range: The °C at the two ends of the scale bar, the lower first. By default they are read from the
+            picture, which needs the extra `ocr`.
         source: What messages call the picture. By default, its path.
         bar: The bar's (left, top, right, bottom) in pixels. By default it is searched for. Its hot end is the
             top or the right.
         palette: One of `PALETTES`, in place of a bar.
-        scale: Whether the bar is linear in "radiance", the default for one read from the picture, or "linear"
-            in °C, the default for `PALETTES`.
+        scale: Whether the bar is linear in "radiance", or "linear" in °C as `PALETTES` are. By default its
+            curve is inferred from the picture's ticks, printed readings and histogram.
+        ocr: Whether to read the picture's text, if the extra `ocr` is installed.
 
     Returns:
-        A frame of the picture's size, less any margin that `render` added. Overlays are invalid and NaN.
-        Saturated pixels are invalid, and hold the limit that they reach or pass.
+        A frame of the picture's size, less any margin that `render` added. Overlays, and a page or photograph
+        around the scene, are invalid and NaN. Saturated pixels are invalid, and hold the limit that they
+        reach or pass.
     """
-    return read_colours(picture, range, source, bar=bar, palette=palette, scale=scale).thermogram
+    found = read_colours(picture, range, source, bar=bar, palette=palette, scale=scale, ocr=ocr)
+    return found.thermogram.replace(temperature=found.corrected(found.thermogram.temperature))
 
 
 def read_colours(
@@ -76,29 +126,52 @@ def read_colours(
     bar: Sequence[int] | None = None,
     palette: str | None = None,
     scale: Scale | None = None,
+    ocr: bool = True,
 ) -> InvertedPicture:
     """As `invert`, with the intermediate results that reconstruction refines."""
     if isinstance(picture, str | os.PathLike):
         source = source or os.fspath(picture)
     name = source or "picture"
-    limits = check_range(range, name)
+    typed = None if range is None else check_range(range, name)
     if bar is not None and palette is not None:
         raise InputError(f"{name}: give bar or palette, not both")
-    rgb = load_picture(picture, name)
+    whole = rgb = load_picture(picture, name)
     if ours := split_margin(rgb) if bar is None else None:
         rgb, palette = ours[0], palette or ours[1]
+    if typed is None and (palette and not ours):
+        raise _no_limits(name, "")
+    lines: list[text.Line] | None = None
+    labels = None
+    if typed is None:
+        box = (
+            margin_bar(whole.shape, rgb.shape)
+            if ours
+            else find_bar(rgb)
+            if bar is None
+            else _check_box(bar, rgb.shape, name)
+        )
+        lines, labels = _printed(whole, box, name, ocr)
+        bar = None if ours else box
     box, table = (None, colours(palette)) if palette else _bar_and_palette(rgb, bar, name)
-    scale = scale or ("linear" if palette else "radiance")
+    limits = labels.limits if labels else check_range(typed)
 
     index, distance = match(rgb, table)
+    page = find_page(rgb, distance, box) if box else None
+    outside = page if page is not None or not box else find_photograph(rgb, distance)
+    notes = (
+        []
+        if outside is None
+        else [f"The {'photograph' if page is None else 'page'} around the scene is not read."]
+    )
+    outside = np.zeros(index.shape, bool) if outside is None else outside
     unexplained = (distance[::2, ::2] > FOREIGN) & (rgb[::2, ::2] != INVALID).any(axis=2)
-    if not ours and unexplained.mean() > 0.6:
+    if not ours and unexplained[~outside[::2, ::2]].mean() > 0.6:
         origin = f"the bar at {tuple(box)}" if box else f"the {palette} palette"
         raise InputError(f"{name}: most of the picture is not in the colours of {origin}")
     # A lossless rendering needs no edge detection: its overlays are just the colours not in the palette.
     foreign = distance > 0.01
     lossless = palette and (foreign & (distance < FOREIGN)).sum() <= 0.1 * (~foreign).sum()
-    overlays = foreign if lossless else find_overlays(rgb, distance, box)
+    overlays = foreign if lossless else outside | find_overlays(*_within(outside, rgb, distance), box)
 
     levels = np.linspace(0, 1, len(table))
     if lossless:
@@ -108,31 +181,138 @@ def read_colours(
         overlays |= find_fringes(index / np.float32(len(table) - 1), overlays)
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
-        if box and np.median(distance[::3, ::3]) > 1:
+        if box and np.median(distance[::3, ::3][~outside[::3, ::3]]) > 1:
             # JPEG mixes the hue of the bar's last two pixels with what lies beyond, so the true top colour
             # is matched that far short of the end.
-            length = max(box.right - box.left, box.bottom - box.top)
-            hot |= levels >= 1 - min(2 / length, 0.02)
+            hot |= levels >= 1 - min(2 / box.length, 0.02)
     levels[cold], levels[hot] = 0, 1
-    temperatures = from_level(levels, limits, scale).astype(np.float32)
+
+    nominal = scale or ("linear" if palette or page is not None else "radiance")
+    step = labels.step if labels else rounding_step(limits)
+    if box is None or scale:
+        exact = ours or lossless
+        curve = known_curve(limits, nominal, 0 if exact else max(step / 12**0.5, LIMIT_STD if box else 0))
+    else:
+        if lines is None and ocr and text.installed():
+            lines = text.find_text(rgb)
+            labels = _compared(rgb, box, lines, limits, notes)
+        level = np.where(distance > FOREIGN, np.nan, levels.astype(np.float32).take(index))
+        curve = _curve(rgb, level, overlays, limits, step, lines, labels, page is not None)
+    temperatures = from_level(levels, limits, nominal).astype(np.float32)
     temperature = temperatures.take(index)
     temperature[overlays] = np.nan
-    notes = [
+
+    notes.insert(
+        0,
         f"Temperatures are estimated from colours, on a scale from {limits[0]:g} to {limits[1]:g} °C "
-        f"taken as linear in {'°C' if scale == 'linear' else scale}."
-    ]
+        f"taken as {curve.form}.",
+    )
+    if box and not scale:
+        notes.insert(
+            1, f"At mid-scale that is uncertain by {1.645 * curve.std[len(LEVELS) // 2]:.1f} K (90%)."
+        )
+    if labels and typed is None:
+        unit = {None: ", which shows no unit, as °C", "C": "", "F": " in °F", "K": " in kelvin"}[labels.unit]
+        notes.append(f"The limits were read from the picture{unit}.")
     if box:
         notes.append(f"The palette was read from the bar at (left, top, right, bottom) = {tuple(box)}.")
     if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
-        notes.append(
-            f"{too_hot:,} pixels are at the top of the scale, and may be hotter than {limits[1]:g} °C."
-        )
+        top = round(float(curve.temperatures[-1]), 1)
+        notes.append(f"{too_hot:,} pixels are at the top of the scale, and may be hotter than {top:g} °C.")
     if luma_chroma(table[0] - table[-1].astype(float))[0] > 100:
         notes.append("The bar's dark end is taken as hot. If the picture was rotated, turn it upright first.")
     thermogram = Thermogram(temperature, ~(cold | hot).take(index), source, "picture", notes=tuple(notes))
     return InvertedPicture(
-        thermogram, rgb, table, temperatures, index, box, scale, bool(ours), bool(lossless)
+        thermogram,
+        rgb,
+        table,
+        temperatures,
+        index,
+        box,
+        nominal,
+        bool(ours),
+        bool(lossless),
+        limits,
+        curve,
+        outside,
     )
+
+
+def _no_limits(name: str, cause: str) -> NoLimitsError:
+    return NoLimitsError(
+        f"{name}: colours are not temperatures without a range{cause and f', and {cause}'}; "
+        "give the limits printed on the scale bar, in °C (--range LO HI)",
+        cause,
+    )
+
+
+def _printed(rgb: np.ndarray, bar: BarBox | None, name: str, ocr: bool) -> tuple[list[text.Line], Labels]:
+    """The picture's text and its bar's labels, or the reason why the limits must be typed."""
+    if not ocr:
+        raise _no_limits(name, "")
+    if bar is None:
+        raise _no_limits(name, "no scale bar was found")
+    if not text.installed():
+        raise _no_limits(name, f"reading its printed limits needs OCR: {text.INSTALL}")
+    lines = text.find_text(rgb)
+    try:
+        return lines, read_labels(rgb, bar, lines)
+    except UnreadError as error:
+        raise _no_limits(name, f"the limits of the bar at {tuple(bar)} cannot be read: {error}") from None
+
+
+def _compared(
+    rgb: np.ndarray, bar: BarBox, lines: list[text.Line], limits: Range, notes: list[str]
+) -> Labels | None:
+    """The bar's labels if they are the typed limits. If they surely are not, `notes` is told."""
+    for check in (False, True):
+        try:
+            labels = read_labels(rgb, bar, lines, check=check)
+        except UnreadError:
+            continue
+        if np.allclose(labels.limits, limits, 0, 0.06 + 0.02 * (limits[1] - limits[0])):
+            return labels
+        if check:
+            notes.append("The picture shows other limits: {:.1f} to {:.1f} °C.".format(*labels.limits))
+    return None
+
+
+def _curve(
+    rgb: np.ndarray,
+    level: np.ndarray,
+    overlays: np.ndarray,
+    limits: tuple[float, float],
+    step: float,
+    lines: list[text.Line] | None,
+    labels: Labels | None,
+    figure: bool,
+) -> Curve:
+    """The bar's curve: from its ticks, else from what the scene shows. `level` is NaN off the palette."""
+    span = limits[1] - limits[0]
+    if labels and len(ticks := labels.temperatures) > 2:
+        curve = limits[0] + span * (ticks - ticks[0]) / (ticks[-1] - ticks[0])
+        return Curve(curve, np.full(len(curve), 0.004 * span), "its ticks show it")
+    if figure:  # plotting programs draw it so, but a camera's software may not
+        linear, radiance = known_curve(limits, "linear", 0.004 * span), known_curve(limits, "radiance")
+        return linear._replace(std=np.hypot(linear.std, 0.4 * (radiance.temperatures - linear.temperatures)))
+    counts = np.histogram(level[~overlays & np.isfinite(level)], len(LEVELS), (0, 1))[0]
+    if lines is None:
+        return infer_curve(limits, step, counts, "unread", [], False)
+    flir = any(re.search("FLI|LIR", line.text) for line in lines)  # the logo is hard to read
+    # Without the labels, the readings' unit is not known.
+    spots = find_spots(rgb, level, overlays, lines, labels.unit) if labels else []
+    extremes = bool(labels and any(abs(top - limits[1]) < 0.06 for top, _ in maxima(lines, labels.unit)))
+    maker: Maker = (
+        "other" if not flir else "FLIR" if corner_reading(lines, *level.shape) is None else "FLIR camera"
+    )
+    return infer_curve(limits, step, counts, maker, spots, extremes)
+
+
+def _within(outside: np.ndarray, rgb: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Colours and distances with the scene continued outwards, or its border would be an overlay."""
+    if not outside.any():
+        return rgb, distance
+    return np.moveaxis(from_nearest(np.moveaxis(rgb, 2, 0), ~outside), 0, 2), from_nearest(distance, ~outside)
 
 
 def _bar_and_palette(rgb: np.ndarray, bar: Sequence[int] | None, name: str) -> tuple[BarBox, np.ndarray]:

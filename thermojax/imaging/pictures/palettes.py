@@ -12,6 +12,7 @@ from thermojax.imaging.radiometry import LONG_WAVE
 
 Range = Sequence[float]
 Scale = Literal["radiance", "linear"]
+SCALES: tuple[Scale, ...] = ("radiance", "linear")
 
 # Evenly spaced from cold to hot. No palette comes back near itself, so that JPEG damage stays a small error.
 ANCHORS = {
@@ -62,19 +63,23 @@ def check_range(range: Range | None, source: str = "picture") -> tuple[float, fl
 
 def to_level(temperature: np.ndarray, limits: Range, scale: Scale) -> np.ndarray:
     """The place of each temperature along the scale, from 0 to 1."""
-    low, high = _signal(np.array(limits), scale)
-    return (_signal(np.clip(temperature, limits[0], limits[1]), scale) - low) / (high - low)
+    low, high = to_signal(np.array(limits), scale)
+    return (to_signal(np.clip(temperature, limits[0], limits[1]), scale) - low) / (high - low)
 
 
 def from_level(level: np.ndarray, limits: Range, scale: Scale) -> np.ndarray:
     """The temperature at each place along the scale."""
-    low, high = _signal(np.array(limits), scale)
-    signal = low + level * (high - low)
+    low, high = to_signal(np.array(limits), scale)
+    return from_signal(low + level * (high - low), scale)
+
+
+def from_signal(signal: np.ndarray, scale: Scale) -> np.ndarray:
     return signal if scale == "linear" else LONG_WAVE.b / np.log1p(1 / signal) + ABSOLUTE_ZERO
 
 
-def _signal(temperature: np.ndarray, scale: Scale) -> np.ndarray:
-    if scale not in ("radiance", "linear"):
+def to_signal(temperature: np.ndarray, scale: Scale) -> np.ndarray:
+    """The quantity in which the scale is linear."""
+    if scale not in SCALES:
         raise InputError(f"the bar's scale must be 'radiance' or 'linear', not {scale!r}")
     return temperature if scale == "linear" else 1 / np.expm1(LONG_WAVE.b / (temperature - ABSOLUTE_ZERO))
 

@@ -20,6 +20,7 @@ from thermojax.imaging.pictures.palettes import (
     resample,
     to_level,
 )
+from thermojax.imaging.pictures.scale_bar import BarBox
 from thermojax.imaging.thermogram import Thermogram
 
 MARGIN = (16, 72, 64)  # in no palette, which is how the frame's end is known
@@ -86,7 +87,7 @@ def add_margin(frame: np.ndarray, palette: str, limits: tuple[float, float]) -> 
     """The frame with a labelled bar to its right."""
     rows, columns = frame.shape[:2]
     height = max(rows, MIN_HEIGHT)
-    size = max(11, height // 32)
+    size = _type_size(height)
     font = ImageFont.load_default(size)
     low, high = (f"{limit:.7g} °C" for limit in limits)
     width = int(max(font.getlength(low), font.getlength(high))) + size
@@ -96,9 +97,19 @@ def add_margin(frame: np.ndarray, palette: str, limits: tuple[float, float]) -> 
     draw.text((middle, height - size), low, "white", font, anchor="mm")
     picture = np.array(canvas)
     picture[:rows, :columns] = frame
-    ramp = resample(colours(palette)[::-1], height - 4 * size).round()
-    picture[2 * size : -2 * size, middle - size // 2 : middle + size // 2 + 1] = ramp[:, None]
+    bar = margin_bar(picture.shape, frame.shape)
+    picture[bar.slices()] = resample(colours(palette)[::-1], bar.bottom - bar.top).round()[:, None]
     return picture
+
+
+def _type_size(height: int) -> int:
+    return max(11, height // 32)
+
+
+def margin_bar(picture: tuple[int, ...], frame: tuple[int, ...]) -> BarBox:
+    """Where the bar stands in the margin, from the shapes of the picture and of its frame."""
+    size, middle = _type_size(picture[0]), (frame[1] + picture[1]) // 2
+    return BarBox(middle - size // 2, 2 * size, middle + size // 2 + 1, picture[0] - 2 * size)
 
 
 def split_margin(rgb: np.ndarray) -> tuple[np.ndarray, str] | None:

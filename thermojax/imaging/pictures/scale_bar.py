@@ -31,6 +31,10 @@ class BarBox(NamedTuple):
     def upright(self) -> bool:
         return self.bottom - self.top >= self.right - self.left
 
+    @property
+    def length(self) -> int:
+        return max(self.bottom - self.top, self.right - self.left)
+
     def transposed(self) -> "BarBox":
         return BarBox(self.top, self.left, self.bottom, self.right)
 

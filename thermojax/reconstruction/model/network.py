@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from thermojax.imaging.pictures.inversion import InvertedPicture
 from thermojax.imaging.pictures.overlays import inpaint
-from thermojax.imaging.pictures.palettes import Range, from_level, luma_chroma
+from thermojax.imaging.pictures.palettes import from_level, luma_chroma
 from thermojax.learning.layers import Conv
 
 CHANNELS = 20
@@ -32,8 +32,8 @@ class RestorerInputs:
     Only what depends on distant pixels is kept for the whole picture.
     """
 
-    def __init__(self, reading: InvertedPicture, limits: Range) -> None:
-        self._reading, found = reading, reading.thermogram
+    def __init__(self, reading: InvertedPicture) -> None:
+        self._reading, found, limits = reading, reading.thermogram, reading.limits
         low, span = np.float32(limits[0]), np.float32(limits[1] - limits[0])
         self.plain = (inpaint(found).temperature - low) / span
         self._means = [ndimage.uniform_filter(self.plain, size) for size in (3, 9)]
@@ -89,14 +89,13 @@ class RestorerInputs:
         return np.stack(channels, axis=-1, dtype=np.float32)
 
 
-def hot_cores(reading: InvertedPicture, limits: Range) -> np.ndarray:
+def hot_cores(reading: InvertedPicture) -> np.ndarray:
     """A lower bound on each pixel's temperature: that of its colour in a hot spot's white core, else 0.
 
     Such a core looks like white text, but it is thick, and the temperatures around it rise towards it.
     """
-    fractions = ((reading.temperatures - limits[0]) / (limits[1] - limits[0])).astype(np.float32)[
-        reading.entry
-    ]
+    low, high = reading.limits
+    fractions = ((reading.temperatures - low) / (high - low)).astype(np.float32)[reading.entry]
     top = fractions > 0.95
     if reading.lossless:
         return np.where(top & ~np.isnan(reading.thermogram.temperature), fractions, 0)

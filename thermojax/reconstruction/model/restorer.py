@@ -11,13 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from scipy.special import entr
+from scipy import ndimage
 
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.pictures.curve import LEVELS
 from thermojax.imaging.pictures.inversion import InvertedPicture, read_colours
-from thermojax.imaging.pictures.palettes import Range, check_range
+from thermojax.imaging.pictures.palettes import Scale, from_level
 from thermojax.imaging.pictures.pixels import Picture
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import KIND, Field, Model
@@ -29,11 +30,8 @@ _STEP = 5 * MULTIPLE  # sides are padded to a multiple, so that few shapes are c
 _TILE, _HALO = 8 * _STEP, 4 * MULTIPLE
 # Pixels along each axis. Cameras commonly enlarge twofold, and may be off by half a pixel of the sensor.
 MISALIGNMENT = 1.0
-# K. However finely a limit is printed, a camera's colours and its stored temperatures differ by about this.
-LIMIT_STD = 0.25
-# The fraction of the scale by which a fully equalised picture is off at mid-scale.
-EQUALISATION = 0.15
-_BINS = 32
+_BROAD = 0.05  # of the picture: an automatic scale clips less, and only just
+_CLIPPED_STD = 15.0  # K, at most
 _DISPATCH = threading.Lock()  # or each thread would compile the network
 
 
@@ -78,52 +76,47 @@ class Restorer:
     def predict(
         self,
         picture: Picture,
-        limits: tuple[float, float],
+        limits: tuple[float, float] | None = None,
         *,
         bar: Sequence[int] | None = None,
         palette: str | None = None,
         passes: int | None = None,
         seed: int = 0,
+        scale: Scale | None = None,
+        ocr: bool = True,
     ) -> Field:
-        """As `Model.predict`. `passes` and `seed` affect only the standard deviation."""
-        limits = check_range(limits)
-        return self.restore(read_colours(picture, limits, bar=bar, palette=palette), limits, passes, seed)
+        """As `Model.predict`. `passes` and `seed` affect only the standard deviation.
 
-    def restore(
-        self,
-        reading: InvertedPicture,
-        limits: tuple[float, float],
-        passes: int | None = None,
-        seed: int = 0,
-        *,
-        faithful: bool = False,
-    ) -> Field:
-        """As `predict`, for a picture that has been inverted already.
-
-        `faithful` says that its colours are known to follow its bar exactly, as in simulated pictures.
+        `limits`, `scale` and `ocr` are the `range`, `scale` and `ocr` of `imaging.invert`, so the limits are
+        by default read from the picture.
         """
-        found, (low, high) = reading.thermogram, limits
-        fraction, variance = self._tiled(
-            RestorerInputs(reading, limits), PASSES if passes is None else passes, seed
-        )
+        found = read_colours(picture, limits, bar=bar, palette=palette, scale=scale, ocr=ocr)
+        return self.restore(found, passes, seed)
+
+    def restore(self, reading: InvertedPicture, passes: int | None = None, seed: int = 0) -> Field:
+        """As `predict`, for a picture that has been inverted already."""
+        found, (low, high) = reading.thermogram, reading.limits
+        fraction, variance = self._tiled(RestorerInputs(reading), PASSES if passes is None else passes, seed)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So an estimate below
         # the scale only adds uncertainty. The flanks of a clipped peak do show how far it rises.
-        least = hot_cores(reading, limits)
+        least = hot_cores(reading)
         variance += np.minimum(fraction - least, 0) ** 2
-        fraction, notes = np.maximum(fraction, least), found.notes
-        if not (reading.ours or reading.lossless):
-            camera = reading.bar is not None and not faithful
-            variance += systematic_variance(fraction, limits, camera=camera)
-            if camera and equalised(fraction) > 0.5:
-                notes += ("The colours look histogram-equalised, so the uncertainty is larger at mid-scale.",)
-            if rounding_step(limits) == 1:
-                notes += ("The limits are whole degrees, so the uncertainty allows for their rounding.",)
-        temperature = low + (high - low) * fraction
-        std = self.spread_scale * (high - low) * np.sqrt(variance)
+        fraction = np.maximum(fraction, least)
+        variance += misalignment_variance(reading, fraction)
+        nominal = low + (high - low) * fraction
         if reading.lossless:
-            temperature = np.where(found.valid, found.temperature, temperature)
-            std = np.where(exact_pixels(reading), (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
-        return Field(temperature.astype(np.float32), std.astype(np.float32), notes=notes)
+            nominal = np.where(found.valid, found.temperature, nominal)
+        curve = reading.curve
+        # The network works on the nominal scale, whose errors the curve shrinks or enlarges.
+        slope = np.gradient(curve.temperatures) / np.gradient(from_level(LEVELS, (low, high), reading.scale))
+        std = (high - low) * np.sqrt(variance) * reading.along(nominal, slope)
+        std = np.maximum(std, _beyond_the_scale(reading, fraction))
+        std = self.spread_scale * np.hypot(std, reading.along(nominal, curve.std))
+        std = np.where(exact_pixels(reading), (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
+        temperature, std = np.where(reading.outside, np.nan, [reading.corrected(nominal), std]).astype(
+            np.float32
+        )
+        return Field(temperature, std, notes=found.notes, limits=reading.limits)
 
     def _tiled(self, inputs: RestorerInputs, passes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Temperature and variance, as fractions of the scale."""
@@ -176,34 +169,31 @@ def _predict_tile(
     return fraction, aleatoric**2 + epistemic**2
 
 
-def rounding_step(limits: Range) -> float:
-    """In K, how coarsely the limits seem to have been printed."""
-    return next(
-        (10.0**-digits for digits in (0, 1) if np.allclose(np.round(limits, digits), limits, 0, 1e-4)), 0
-    )
+def _beyond_the_scale(reading: InvertedPicture, fraction: np.ndarray) -> np.ndarray:
+    """The standard deviation of broad clipped areas, in K.
 
-
-def equalised(fraction: np.ndarray) -> float:
-    """From 0 to 1, how much the picture looks histogram-equalised: how evenly it uses the scale.
-
-    It is 0 until the colours in use amount to half of the scale. A smooth ramp looks equalised too.
+    The more steeply the scene runs off the scale at an area's rim, as it does into a clear sky, the further
+    beyond it the area may lie.
     """
-    counts = np.histogram(fraction[::2, ::2].clip(0, 1), _BINS, (0, 1))[0]
-    used = np.exp(entr(counts / counts.sum()).sum()) / _BINS
-    return max(2 * float(used) - 1, 0)
+    found, side = reading.thermogram, min(fraction.shape) // 24 | 1
+    std = np.zeros_like(fraction)
+    span = reading.limits[1] - reading.limits[0]
+    if np.ptp(reading.curve.temperatures) < 0.96 * span:  # its limits are the scene's extremes
+        return std
+    for end in (0, 1):
+        depth = np.abs(fraction.clip(0, 1) - end)
+        clipped = ~found.valid & np.isfinite(found.temperature) & (depth < 0.5)
+        broad = ndimage.maximum_filter(ndimage.minimum_filter(clipped, side), side)
+        if broad.mean() > _BROAD and (rim := ndimage.maximum_filter(broad, side) & found.valid).any():
+            steepness = max(np.percentile(depth[rim], 75) - 0.15, 0)
+            std[clipped & ndimage.maximum_filter(broad, side)] = min(3 * span * steepness, _CLIPPED_STD)
+    return std
 
 
-def systematic_variance(fraction: np.ndarray, limits: Range, *, camera: bool = False) -> np.ndarray:
-    """The variance of errors that no pixel shows: rounded limits, and misregistration with the sensor.
-
-    `fraction` is the temperature as a fraction of the scale, and the variance is in that unit squared. With
-    `camera`, the scene's colours may not follow the bar: they may be offset, or stretched between its ends.
-    """
-    inside = fraction.clip(0, 1)
-    limit = max(rounding_step(limits) / 12**0.5, camera * LIMIT_STD) / float(limits[1] - limits[0])
-    bend = EQUALISATION * equalised(fraction) * 4 * inside * (1 - inside) if camera else 0
-    slopes = sum(np.gradient(fraction, axis=axis) ** 2 for axis in (0, 1) if fraction.shape[axis] > 1)
-    return limit**2 * (inside**2 + (1 - inside) ** 2) + bend**2 + MISALIGNMENT**2 * slopes
+def misalignment_variance(reading: InvertedPicture, fraction: np.ndarray) -> np.ndarray:
+    """From the misregistration of picture and sensor, for temperatures as a `fraction` of the scale."""
+    axes = [] if reading.ours or reading.lossless else [axis for axis in (0, 1) if fraction.shape[axis] > 1]
+    return sum(((MISALIGNMENT * np.gradient(fraction, axis=axis)) ** 2 for axis in axes), 0 * fraction)
 
 
 def load_model(path: PathLike | None = None) -> Model:

@@ -12,13 +12,14 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.pictures.curve import known_curve, rounding_step
 from thermojax.imaging.pictures.inversion import InvertedPicture, read_colours
 from thermojax.imaging.pictures.palettes import PALETTES
 from thermojax.learning.calibration import spread_scale
 from thermojax.progress import Progress
 from thermojax.reconstruction.fields import Pair
 from thermojax.reconstruction.model.network import RestorerInputs, RestorerNetwork
-from thermojax.reconstruction.model.restorer import Restorer, exact_pixels, systematic_variance
+from thermojax.reconstruction.model.restorer import Restorer, exact_pixels, misalignment_variance
 
 SIDE = 96
 # After the network's input, a crop's channels are the ground truth, its mask, and the systematic error.
@@ -28,17 +29,26 @@ _MOST_CROPS = 4096  # 1.7 GB; past this, each pair gives fewer
 _PIXELS = 20_000  # of each pair, for calibration
 
 
-def invert_pair(pair: Pair) -> tuple[InvertedPicture, np.ndarray]:
-    """The inverted picture, and the ground truth on its pixels."""
+def invert_pair(pair: Pair, *, faithful: bool = False) -> tuple[InvertedPicture, np.ndarray]:
+    """The inverted picture, and the ground truth on its pixels.
+
+    `faithful` says that the colours follow a bar that is linear in radiance, as in simulated pictures.
+    """
     if pair.temperature.shape != pair.picture.shape[:2]:
         raise InputError(
             f"{pair.name}: the picture has {pair.picture.shape[:2]} pixels "
             f"and the temperatures {pair.temperature.shape}"
         )
     try:
-        reading = read_colours(pair.picture, pair.limits, pair.name, bar=pair.bar)
+        reading = read_colours(
+            pair.picture, pair.limits, pair.name, bar=pair.bar, scale="radiance" if faithful else None
+        )
     except InputError as refusal:
         reading = _without_bar(pair, refusal)
+    if faithful:
+        reading = reading._replace(
+            curve=known_curve(pair.limits, reading.scale, rounding_step(pair.limits) / 12**0.5)
+        )
     rows, columns = reading.thermogram.shape
     return reading, pair.temperature[:rows, :columns]
 
@@ -65,19 +75,19 @@ def typical_error(reading: InvertedPicture, truth: np.ndarray, limits: tuple[flo
 def crops(
     reading: InvertedPicture,
     truth: np.ndarray,
-    limits: tuple[float, float],
     count: int,
     rng: np.random.Generator,
     *,
     exact: bool = False,
 ) -> np.ndarray:
     """float16 [count, SIDE, SIDE, channel]. `exact` says that limits and alignment are free of error."""
-    inputs = RestorerInputs(reading, limits)
-    fraction = (truth - limits[0]) / (limits[1] - limits[0])
-    known = np.isfinite(fraction)
+    inputs, (low, high) = RestorerInputs(reading), reading.limits
+    fraction = (reading.uncorrected(truth) - low) / (high - low)
+    known = np.isfinite(fraction) & ~reading.outside
     systematic = np.zeros_like(fraction)
-    if not (exact or reading.ours or reading.lossless):
-        systematic = np.sqrt(systematic_variance(inputs.plain, limits, camera=reading.bar is not None))
+    if not exact:
+        curve = reading.along(low + (high - low) * inputs.plain, reading.curve.std) / (high - low)
+        systematic = np.sqrt(misalignment_variance(reading, inputs.plain) + curve**2)
     extra = np.dstack([np.where(known, fraction, 0).clip(*_REACH), known, systematic])
     # Corners are drawn from beyond the picture and pushed back in, or its rim would seldom be seen.
     room = np.maximum(np.array(known.shape) - SIDE, 0)
@@ -118,8 +128,8 @@ def calibrated(model: Restorer, pairs: Iterable[Pair], *, faithful: bool = False
     rng, unscaled = np.random.default_rng(0), dataclasses.replace(model, spread_scale=1.0)
     samples = []
     for pair in pairs:
-        reading, truth = invert_pair(pair)
-        found = unscaled.restore(reading, pair.limits, faithful=faithful)
+        reading, truth = invert_pair(pair, faithful=faithful)
+        found = unscaled.restore(reading)
         # The quantisation error of exact colours is known, and is not calibrated.
         std = np.where(exact_pixels(reading), np.nan, found.std)
         chosen = rng.integers(truth.size, size=_PIXELS)
@@ -195,5 +205,5 @@ def _crops(pairs: list[Pair], rng: np.random.Generator) -> np.ndarray:
         reading, truth = invert_pair(pair)
         if not np.isfinite(truth).any():
             raise InputError(f"{pair.name}: none of its temperatures is known")
-        parts.append(crops(reading, truth, pair.limits, min(math.ceil(truth.size / SIDE**2), most), rng))
+        parts.append(crops(reading, truth, min(math.ceil(truth.size / SIDE**2), most), rng))
     return np.concatenate(parts)

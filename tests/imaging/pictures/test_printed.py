@@ -1,0 +1,76 @@
+"""Pictures that are read with no typing: figures, screenshots and insets."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+from thermojax import imaging
+from thermojax.errors import InputError
+from thermojax.imaging.pictures.inversion import read_colours
+from thermojax.imaging.pictures.labels import UnreadError, read_labels
+from thermojax.imaging.pictures.pixels import load_picture
+from thermojax.imaging.pictures.scale_bar import BarBox
+from thermojax.imaging.pictures.text import Line
+
+Y, X = np.mgrid[:120, :160]
+PLATEAU = 30 + 40 * np.exp(-((((X - 80) ** 2 + (Y - 60) ** 2) / 30**2) ** 3))
+
+
+def figure(path, values, low, high, label=""):
+    """Saves a plot, and returns the pixel of its middle."""
+    page = Figure(figsize=(4.8, 3.6), dpi=100)
+    axes = page.subplots()
+    page.colorbar(axes.imshow(values, cmap="inferno", vmin=low, vmax=high), label=label)
+    page.savefig(path)
+    x, y = axes.transData.transform((80, 60))
+    return 360 - int(y), int(x)
+
+
+def test_a_figure_is_linear_and_its_page_is_not_read(tmp_path):
+    middle = figure(path := tmp_path / "a.png", PLATEAU, 20, 120)
+    found = imaging.read(path, range=(20, 120)).temperature
+    assert found[middle] == pytest.approx(70, abs=0.5)
+    assert np.nanmax(found) < 71
+    assert np.nanpercentile(found, 1) > 29.5
+    with pytest.raises(InputError, match=r"thermojax\[ocr\].*--range"):
+        imaging.read(path)
+
+
+def test_a_figures_ticks_and_unit_give_its_scale(tmp_path, ocr):
+    middle = figure(path := tmp_path / "a.png", 1.8 * PLATEAU + 32, -33, 187, "Temperature (°F)")
+    assert imaging.read(path).temperature[middle] == pytest.approx(70, abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cause"),
+    [
+        ("21.8", "48", "no scale"),
+        ("40", "20", "no scale"),
+        ("290°C", "310°F", "one unit"),
+        ("20", "", "hot end"),
+    ],
+)
+def test_doubtful_labels_are_refused(low, high, cause):
+    lines = [Line(low, 1, 280, 205, 315, 225), Line(high, 1, 280, 15, 315, 35), Line("°C", 1, 0, 0, 20, 20)]
+    with pytest.raises(UnreadError, match=cause):
+        read_labels(np.zeros((240, 320, 3), np.uint8), BarBox(300, 40, 310, 200), lines, check=False)
+
+
+def test_a_padlock_is_no_digit(real_data, ocr):
+    assert read_colours(real_data / "pairs/c3x/FLIR2191.jpg").limits == (14.7, 300)
+
+
+def test_printed_readings_undo_a_stretched_scale(real_data, ocr, tmp_path):
+    Image.open(path := real_data / "cameras/state_grid.jpg").save(tmp_path / "a.png")
+    bushing = np.s_[215:250, 295:335]
+    found, true = (imaging.read(file).temperature[bushing] for file in (tmp_path / "a.png", path))
+    assert np.nanmean(found) == pytest.approx(true.mean(), abs=1)
+
+
+def test_a_photograph_around_an_inset_is_not_read(real_data):
+    found = imaging.invert(load_picture(real_data / "cameras/Aqua_Tower_thermal_image.jpg"), (-12.8, 0.6))
+    known = np.isfinite(found.temperature)
+    assert known[47:193, 47:193].sum() == known.sum() > 0.7 * 144**2
+    panel = imaging.invert(load_picture(real_data / "cameras/FLIR_E40.jpg"), (18.3, 23.9))
+    assert not any("photograph" in note for note in panel.notes)

@@ -1,0 +1,165 @@
+"""The temperature at each level of a scale bar, with its uncertainty.
+
+A bar's two limits do not say what lies between them. Each way of drawing one is a Gaussian process for that
+curve. Their prior weights come from the kind of picture and its histogram, and the temperatures printed on
+the scene update both the weights and the curves.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import ndimage, special
+
+from thermojax.imaging.pictures.palettes import Range, Scale, from_level
+from thermojax.imaging.pictures.readings import Spot
+
+Maker = Literal["FLIR camera", "FLIR", "other", "unread"]
+LEVELS = np.linspace(0, 1, 256)
+# K. However finely a limit is printed, a camera's colours and its stored temperatures differ by about this.
+LIMIT_STD = 0.14
+_SPOT_STD = 0.08  # K, between a printed reading and the frame that it is printed on
+_MISTAKEN = 0.04  # the probability that a reading is not of the place that it was matched with
+_MOST_SPOTS = 5
+_FORMS = {
+    "radiance": "linear in radiance",
+    "linear": "linear in °C",
+    "equalised": "histogram-equalised",
+    "stretched": "stretched within its limits, which are then the scene's extremes",
+}
+_PRIORS: dict[Maker, tuple[float, ...]] = {  # in that order
+    "FLIR camera": (0.2, 0, 0.8, 0),
+    "FLIR": (0.87, 0, 0.13, 0),  # or its software, which draws the bar as it draws the scene
+    "other": (0.3, 0.4, 0.15, 0.15),
+    "unread": (0.55, 0.1, 0.2, 0.15),
+}
+
+
+class Curve(NamedTuple):
+    """The °C at each of `LEVELS`, its standard deviation in K, and its likeliest form in words."""
+
+    temperatures: np.ndarray
+    std: np.ndarray
+    form: str
+
+
+class _Hypothesis(NamedTuple):
+    """A Gaussian process: `mean` plus the columns of `modes`, each times a standard normal variable."""
+
+    form: str
+    weight: float
+    mean: np.ndarray
+    modes: np.ndarray
+
+
+def rounding_step(limits: Range) -> float:
+    """In K, how coarsely the limits seem to have been printed."""
+    return next(
+        (10.0**-digits for digits in (0, 1) if np.allclose(np.round(limits, digits), limits, 0, 1e-4)), 0
+    )
+
+
+def known_curve(limits: Range, scale: Scale, limit_std: float = 0) -> Curve:
+    """A curve whose form is known, and whose limits have this standard deviation in K."""
+    return Curve(from_level(LEVELS, limits, scale), limit_std * np.hypot(LEVELS, 1 - LEVELS), _FORMS[scale])
+
+
+def infer_curve(
+    limits: Range, step: float, counts: np.ndarray, maker: Maker, spots: Sequence[Spot], extremes: bool
+) -> Curve:
+    """The curve of a camera's picture.
+
+    Args:
+        limits: The °C printed at the bar's ends.
+        step: In K, how coarsely they are printed.
+        counts: How many pixels of the scene are at each of `LEVELS`.
+        maker: Whose logo the picture has. A FLIR camera's own also has a spot reading.
+            Without OCR it is "unread".
+        spots: The printed temperatures of places in the scene.
+        extremes: Whether the upper limit is also printed as the scene's maximum.
+    """
+    span = limits[1] - limits[0]
+    spots = [spot for spot in spots if 0 < spot.level < 0.98 and spot.celsius < limits[1]][:_MOST_SPOTS]
+    updated = [
+        _updated(hypothesis, list(itertools.compress(spots, right)), len(spots), span)
+        for hypothesis in _hypotheses(limits, step, counts, maker, extremes)
+        for right in itertools.product([True, False], repeat=len(spots))
+    ]
+    weights = np.array([one.weight for one in updated])
+    weights /= weights.sum()
+    means = np.array([one.mean for one in updated])
+    # An unlikely form widens the interval, but should hardly move the estimate.
+    estimate = np.maximum.accumulate(np.average(means, axis=0, weights=weights**2))
+    if maker == "unread":  # the histogram alone is too weak a reason to leave the commonest form
+        estimate = from_level(LEVELS, limits, "radiance")
+    variances = np.array([(one.modes**2).sum(axis=1) for one in updated])
+    std = _interval(means - estimate, np.sqrt(variances), weights) / 1.645
+    return Curve(estimate, std, _FORMS[updated[weights.argmax()].form])
+
+
+def evenness(counts: np.ndarray) -> float:
+    """The fraction of the bar that the scene's colours fill, from their entropy."""
+    bins = counts.reshape(32, -1).sum(axis=1) / max(counts.sum(), 1)
+    return float(np.exp(special.entr(bins).sum())) / 32
+
+
+def _hypotheses(
+    limits: Range, step: float, counts: np.ndarray, maker: Maker, extremes: bool
+) -> Iterator[_Hypothesis]:
+    low, high = limits
+    span, ends = high - low, np.c_[1 - LEVELS, LEVELS]
+    waves = span * np.sin(np.pi * np.outer(LEVELS, [1, 2, 3])) / [1, 2, 3]
+    common = np.c_[max(step / 12**0.5, LIMIT_STD) * ends, np.full(len(LEVELS), LIMIT_STD * (step < 0.5))]
+    weights = dict(zip(_FORMS, _PRIORS[maker], strict=True))
+    for scale in ("radiance", "linear"):
+        yield _Hypothesis(
+            scale, weights[scale], from_level(LEVELS, limits, scale), np.c_[common, 0.005 * waves]
+        )
+
+    # Plateau equalisation gives more of the bar to common temperatures, up to a cap, and the histogram of the
+    # colours still shows which those are. A picture whose colours crowd together has had little of it.
+    density = ndimage.gaussian_filter1d(counts / max(counts.sum(), 1), 6, mode="constant") * len(counts)
+    pace = (1 - 0.6 * np.minimum(density / 0.8, 1)).cumsum()
+    flattened = from_level((pace - pace[0]) / (pace[-1] - pace[0]), limits, "radiance")
+    # Its sparse hot tail is pressed into the last colours, where the histogram cannot show it.
+    flattened -= 0.09 * span * np.minimum(LEVELS, 9 * (1 - LEVELS))
+    even = np.clip((evenness(counts) - 0.4) / 0.25, 0.05, 1)
+    modes = np.c_[common, 0.055 * waves, 0.02 * span * ends]
+    yield _Hypothesis("equalised", weights["equalised"] * even, flattened, modes)
+
+    # Some cameras print the scene's extremes, and spread the colours over all but its outliers.
+    darkest, brightest = np.interp([0.002, 0.9995], counts.cumsum() / max(counts.sum(), 1), LEVELS)
+    filled = darkest < 0.06 and brightest > 0.85
+    weight = weights["stretched"] * ((30 if extremes else 1) if filled else 0.05)
+    # The outliers have the last colours, and lie anywhere from the end of the stretch to the limit.
+    tails = np.c_[0.04 - LEVELS, LEVELS - 0.96].clip(0) / 0.04
+    mean = low + span * (0.1 + 0.75 * LEVELS + tails @ [-0.02, 0.15])
+    stretch = span * (ends - tails * [0, 1]) * [0.09, 0.2]
+    modes = np.c_[common, stretch, span * tails * [0.05, 0.1], 0.03 * waves]
+    yield _Hypothesis("stretched", weight, mean, modes)
+
+
+def _updated(prior: _Hypothesis, spots: Sequence[Spot], printed: int, span: float) -> _Hypothesis:
+    """The posterior if, of so many `printed` readings, just `spots` are right."""
+    weight, mean, modes = prior.weight * (_MISTAKEN / span) ** (printed - len(spots)), prior.mean, prior.modes
+    slope = np.gradient(mean, LEVELS)
+    for spot in spots:
+        at = round(spot.level * (len(LEVELS) - 1))
+        noise = _SPOT_STD**2 + (0.01**2 + spot.spread**2) * slope[at] ** 2
+        total, surprise = modes[at] @ modes[at] + noise, spot.celsius - mean[at]
+        weight *= (1 - _MISTAKEN) * np.exp(-0.5 * surprise**2 / total) / np.sqrt(2 * np.pi * total)
+        gain = modes @ modes[at] / total
+        # Potter's square-root form of the Kalman update
+        mean, modes = mean + gain * surprise, modes - np.outer(gain, modes[at]) / (1 + np.sqrt(noise / total))
+    return _Hypothesis(prior.form, weight, mean, modes)
+
+
+def _interval(means: np.ndarray, stds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """At each level, the half-width about 0 that holds 90% of a mixture of normals, by bisection."""
+    low, high = np.zeros(means.shape[1]), (np.abs(means) + 2 * stds).max(axis=0)
+    for _ in range(16):
+        width = (low + high) / 2
+        holds = weights @ (special.ndtr((width - means) / stds) - special.ndtr((-width - means) / stds)) > 0.9
+        low, high = np.where(holds, low, width), np.where(holds, width, high)
+    return high
