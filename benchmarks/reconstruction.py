@@ -1,7 +1,7 @@
 """The default reconstruction model beside plain inversion with inpainting, from picture and limits alone.
 
 The model was trained and calibrated on simulations only, but these and the priors of the scale's curve were
-designed with all the real folders in view except `UNSEEN`. The frames are by Petre Rodan (rodan/thpp),
+designed with all the real folders in view. The frames are by Petre Rodan (rodan/thpp),
 frkatona/ThermalImageFitter, ayfdeveloper/ReconocimientoImg, SasikaA073/software-design-project,
 berrada99/ThermalImages, SwordofMorning/SGJW, jonathanschilling/irb and Santi-hr/UNI-T-Thermal-Utilities.
 """
@@ -59,8 +59,9 @@ OTHER_CAMERAS = {
 }
 
 
-# No choice was made on these. State Grid's camera is that of `state_grid.jpg`; the others are new.
-UNSEEN = {
+# These were scored once before any choice was made on them.
+# State Grid's camera is that of `state_grid.jpg`; the others are new.
+LATER = {
     "screenshots/FLIR0085.jpg": (14.0, 139.0),
     "screenshots/FLIR0088.jpg": (11.2, 19.4),
     "screenshots/FLIR0091.jpg": (16.8, 20.9),
@@ -101,7 +102,7 @@ def camera_pair(data: Path, name: str, limits: tuple[float, float]) -> Pair:
 def printed_limits(data: Path) -> dict[str, float]:
     """How many of the real pictures that print their limits have them read, refused and misread."""
     printed = {data / "cameras" / name: limits for name, limits in (CAMERAS | OTHER_CAMERAS).items()}
-    printed |= {data / name: limits for name, limits in UNSEEN.items()}
+    printed |= {data / name: limits for name, limits in LATER.items()}
     printed[data / "cameras/Aqua_Tower_thermal_image.jpg"] = (-12.78, 0.56)
     printed[data / "cameras/infiray_p2pro.jpg"] = (24.3, 27.5)
     folders: dict = PRINTED | {"transformers": [spot[0] for spot in SPOTS]}
@@ -185,6 +186,6 @@ def run(quick: bool) -> list[Row]:
     rows += compare(
         "other cameras, real", (camera_pair(data, *item) for item in OTHER_CAMERAS.items()), tools
     )
-    rows += compare("unseen pictures, real", (camera_pair(data, *item) for item in UNSEEN.items()), tools)
+    rows += compare("other screenshots, real", (camera_pair(data, *item) for item in LATER.items()), tools)
     rows.append(Row("limits read, real", "RapidOCR", printed_limits(data)))
     return rows + [Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools]

@@ -31,8 +31,9 @@ _OPTIONS = {
     "bar_scale": Annotated[
         str | None, option("radiance|linear", "Whether that bar is linear in radiance or in °C.")
     ],
-    "no_ocr": Annotated[
-        bool | None, typer.Option("--no-ocr", help="Do not read a picture's printed limits and readings.")
+    "ocr": Annotated[
+        bool | None,
+        typer.Option("--ocr/--no-ocr", help="Read a picture's printed limits and readings, as by default."),
     ],
     "scale": Annotated[float | None, option("S", "For a file of integers: degrees a count.")],
     "offset": Annotated[float | None, option("T0", "For a file of integers: the temperature of count 0.")],
@@ -44,10 +45,10 @@ _OPTIONS = {
 }
 
 
-def _reading(no_ocr: bool | None = None, **given: Any) -> "Reading":
+def _reading(ocr: bool | None = None, **given: Any) -> "Reading":
     from thermojax.imaging.reading import Reading
 
-    return Reading(ocr=not no_ocr, **given)
+    return Reading(ocr=ocr is not False, **given)
 
 
 with_reading = bundle("reading", _OPTIONS, _reading)
@@ -55,7 +56,7 @@ with_picture_reading = bundle(
     "reading",
     {
         name: _OPTIONS[name]
-        for name in ("range", "bar", "bar_palette", "bar_scale", "no_ocr", "scale", "offset", "unit")
+        for name in ("range", "bar", "bar_palette", "bar_scale", "ocr", "scale", "offset", "unit")
     },
     _reading,
 )

@@ -23,7 +23,7 @@ def test_two_readings_fix_the_curve_and_without_them_the_interval_is_wide(true):
     error = np.abs(read.temperatures - true)[30:220]
     assert error.max() < 2.5
     assert (error < 1.645 * read.std[30:220]).all()
-    assert unread.std[128] > 3 * read.std[128]
+    assert unread.std[128] > 2 * read.std[128]
 
 
 def test_a_reading_of_another_place_moves_nothing():

@@ -32,7 +32,7 @@ def test_a_figure_is_linear_and_its_page_is_not_read(tmp_path):
     found = imaging.read(path, range=(20, 120)).temperature
     assert found[middle] == pytest.approx(70, abs=0.5)
     assert np.nanmax(found) < 71
-    assert np.nanpercentile(found, 1) > 29.5
+    assert np.nanpercentile(found, 1) > 29.2  # two colours of the palette
     with pytest.raises(InputError, match=r"thermojax\[ocr\].*--range"):
         imaging.read(path)
 

@@ -77,7 +77,7 @@ def infer_curve(
         maker: Whose logo the picture has. A FLIR camera's own also has a spot reading.
             Without OCR it is "unread".
         spots: The printed temperatures of places in the scene.
-        extremes: Whether the upper limit is also printed as the scene's maximum.
+        extremes: Whether the picture suggests that its limits are the scene's extremes.
     """
     span = limits[1] - limits[0]
     spots = [spot for spot in spots if 0 < spot.level < 0.98 and spot.celsius < limits[1]][:_MOST_SPOTS]
@@ -110,11 +110,12 @@ def _hypotheses(
     low, high = limits
     span, ends = high - low, np.c_[1 - LEVELS, LEVELS]
     waves = span * np.sin(np.pi * np.outer(LEVELS, [1, 2, 3])) / [1, 2, 3]
-    common = np.c_[max(step / 12**0.5, LIMIT_STD) * ends, np.full(len(LEVELS), LIMIT_STD * (step < 0.5))]
+    rounding = 0.45 * step / 1.645  # of the normal that has the same 90% interval
+    common = np.c_[max(rounding, LIMIT_STD) * ends, np.full(len(LEVELS), LIMIT_STD * (step < 0.5))]
     weights = dict(zip(_FORMS, _PRIORS[maker], strict=True))
     for scale in ("radiance", "linear"):
         yield _Hypothesis(
-            scale, weights[scale], from_level(LEVELS, limits, scale), np.c_[common, 0.005 * waves]
+            scale, weights[scale], from_level(LEVELS, limits, scale), np.c_[common, 0.003 * waves]
         )
 
     # Plateau equalisation gives more of the bar to common temperatures, up to a cap, and the histogram of the
@@ -122,10 +123,11 @@ def _hypotheses(
     density = ndimage.gaussian_filter1d(counts / max(counts.sum(), 1), 6, mode="constant") * len(counts)
     pace = (1 - 0.6 * np.minimum(density / 0.8, 1)).cumsum()
     flattened = from_level((pace - pace[0]) / (pace[-1] - pace[0]), limits, "radiance")
+    strength = flattened - from_level(LEVELS, limits, "radiance")
     # Its sparse hot tail is pressed into the last colours, where the histogram cannot show it.
     flattened -= 0.09 * span * np.minimum(LEVELS, 9 * (1 - LEVELS))
     even = np.clip((evenness(counts) - 0.4) / 0.25, 0.05, 1)
-    modes = np.c_[common, 0.055 * waves, 0.02 * span * ends]
+    modes = np.c_[common, strength, waves * [0.055, 0.13, 0.08], 0.02 * span * ends]
     yield _Hypothesis("equalised", weights["equalised"] * even, flattened, modes)
 
     # Some cameras print the scene's extremes, and spread the colours over all but its outliers.
@@ -134,9 +136,9 @@ def _hypotheses(
     weight = weights["stretched"] * ((30 if extremes else 1) if filled else 0.05)
     # The outliers have the last colours, and lie anywhere from the end of the stretch to the limit.
     tails = np.c_[0.04 - LEVELS, LEVELS - 0.96].clip(0) / 0.04
-    mean = low + span * (0.1 + 0.75 * LEVELS + tails @ [-0.02, 0.15])
-    stretch = span * (ends - tails * [0, 1]) * [0.09, 0.2]
-    modes = np.c_[common, stretch, span * tails * [0.05, 0.1], 0.03 * waves]
+    mean = low + span * (0.22 + 0.65 * LEVELS + tails @ [-0.04, 0.13])
+    stretch = span * (ends - tails * [0, 1]) * [0.13, 0.2]
+    modes = np.c_[common, stretch, span * tails * [0.07, 0.1], 0.03 * waves]
     yield _Hypothesis("stretched", weight, mean, modes)
 
 

@@ -39,6 +39,8 @@ from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
 from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
+_APPROXIMATE_STD = 0.3  # K
+
 
 class NoLimitsError(InputError):
     """No range was given, and none can be read from the picture."""
@@ -301,11 +303,14 @@ def _curve(
     flir = any(re.search("FLI|LIR", line.text) for line in lines)  # the logo is hard to read
     # Without the labels, the readings' unit is not known.
     spots = find_spots(rgb, level, overlays, lines, labels.unit) if labels else []
-    extremes = bool(labels and any(abs(top - limits[1]) < 0.06 for top, _ in maxima(lines, labels.unit)))
-    maker: Maker = (
-        "other" if not flir else "FLIR" if corner_reading(lines, *level.shape) is None else "FLIR camera"
-    )
-    return infer_curve(limits, step, counts, maker, spots, extremes)
+    # A camera that tracks maxima prints one as its upper limit, or lets much of the scene share one colour.
+    tops = [top for top, _ in maxima(lines, labels.unit)] if labels else []
+    extremes = any(abs(top - limits[1]) < 0.06 or counts[0] > 0.05 * counts.sum() for top in tops)
+    spot = corner_reading(lines, *level.shape)
+    maker: Maker = "other" if not flir else "FLIR" if spot is None else "FLIR camera"
+    curve = infer_curve(limits, step, counts, maker, spots, extremes)
+    approximate = any(re.match(r"~\s?-?\d", line.text) for line in lines)  # as the camera marks it
+    return curve._replace(std=np.hypot(curve.std, _APPROXIMATE_STD * approximate))
 
 
 def _within(outside: np.ndarray, rgb: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -59,7 +59,7 @@ def find_spots(
             continue
         if (around := _around(scene, x, y, 6 * size, 10 * size)).size:
             usual, top = np.percentile(around, [60, 98])
-            spots.append(Spot(value, float(top), float(top - usual) / 2))
+            spots.append(Spot(value, float(top), max(float(top - usual) / 2, 0.04)))
     return spots
 
 

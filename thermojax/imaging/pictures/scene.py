@@ -66,8 +66,18 @@ def find_photograph(rgb: np.ndarray, distance: np.ndarray) -> np.ndarray | None:
     if foreign[~inside].mean() < max(0.4, 2.5 * foreign[inside].mean()):
         return None
     outside = np.ones(distance.shape, bool)
-    outside[BarBox(*(step * side for side in box)).slices(-step)] = False
+    inset = BarBox(*(step * side for side in box)).slices(-step)
+    outside[inset] = False
+    for turn in range(4):
+        np.rot90(outside[inset], turn)[: _border(np.rot90(rgb[inset], turn))] = True
     return outside
+
+
+def _border(inset: np.ndarray) -> int:
+    """How many of the first rows are still photograph, in colours of the palette: a straight cut follows."""
+    middle = inset[: len(inset) // 3, inset.shape[1] // 4 : -inset.shape[1] // 4].astype(np.int16)
+    steps = np.percentile(np.abs(np.diff(middle, axis=0)).max(axis=2), 25, axis=1)
+    return int(steps.argmax()) + 2 if steps.size and steps.max() > 40 else 0
 
 
 def _best_rectangle(score: np.ndarray) -> BarBox:
