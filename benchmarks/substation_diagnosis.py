@@ -1,14 +1,16 @@
 """Voltage-induced heating in unseen simulated scenes: our diagnosis beside the paper's, as published."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from benchmarks.measure import Row, timed
 from tests.substation.rectangles import rectangles
 from thermojax.imaging.boxes.labels import Labels
-from thermojax.substation.model import METHODS, NOT_JUDGED, gather, learn_normal
+from thermojax.substation.model import FALSE_ALARMS, METHODS, NOT_JUDGED, NormalModel, gather, learn_normal
 from thermojax.substation.scenes import simulate_scene
+from thermojax.substation.sheds import CANDIDATE_CONFIDENCE
 
 FIRST_SEED = 900_000  # apart from the detector's scenes, and from those the diagnosis was designed on
 Source = Callable[[int, bool], tuple[np.ndarray, Labels, bool]]  # also whether a defect is in view
@@ -31,12 +33,19 @@ def detected() -> Source:
 
     def source(seed: int, defect: bool) -> tuple[np.ndarray, Labels, bool]:
         temperature, _, in_view = labelled(seed, defect)
-        return temperature, detector.detect(temperature), in_view
+        return temperature, detector.detect(temperature, CANDIDATE_CONFIDENCE), in_view
 
     return source
 
 
-def compare(task: str, source: Source, lessons: tuple[int, ...], normals: int, defects: int) -> list[Row]:
+def compare(
+    task: str,
+    source: Source,
+    lessons: tuple[int, ...],
+    normals: int,
+    defects: int,
+    rate: float = FALSE_ALARMS,
+) -> list[Row]:
     """Learn from each number of images in `lessons`, and test on the same others."""
     first = max(lessons)
     faulty, in_view = np.arange(normals + defects) >= normals, []
@@ -52,10 +61,13 @@ def compare(task: str, source: Source, lessons: tuple[int, ...], normals: int, d
     rows = []
     for count in lessons:
         for method, images in evidence.items():
-            model, learning = timed(lambda some=images[:count]: learn_normal(some))  # type: ignore[misc]
+            if not count and method == "paper":
+                continue
+            fit = partial(learn_normal, images[:count], false_alarms=rate) if count else NormalModel.assumed
+            model, learning = timed(fit)
             found, took = timed(lambda m=model, rest=images[first:]: [*map(m.classify, rest)])  # type: ignore[misc]
             alarms = np.array([one.defect for one in found])
-            scores = np.array([max(map(one.relative_score, one.scores), default=0) for one in found])
+            scores = np.array([one.score or 0 for one in found])
             figures = {
                 "recall": alarms[faulty].mean(),
                 "recall_in_view": alarms[in_view[first:]].mean(),
@@ -75,7 +87,7 @@ def run(quick: bool) -> list[Row]:
     if quick:
         return compare("labelled scenes", labelled, (20,), 10, 10)
     return [
-        *compare("labelled scenes", labelled, (20, 100, 300, 1000), 2000, 600),
-        *compare("rectangles", plain, (300,), 1000, 300),
-        *compare("detected parts", detected(), (500,), 1000, 200),
+        *compare("labelled scenes", labelled, (0, 20, 100, 300, 1000), 2000, 600),
+        *compare("rectangles", plain, (0, 300), 1000, 300),
+        *compare("detected parts", detected(), (0, 500), 1000, 200, 0.005),
     ]

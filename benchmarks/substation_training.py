@@ -1,39 +1,40 @@
 """The detector of parts, trained on real bushings and tested on views that it has not seen.
 
-A CPU tunes the shipped weights for about 300 steps a fold. An accelerator trains for the default length, and
-from ImageNet's ResNet-18 too.
+A CPU trains for a quarter of the default length, and holds out one set of views. An accelerator trains for
+the whole length, in four folds.
 """
 
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from benchmarks.measure import Row, has_weights, real_data
 from benchmarks.substation_detector import FAINTEST, bushings, recalls
 from thermojax.devices import on_accelerator
-from thermojax.substation.detection import Detector, fit
+from thermojax.substation.detection import Detector, fit, with_imagenet
 
-FOLDS, CPU_EPOCHS = 4, 33
+FOLDS, CPU_EPOCHS, CPU_VIEWS = 4, 70, ("01", "04", "07", "11", "15")
 
 
-def held_out(folder: Path, tool: str, **options: Any) -> Row:
+def held_out(folder: Path, tool: str, start: Detector) -> Row:
     """What is found in each fold's pictures after `fit` on the others. Folds never divide a view."""
     pictures, labels, views = bushings(folder)
-    found = {}
-    for seen, unseen in GroupKFold(FOLDS).split(pictures, groups=views):
-        detector, _ = fit(
-            [pictures[i] for i in seen], [labels[i] for i in seen], classes=["bushing"], **options
-        )
+    chosen, found = np.isin(views, CPU_VIEWS), {}
+    folds, epochs = [(np.flatnonzero(~chosen), np.flatnonzero(chosen))], CPU_EPOCHS
+    if on_accelerator():
+        folds, epochs = list(GroupKFold(FOLDS).split(pictures, groups=views)), 0
+    for seen, unseen in folds:
+        own = [pictures[i] for i in seen], [labels[i] for i in seen]
+        detector, _ = fit(*own, classes=["bushing"], start=start, epochs=epochs or None)
         found |= {i: detector.detect(pictures[i], FAINTEST) for i in unseen}
-    return Row(f"{len(pictures)} real bushings", tool, recalls(labels, [found[i] for i in sorted(found)]))
+    return Row(f"{len(found)} real bushings", tool, recalls([labels[i] for i in found], [*found.values()]))
 
 
 def run(quick: bool) -> list[Row]:
     if not (data := real_data("bushings")):
         return []
-    epochs = None if on_accelerator() else CPU_EPOCHS
-    rows = [held_out(data / "bushings", "trained from shipped", start=Detector.load(), epochs=epochs)]
-    if on_accelerator() and has_weights("resnet18"):
-        rows.append(held_out(data / "bushings", "trained from resnet18", configuration="resnet18"))
+    rows = [held_out(data / "bushings", "without ImageNet", Detector.load())]
+    if has_weights("resnet18"):
+        rows.append(held_out(data / "bushings", "with ImageNet", with_imagenet(Detector.load())))
     return rows

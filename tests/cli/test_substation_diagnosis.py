@@ -50,6 +50,19 @@ def test_learn_and_diagnose(run, site):
     assert Path("out/report.html").read_text("utf-8").count("data:image/png") == 2
 
 
+def test_a_warm_phase_and_a_gross_spot_are_found_without_a_model(run, site):
+    frame = np.load(site / "new/empty.npy")
+    frame[20:25, 30:35] += 21
+    np.save("empty.npy", frame)
+    files = site / "new/warm.npy", site / "new/good.npy", "empty.npy"
+    status, said, notes = run(
+        "substation", "diagnose", *files, "--parts", site / "labels", "--out", "out", "--pictures", 0
+    )
+    verdicts = {name: image["verdict"] for name, image in images_in("out").items()}
+    assert verdicts == {"warm": "defect", "good": "sound", "empty": "defect"}
+    assert (status, "limits are assumed" in notes, "a hot spot at (3" in said) == (0, True, True)
+
+
 @pytest.mark.parametrize(
     ("words", "chosen"),
     [("{image} --detector", True), ("--detector {image}", True), ("--detector own.h5 {image}", "own.h5")],
@@ -76,7 +89,6 @@ def test_the_detector_needs_no_file(run, site, monkeypatch, words, chosen):
         ("learn-normal {s}/normal", "either --parts"),
         ("learn-normal {s}/normal --parts {s}/labels --false-alarms 0.2", "such as 0.2% or 0.002"),
         ("learn-normal {s}/normal --parts {s}/labels --out {s}/new/good.npy", "not replaced"),
-        ("diagnose {s}/new --parts {s}/labels", "give --model"),
         ("diagnose --model {s}/normal.h5", "give the FILES"),
         ("diagnose {s}/new --parts {s}/labels --model {s}/new/good.npy", "HDF5"),
     ],

@@ -152,3 +152,29 @@ def test_sun_widens_the_limit_between_phases_only_as_far_as_boxes_are_loose():
     exact, loose = (learn_normal([sunlit(seed, error) for seed in range(20)]) for error in (0, 1.5))
     assert exact.norms.box_tolerances["phases"] < 4 < loose.norms.box_tolerances["phases"]
     assert loose.limits["phase_mean"] < 1.5
+
+
+def test_without_normal_images_phases_sections_and_bands_are_judged(tmp_path):
+    NormalModel.assumed().save(tmp_path / "assumed.h5")
+    assumed = NormalModel.load(tmp_path / "assumed.h5")
+    assert not any(assumed.diagnose(*rectangles(seed)).defect for seed in range(15))
+    assert all(assumed.diagnose(*rectangles(n, ("band", "phase")[n % 2], kelvin=2)).defect for n in range(10))
+    boxes = np.array([[120, y, 70, 14, np.pi / 2] for y in (60, 140)])
+    frame = 3.0 * frame_of(boxes[0])[1] + 5.0 * frame_of(boxes[1])[1]
+    (finding,) = assumed.diagnose(frame, Labels(boxes, ("bushing",) * 2)).findings
+    assert (finding.test, finding.parts) == ("section_mean", (1, 0))
+
+
+@pytest.mark.parametrize(("name", "score"), [("bushing", 1), ("bushing", 0.6), ("flange", 1), (None, 1)])
+def test_a_gross_spot_is_a_defect_whatever_its_box(model, name, score):
+    frame, labels = rectangles(3, phases=1, angle=np.pi / 2)
+    boxes = labels.boxes[: int(bool(name))]
+    labels = Labels(boxes, (name,) * len(boxes), np.full(len(boxes), score))
+    assert not model.diagnose(frame, labels).defect
+    frame[90:94, 122:125] += 21
+    record = model.diagnose(frame, labels).record()
+    (spot,) = record["hot_spots"]
+    assert record["verdict"] == "defect"
+    assert (spot["x"], spot["y"], spot["peak_c"]) == pytest.approx((123.5, 92, frame.max()), abs=2)
+    judged = name == "bushing" and score == 1  # otherwise the rise counts from the air behind the part
+    assert spot["rise_k"] == pytest.approx(21 if judged else frame.max() - frame[90, 60], abs=1)

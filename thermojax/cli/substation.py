@@ -191,7 +191,9 @@ def learn_normal(
 def diagnose(
     reading: "Reading",
     images: FilesOrDemonstration = None,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="What learn-normal wrote.")] = None,
+    model: Annotated[
+        Path | None, option("FILE", "What learn-normal wrote. Without it, fixed limits apply.")
+    ] = None,
     parts: Parts = None,
     detector: DetectorFile = None,
     out: Out = RESULTS / "substation-diagnose",
@@ -205,8 +207,6 @@ def diagnose(
         return demo(out)
     if not images:
         raise InputError("give the FILES to diagnose")
-    if model is None:
-        raise InputError("give --model FILE, which `thermojax substation learn-normal` writes")
     with terminal.progress() as progress:
         from thermojax.substation.commands import diagnose_files
 

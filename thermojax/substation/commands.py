@@ -33,6 +33,7 @@ from thermojax.substation.model import (
 )
 from thermojax.substation.phases import compare_parts
 from thermojax.substation.profiles import AxialProfile
+from thermojax.substation.sheds import CANDIDATE_CONFIDENCE
 from thermojax.substation.simulate.scene import Scene, simulate_scene
 from thermojax.workflow.batch import MOST_SCENES, Batch, Done, run_batch, run_simulation
 from thermojax.workflow.result import Record, Result, failure_message
@@ -236,7 +237,8 @@ def train_files(
         labels: The folder of their label files.
         out: The folder for model.h5, results.json and report.html.
         configuration: A name in `CONFIGURATIONS`, to train a new detector.
-        weights: The ImageNet weights of that configuration's backbone. By default they are downloaded.
+        weights: The ImageNet weights of that configuration's backbone, or else of the ResNet-18 that the
+            shipped detector gains. By default they are downloaded.
         start: The detector to fine-tune. By default, the shipped one.
         group_by: A regular expression. Images in whose names it finds the same text are held out together.
         epochs: The most passes over the training images. By default, the configuration's number.
@@ -253,10 +255,8 @@ def train_files(
         check_choice("configuration", configuration, training.CONFIGURATIONS)
     if configuration and start is not None:
         raise InputError("give --model or --configuration, not both: a trained model has its own")
-    if weights is not None and configuration in (None, "small"):
-        raise InputError(
-            "--weights are a backbone's, so they need --configuration resnet18, resnet50 or swin_t"
-        )
+    if weights is not None and (configuration == "small" or start is not None):
+        raise InputError("--weights are a new backbone's, so they go with neither --model nor `small`")
     files, chosen = data.find_images(inputs, reading, skip=out)
     views = dict(zip(map(str, files), dataset.view_names(files, group_by), strict=True))
     initial = None if configuration else Detector.load(start)
@@ -265,6 +265,15 @@ def train_files(
     if not classes:
         raise InputError(f"{labels}: every label file is empty, so there is no part to learn from")
     groups, split = dataset.split_by_view(examples, [views[one.file] for one in examples], seed)
+    notes = []
+    if initial and start is None:
+        progress("Loading ImageNet's weights", None)
+        try:
+            initial = training.with_imagenet(initial, weights)
+        except InputError as error:
+            if weights is not None:
+                raise
+            notes.append(f"Trained without ImageNet's features, which find more real parts. {error}")
 
     def fit(
         train: "list[LabelledImage]", validation: "list[LabelledImage]", checkpoint: Path | None
@@ -288,6 +297,7 @@ def train_files(
         results = {
             "trained_on": detector.about["trained_on"],
             "classes": classes,
+            "notes": notes,
             "scores": scores,
             "images": [{"file": one.file, "map": own} for one, own in zip(test, maps, strict=True)],
         }
@@ -388,7 +398,7 @@ def diagnose_files(
     inputs: Inputs,
     out: PathLike | None = None,
     *,
-    model: PathLike | NormalModel,
+    model: PathLike | NormalModel | None = None,
     parts: PathLike | None = None,
     detector: PathLike | bool | None = None,
     reading: Reading | None = None,
@@ -402,16 +412,17 @@ def diagnose_files(
     Args:
         inputs: Camera files, or folders of them.
         out: The folder for the results. None writes nothing.
-        model: The model of normal equipment, or its file.
+        model: The model of normal equipment, or its file. By default, `NormalModel.assumed()`.
         parts: The folder of the images' label files.
         detector: In place of `parts`, a detector's file, or True for the shipped detector.
         reading: How to read the files.
         pictures: How many of the worst images the report draws.
         progress: Is told what is being done, and the finished fraction.
     """
+    model = NormalModel.assumed() if model is None else model
     normal = model if isinstance(model, NormalModel) else NormalModel.load(model)
     files, chosen, source = _open_images(inputs, parts, detector, reading, skip=out)
-    notes = []
+    notes = [] if normal.about["images"] else [report.ASSUMED_LIMITS]
     if (origin := normal.about.get("parts_from", source.origin)) != source.origin:
         notes.append(
             f"The model's parts came from {origin}, and these from {source.origin}. Its false-alarm rate "
@@ -514,5 +525,8 @@ def _detector_source(path: PathLike | bool | None) -> _PartSource:
         )
     origin = f"a detector trained on {detector.about.get('trained_on', 'unnamed data')}"
     return _PartSource(
-        lambda _, frame: detector.detect(frame.temperature), origin, detector, worker_threads()
+        lambda _, frame: detector.detect(frame.temperature, CANDIDATE_CONFIDENCE),
+        origin,
+        detector,
+        worker_threads(),
     )

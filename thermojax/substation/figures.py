@@ -14,9 +14,10 @@ from thermojax.report.plots import COLOURS
 from thermojax.substation.data import DIAGNOSED, PARTS
 from thermojax.substation.model import Diagnosis
 from thermojax.substation.phases import aligned
-from thermojax.substation.profiles import POSITIONS, points_of
+from thermojax.substation.profiles import POSITIONS
 from thermojax.substation.scores import MEAN, TESTS, CurveGaussian
 from thermojax.substation.simulate.scene import Scene
+from thermojax.substation.strips import points_of
 
 # Bright enough for a grey picture, and told apart with any colour vision.
 _COLOURS = ("#E69F00", "#56B4E9", "#00C08B", "#F0E442", "#E07BB5", "#FF5A1F", "#3D7BFF")
@@ -104,6 +105,10 @@ def _picture(axes: Axes, temperature: np.ndarray, labels: Labels, diagnosis: Dia
     for box, name in zip(labels.boxes, labels.names, strict=True):
         if name not in DIAGNOSED:
             axes.add_patch(Polygon(corners(box), fill=False, color=COLOURS[5], linewidth=0.5))
+    for spot in diagnosis.evidence.spots:
+        axes.plot(spot.x, spot.y, "o", markersize=16, markerfacecolor="none", markeredgecolor=_ALARM)
+        rise, tag = f"{spot.rise_k:+.0f} K", {"boxstyle": "round,pad=0.15", "color": _ALARM}
+        axes.annotate(rise, spot[:2], (10, 6), textcoords="offset points", color="white", size=8, bbox=tag)
     for index, profile in enumerate(profiles):
         finding = next((one for one in diagnosis.findings if one.parts[0] == index), None)
         colour, box = _ALARM if finding else COLOURS[4] if profile.incomplete_cause else _NORMAL, profile.box

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,8 @@ from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.progress import Progress, silent
 from thermojax.substation.paper import StoredSVM, phase_profiles
-from thermojax.substation.phases import PHASES, PROFILES, Evidence, compare_parts
-from thermojax.substation.profiles import extract_profiles, points_of
+from thermojax.substation.phases import PHASES, PROFILES, SECTIONS, Evidence, compare_parts
+from thermojax.substation.profiles import extract_profiles
 from thermojax.substation.scores import (
     BAND,
     MEAN,
@@ -24,8 +24,11 @@ from thermojax.substation.scores import (
     AnomalyScore,
     CurveGaussian,
     NormalStatistics,
+    assumed_gaussian,
     fit_statistics,
 )
+from thermojax.substation.spots import gross_spots
+from thermojax.substation.strips import points_of
 from thermojax.workflow.result import Record
 
 METHODS = ("default", "paper")
@@ -36,8 +39,10 @@ FALSE_ALARMS = 0.002
 _KIND, _VERSION = "thermojax substation normal model", 1
 _FOLDS = 5
 _NU = 0.05  # affects only the SVMs' scores, since their limits are calibrated separately
-# Used if too few images show phases: in K, just under the faintest defect, and in pixels/K, for loose boxes.
-_ASSUMED_LIMIT, _ASSUMED_BOX_TOLERANCE = 0.9, 3.0
+# Used where too few normal images set a limit. Those of means are in K: between phases just under the
+# faintest defect, and more between sections, which stand in different air. Bands are in standard errors.
+_ASSUMED_LIMITS = {"profile_band": 6.0, "phase_mean": 0.9, "phase_band": 6.0, "section_mean": 1.5}
+_ASSUMED_BOX_TOLERANCE = 3.0  # pixels/K, for loose boxes
 
 LEAST_IMAGES = 20
 _TAIL, _LEAST_TAIL = 0.1, 8  # the fraction, and the least number, of scores that the tail is fitted to
@@ -66,8 +71,8 @@ def gather(image: Thermogram | np.ndarray, labels: Labels, method: str = "defaul
     temperature = np.where(np.isfinite(frame.temperature), frame.temperature, np.nan)
     profiles = extract_profiles(temperature, labels)
     if method == "paper":
-        profiles = phase_profiles(temperature, profiles)
-    return compare_parts(profiles, method)
+        return compare_parts(phase_profiles(temperature, profiles), method)
+    return replace(compare_parts(profiles, method), spots=gross_spots(frame, profiles))
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,13 @@ class Diagnosis:
 
     @property
     def defect(self) -> bool:
-        return bool(self.findings)
+        return bool(self.findings or self.evidence.spots)
+
+    @property
+    def score(self) -> float | None:
+        """The highest of all relative scores, which is above 1 for a defect. None if nothing was tested."""
+        spots = (spot.score for spot in self.evidence.spots)
+        return max((*map(self.relative_score, self.scores), *spots), default=None)
 
     @property
     def verdict(self) -> str:
@@ -108,13 +119,17 @@ class Diagnosis:
     def record(self) -> Record:
         """The image's entry in results.json. Parts and phases are numbered from 1."""
         parts = [self._part(index) for index in range(len(self.evidence.profiles))]
-        score = max(map(self.relative_score, self.scores), default=None)
-        record = {"defect": self.defect, "verdict": self.verdict, "score": score}
-        return record | {"parts": parts, "notes": self._notes()}
+        spots = [
+            spot._asdict() | {"part": None if spot.part is None else spot.part + 1, "score": spot.score}
+            for spot in self.evidence.spots
+        ]
+        record = {"defect": self.defect, "verdict": self.verdict, "score": self.score}
+        return record | {"parts": parts, "hot_spots": spots, "notes": self._notes()}
 
     def _notes(self) -> list[str]:
         if not self.scores:
-            return ["not judged: no bushing or arc-extinguishing chamber is seen well enough"]
+            outcome = "only hot spots were sought" if self.defect else NOT_JUDGED
+            return [f"{outcome}: no bushing or arc-extinguishing chamber is seen well enough"]
         compared = any(TESTS[one.test].curves == PHASES for one in self.scores)
         if self.evidence.curves[PHASES] and not compared:
             return ["its phases were not compared: the model was learnt from too few images with several"]
@@ -129,7 +144,7 @@ class Diagnosis:
             "class": profile.name,
             "phase": next(n for n, stack in enumerate(self.evidence.stacks, 1) if index in stack),
             "box": profile.box.tolist(),
-            "defect": bool(findings),
+            "defect": bool(findings) or any(spot.part == index for spot in self.evidence.spots),
             "judged": profile.usable,
             "incomplete": profile.incomplete_cause is not None,
             "cause": profile.incomplete_cause,
@@ -175,6 +190,20 @@ class NormalModel:
     limits: dict[str, float]
     about: dict[str, Any]
 
+    @classmethod
+    def assumed(cls) -> Self:
+        """A model from no normal images, with fixed limits for bands and between phases and sections."""
+        gaussians = {PROFILES: assumed_gaussian(1.0, 0.4, 0.15), PHASES: assumed_gaussian(0.5, 0.2, 0.15)}
+        norms = NormalStatistics({}, gaussians, dict.fromkeys((PHASES, SECTIONS), _ASSUMED_BOX_TOLERANCE))
+        about: Record = {
+            "images": 0,
+            "with_phases": 0,
+            "false_alarms": None,
+            "held_out_alarms": 0,
+            "least_normal": {},
+        }
+        return cls("default", norms, dict(_ASSUMED_LIMITS), about)
+
     def diagnose(self, image: Thermogram | np.ndarray, labels: Labels) -> Diagnosis:
         """Test an image for voltage-induced heating.
 
@@ -201,8 +230,10 @@ class NormalModel:
             file["about"] = json.dumps(self.about)
             file.create_group("limits").attrs.update(self.limits)
             file.create_group("leeways").attrs.update(self.norms.box_tolerances)
+            for kind, gaussian in self.norms.gaussians.items():
+                file.create_group(kind).update(gaussian._asdict())
             for kind, svm in self.norms.svms.items():
-                file.create_group(kind).update(svm._asdict() | self.norms.gaussians[kind]._asdict())
+                file[kind].update(svm._asdict())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -215,7 +246,8 @@ class NormalModel:
                 norms = NormalStatistics({}, {}, dict(file["leeways"].attrs))
                 kinds = {PROFILES} | {TESTS[t].curves for t in limits if TESTS[t].statistic != MEAN}
                 for kind in sorted(kinds):  # in one order in every process, so that hosts agree on the job
-                    norms.svms[kind] = StoredSVM(*(file[kind][name][()] for name in StoredSVM._fields))
+                    if any(TESTS[test][:2] == (kind, SVM) for test in limits):
+                        norms.svms[kind] = StoredSVM(*(file[kind][name][()] for name in StoredSVM._fields))
                     norms.gaussians[kind] = CurveGaussian(
                         *(file[kind][name][()] for name in CurveGaussian._fields)
                     )
@@ -277,10 +309,11 @@ def learn_normal(
         "least_normal": {names[n]: float(worst[n]) for n in np.argsort(-worst)[:5]},
     }
     by_test = dict(zip(tests, limits.tolist(), strict=True))
-    if not paper and "phase_mean" not in by_test:
-        norms.box_tolerances[PHASES] = _ASSUMED_BOX_TOLERANCE
-        seen = [one.score for image in images for one in norms.score(image, ["phase_mean"])]
-        by_test["phase_mean"] = max(_ASSUMED_LIMIT, 1.5 * max(seen, default=0))
+    for test in () if paper else ("phase_mean", "section_mean"):
+        if test not in by_test:
+            norms.box_tolerances[TESTS[test].curves] = _ASSUMED_BOX_TOLERANCE
+            seen = [one.score for image in images for one in norms.score(image, [test])]
+            by_test[test] = max(_ASSUMED_LIMITS[test], 1.5 * max(seen, default=0))
     return NormalModel(images[0].method, norms, by_test, about)
 
 

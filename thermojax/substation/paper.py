@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thermojax.substation.phases import find_stacks
-from thermojax.substation.profiles import POSITIONS, AxialProfile, axes_of, inside, points_of, sample
+from thermojax.substation.profiles import POSITIONS, AxialProfile
+from thermojax.substation.strips import axes_of, inside, points_of, sample
 
 _MOST_EXAMPLES = 3000  # the time to fit grows as their square
 

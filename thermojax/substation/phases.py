@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from thermojax.substation.profiles import POSITIONS, AxialProfile, axes_of, offsets_in
+from thermojax.substation.profiles import POSITIONS, AxialProfile
+from thermojax.substation.spots import GrossSpot
+from thermojax.substation.strips import axes_of, offsets_in
 
 PROFILES, PHASES, SECTIONS = "profiles", "phases", "sections"
 _LEAST_OVERLAP = 0.25  # of the length
@@ -35,12 +37,14 @@ class Evidence:
         profiles: One for each bushing and chamber, or in the paper's method for each phase.
         stacks: For each phase, the indices of its profiles.
         curves: The usable `PROFILES`, and their differences between `PHASES` and between `SECTIONS`.
+        spots: The gross hot spots, on a part or not.
     """
 
     method: str
     profiles: list[AxialProfile]
     stacks: list[list[int]]
     curves: dict[str, list[PartCurve]]
+    spots: Sequence[GrossSpot] = ()
 
     def lateral_gradient(self, curve: PartCurve) -> float:
         """The root mean square of the lateral gradients of a curve's parts, K/pixel."""

@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy.ndimage import binary_dilation, gaussian_filter1d, map_coordinates, median_filter
+from scipy.ndimage import binary_dilation, gaussian_filter1d, median_filter
 
 from thermojax.errors import InputError
 from thermojax.imaging.boxes.geometry import corners
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.data import DIAGNOSED, PARTS, confidences
+from thermojax.substation.sheds import refine_boxes
+from thermojax.substation.strips import finite_median, inside, points_of, sample
 
 SAMPLES = 256
 POSITIONS = (np.arange(SAMPLES) + 0.5) / SAMPLES  # as fractions of a part's length
 MOST_PARTS = 500
-# Detected boxes with a lower score are often misplaced, and a few of those would widen every limit.
-LEAST_CONFIDENCE = 0.95
 # The lines sampled along a part, in widths from its axis. Further out, sheds mix with the background.
 _LANES = np.linspace(-0.2, 0.2, 7)
 _BLUR = 1.5  # pixels by which a neighbour's temperature spreads past its box
-_END = 0.03  # of the length, dropped at each end for boxes that are a little too long
+_END, _DETECTED_END = 0.03, 0.06  # of the length, dropped at each end for boxes that are a little too long
 _END_ZONE, _FITTING = 0.12, 0.4  # a fraction of the length, and the drop in K there that marks a fitting
 _EDGE = 1.0  # pixels; a box this near the frame's edge may have been clipped to it
 _SHEDS = 0.12  # of the width: the smoothing that removes the ripple of the sheds
@@ -107,20 +107,23 @@ def canonical_boxes(labels: Labels, shape: tuple[int, ...]) -> tuple[np.ndarray,
 def extract_profiles(temperature: np.ndarray, labels: Labels) -> list[AxialProfile]:
     """The profile of each bushing and chamber in a frame of °C, from left to right."""
     canonical_boxes(labels, temperature.shape)  # so that an error numbers the boxes as they were given
-    uncertain = (confidences(labels) < LEAST_CONFIDENCE) & np.isin(labels.names, DIAGNOSED)
+    end = _DETECTED_END if (confidences(labels) < 1).any() else _END
+    boxes, uncertain, wanted = refine_boxes(temperature, labels)
 
     def chosen(which: np.ndarray) -> tuple[np.ndarray, list[str]]:
-        some = Labels(np.reshape(labels.boxes, (-1, 5))[which], tuple(compress(labels.names, which)))
+        some = Labels(boxes[which & wanted], tuple(compress(labels.names, which & wanted)))
         return canonical_boxes(some, temperature.shape)
 
-    profiles = _confident_profiles(temperature, *chosen(~uncertain))
+    profiles = _confident_profiles(temperature, *chosen(~uncertain), end)
     for box, name in zip(*chosen(uncertain), strict=True):
         if not any(inside(other.box, box[None, :2]).any() for other in profiles):
             profiles.append(AxialProfile(name, box, np.full(SAMPLES, np.nan), uncertain=True))
     return sorted(profiles, key=lambda profile: tuple(profile.box))
 
 
-def _confident_profiles(temperature: np.ndarray, boxes: np.ndarray, names: list[str]) -> list[AxialProfile]:
+def _confident_profiles(
+    temperature: np.ndarray, boxes: np.ndarray, names: list[str], end: float
+) -> list[AxialProfile]:
     diagnosed = [index for index, name in enumerate(names) if name in DIAGNOSED]
     kept = np.ones(len(boxes), bool)
     for index in sorted(diagnosed, key=lambda index: boxes[index, 2]):
@@ -128,7 +131,7 @@ def _confident_profiles(temperature: np.ndarray, boxes: np.ndarray, names: list[
             _is_duplicate(boxes[index], boxes[n]) for n in diagnosed if n != index and kept[n]
         )
     return [
-        _profile(temperature, names[index], boxes[index], boxes[kept & (np.arange(len(boxes)) != index)])
+        _profile(temperature, names[index], boxes[index], boxes[kept & (np.arange(len(boxes)) != index)], end)
         for index in diagnosed
         if kept[index]
     ]
@@ -140,7 +143,9 @@ def _is_duplicate(box: np.ndarray, other: np.ndarray) -> bool:
     return bool(box[2] * box[3] > 0.6 * other[2] * other[3] and inside(other, ends).all())
 
 
-def _profile(temperature: np.ndarray, name: str, box: np.ndarray, others: np.ndarray) -> AxialProfile:
+def _profile(
+    temperature: np.ndarray, name: str, box: np.ndarray, others: np.ndarray, end: float
+) -> AxialProfile:
     length, width = box[2:4]
     outline = points_of(box, np.array([-0.5, 0, 0.5]) * length, np.array([-0.5, 0.5]) * width)
     beyond = ((outline < _EDGE) | (outline > np.array(temperature.shape[::-1]) - _EDGE)).any(axis=-1)
@@ -154,7 +159,7 @@ def _profile(temperature: np.ndarray, name: str, box: np.ndarray, others: np.nda
     along, lanes = ((np.arange(count) + 0.5) / count - 0.5) * length, _LANES * width
     points = points_of(box, along, lanes)
     strip = sample(temperature, points)
-    strip[np.abs(along) > length / 2 - max(_BLUR, _END * length)] = np.nan
+    strip[np.abs(along) > length / 2 - max(_BLUR, end * length)] = np.nan
     strip[conductor_mask(temperature, box, along, lanes)] = np.nan
     for other in others:
         strip[inside(other, points, _BLUR)] = np.nan
@@ -217,50 +222,3 @@ def conductor_mask(
     best = shifts[beyond[places].argmax(axis=1), 2 * len(flank) :]
     covered[reach + places[:, None] + best, np.arange(len(lanes))] = True
     return binary_dilation(covered, np.ones((2 * _HALF_THICKNESS + 1, 1), bool))[reach : reach + count]
-
-
-def axes_of(box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors along the box and across it."""
-    cos, sin = np.cos(box[4]), np.sin(box[4])
-    return np.array([cos, sin]), np.array([-sin, cos])
-
-
-def points_of(box: np.ndarray, along: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """`[along, across, (x, y)]` for offsets in pixels from the box's centre."""
-    axis, normal = axes_of(box)
-    return box[:2] + along[:, None, None] * axis + across[None, :, None] * normal
-
-
-def offsets_in(box: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The inverse of `points_of`: `[..., (along, across)]`."""
-    return (points - box[:2]) @ np.stack(axes_of(box), axis=1)
-
-
-def inside(box: np.ndarray, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
-    return (np.abs(offsets_in(box, points)) <= box[2:4] / 2 + margin).all(axis=-1)
-
-
-def sample(temperature: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Bilinear values, and NaN outside the frame."""
-    rows_columns = np.moveaxis(points[..., ::-1], -1, 0) - 0.5
-    return map_coordinates(temperature, rows_columns, output=float, order=1, cval=np.nan)
-
-
-def finite_mean(values: np.ndarray, axis: int = -1, least: float = 0.5) -> np.ndarray:
-    """The mean of the finite values, or NaN where they are less than the fraction `least`."""
-    known = np.isfinite(values)
-    mean = np.where(known, values, 0).sum(axis) / np.maximum(known.sum(axis), 1)
-    return np.where(known.mean(axis) >= least, mean, np.nan)
-
-
-def finite_median(values: np.ndarray, least: float = 0.5) -> np.ndarray:
-    """Likewise the median over the last axis. `np.nanmedian` is slow on short rows, and warns."""
-    ordered, count = np.sort(values), np.isfinite(values).sum(-1, keepdims=True)
-    middle = np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], -1), -1)
-    return np.where(count[..., 0] >= least * values.shape[-1], middle.mean(-1), np.nan)
-
-
-def fill_gaps(values: np.ndarray) -> np.ndarray:
-    """A curve interpolated linearly across its NaNs, and constant beyond its finite ends."""
-    known = np.flatnonzero(np.isfinite(values))
-    return np.interp(np.arange(len(values)), known, values[known])

@@ -25,6 +25,11 @@ _SIMULATED_ONLY = (
     "The shipped model has seen only simulated scenes, so on real ones expect missed and false parts. Check "
     "the boxes, and fit it to your own images with `thermojax substation train`."
 )
+ASSUMED_LIMITS = (
+    "Without normal images the limits are assumed, and have no stated false-alarm rate. "
+    "`thermojax substation learn-normal` fits them to your equipment."
+)
+"""The note of a diagnosis without a model."""
 _PROFILES_CAPTION = (
     "Temperatures in °C. Green is the normal range, at the part's own mean and slope, or at the mean of the "
     "part it is compared with (dashed). Red marks an anomaly. Gaps are masked occlusions."
@@ -112,7 +117,7 @@ def _add_boxes(page: Page, views: Sequence[BoxedImage], classes: Sequence[str], 
 
 def of_training(results: Record, groups: int, worst: Sequence[BoxedImage], out: PathLike) -> dict[str, Any]:
     """The fields of the `Result` of `train`."""
-    scores, notes = results["scores"]["classes"], []
+    scores, notes = results["scores"]["classes"], list(results["notes"])
     if results["scores"]["map"] < 0.5:
         notes.append("The model does poorly on the test images. Give it more epochs, or more views.")
     if untested := [name for name in results["classes"] if name not in scores]:
@@ -146,7 +151,8 @@ def of_training(results: Record, groups: int, worst: Sequence[BoxedImage], out: 
 
 
 def model_headlines(model: NormalModel) -> dict[str, str]:
-    about = model.about
+    if not (about := model.about)["images"]:
+        return {"Normal images": "none", "False alarms": "no stated rate"}
     asked = "set by the SVMs' signs" if model.method == "paper" else f"{100 * about['false_alarms']:g}% asked"
     return {
         "Normal images": f"{about['images']:,}, of which {about['with_phases']:,} have phases to compare",
@@ -157,6 +163,8 @@ def model_headlines(model: NormalModel) -> dict[str, str]:
 def model_notes(model: NormalModel) -> list[str]:
     """Warnings about the images that a model was fitted to."""
     about, notes = model.about, []
+    if not about["images"]:
+        return [ASSUMED_LIMITS]
     if model.method != "paper" and about["images"] < (needed := round(1 / about["false_alarms"])):
         notes.append(
             f"{about['images']:,} normal images cannot show a false-alarm rate of "
@@ -243,7 +251,7 @@ def _add_diagnoses(
 
 
 def _part_row(part: Record) -> tuple[object, ...]:
-    remarks = [_describe(finding) for finding in part["findings"][:1]]
+    remarks = [_describe(finding) for finding in part["findings"][:1]] or ["a hot spot"] * part["defect"]
     remarks += [f"{'incomplete' if part['judged'] else 'not judged'}: {part['cause']}"] * part["incomplete"]
     return (
         *(part["part"], part["class"].replace("_", " "), part["phase"], number(part["mean_c"], "z.1f")),
@@ -263,6 +271,9 @@ def _describe(finding: Record) -> str:
 
 def _main_finding(image: Record) -> str:
     """The most informative finding, or else why the image is incomplete."""
+    for spot in image["hot_spots"][:1]:
+        where = "({x:.0f}, {y:.0f}): {peak_c:.1f} °C, {rise_k:+.1f} K".format(**spot)
+        return (f"part {spot['part']}, " if spot["part"] else "") + f"a hot spot at {where}"
     found = [(part, finding) for part in image["parts"] for finding in part["findings"][:1]]
     if found:
         part, finding = max(found, key=lambda f: (TESTS[f[1]["test"]].statistic != SVM, f[1]["score"]))

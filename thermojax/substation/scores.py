@@ -12,7 +12,8 @@ import numpy as np
 
 from thermojax.substation.paper import StoredSVM, fit_svm, svm_features
 from thermojax.substation.phases import PHASES, PROFILES, SECTIONS, Evidence, PartCurve
-from thermojax.substation.profiles import POSITIONS, fill_gaps, finite_mean
+from thermojax.substation.profiles import POSITIONS
+from thermojax.substation.strips import fill_gaps, finite_mean
 
 BINS = 64
 _BIN_CENTRES = POSITIONS.reshape(BINS, -1).mean(axis=1)
@@ -86,6 +87,13 @@ def fit_gaussian(curves: list[np.ndarray], *, signed: bool) -> CurveGaussian:
     return CurveGaussian(mean, (rows - mean).T @ (rows - mean) / len(rows))
 
 
+def assumed_gaussian(slope: float, bow: float, waves: float) -> CurveGaussian:
+    """In place of normal curves: the deviations in K of a gradient, of a bow, and of smooth waves."""
+    x = _BIN_CENTRES - 0.5
+    smooth = waves**2 * np.exp(-(((x[:, None] - x) / 0.2) ** 2) / 2)
+    return CurveGaussian(np.zeros(BINS), smooth + sum(np.outer(v, v) for v in (slope * x, 4 * bow * x * x)))
+
+
 def _binned(curve: np.ndarray) -> np.ndarray:
     return finite_mean(curve.reshape(BINS, -1))
 
@@ -146,7 +154,8 @@ class NormalStatistics(NamedTuple):
             sides = [curve, evidence.opposite(curve)] if kind == PHASES else [curve]
             band, parts = max((self.gaussians[kind].band(side.values), side.parts) for side in sides)
             results[BAND] = parts, band.significance, band
-            results[SVM] = parts, float(self.svms[kind].distance(svm_features(curve.values))), band
+            if kind in self.svms:
+                results[SVM] = parts, float(self.svms[kind].distance(svm_features(curve.values))), band
         return [AnomalyScore(test, *results[TESTS[test].statistic]) for test in tests]
 
 

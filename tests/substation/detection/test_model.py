@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from thermojax import learning
 from thermojax.errors import InputError
-from thermojax.imaging.boxes import Labels, average_precision
+from thermojax.imaging.boxes import Labels, average_precision, paired_iou
+from thermojax.learning.backbones.resnet import ResNet
 from thermojax.learning.model_file import outline, weights_of
 from thermojax.substation.data import PARTS
-from thermojax.substation.detection import CONFIGURATIONS, Detector, fit
+from thermojax.substation.detection import CONFIGURATIONS, Detector, fit, with_imagenet
 from thermojax.substation.detection.model import WEIGHTS
 from thermojax.substation.detection.network import OrientedRCNN
-from thermojax.substation.detection.training import _with_classes
+from thermojax.substation.detection.training import _frozen, _with_classes
 from thermojax.substation.scenes import simulate_scene
 
 FRAME, NOTHING = np.zeros((32, 32)), Labels(np.zeros((0, 5)), ())
@@ -42,6 +44,26 @@ def test_a_picture_gives_the_parts_of_its_frame(shipped):
     grey = np.round(255 * (frame - frame.min()) / np.ptp(frame)).astype(np.uint8)
     found = shipped.detect(np.dstack([grey] * 3), 0.05)
     assert average_precision([shipped.detect(frame, 0.8)], [found])["map"] > 0.9
+
+
+def test_slanted_equipment_is_found_once_upright(shipped):
+    scene = simulate_scene(1, size=(256, 256))
+    x, y, w, h, angle = scene.labels.boxes[np.equal(scene.labels.names, "bushing")].T
+    turned = np.column_stack([y, 256 - x, w, h, angle - np.pi / 2])
+    found = shipped.detect(np.rot90(scene.temperature), 0.9)
+    assert paired_iou(turned[:, None], found.boxes).max(1).min() > 0.6
+
+
+def test_a_detector_that_gains_imagenet_features_keeps_its_maps(shipped, monkeypatch):
+    resnet = outline(partial(ResNet, (1, 1, 1, 1), False))
+    for variable in weights_of(resnet).values():
+        variable.set_value(np.full(variable.get_value().shape, 0.01, np.float32))
+    monkeypatch.setattr(learning, "load_backbone", lambda *_: resnet)
+    both, square = with_imagenet(shipped).network, np.random.default_rng(0).normal(0, 0.3, (1, 64, 64))
+    maps = nnx.jit(lambda *networks: [one.maps(square)[0] for one in networks])(shipped.network, both)
+    np.testing.assert_allclose(*maps, atol=1e-4)
+    trained = nnx.state(both, nnx.All(nnx.Param, nnx.Not(_frozen(both))))
+    assert (set(trained["imagenet"]), shipped.network.layout.imagenet) == ({"norms", "adapters"}, False)
 
 
 def test_a_bare_wall_has_no_parts(shipped):

@@ -48,7 +48,7 @@ def test_levels_ignore_season_span_and_missing_pixels():
 
 
 def test_augmented_boxes_stay_on_their_parts():
-    how = Augmentation(rotation=180, scale=1.4, shift=0.3, contrast=2, polarity=0.5, noise=0.01)
+    how = Augmentation(rotation=180, scale=1.3, stretch=2, shift=0.35, contrast=2, polarity=0.5, noise=0.01)
     one = prepare_example(20.0 + painted(BOX, (60, 96)), Labels([BOX], ("a",)), ["a"], 192, "image")
     keys = jax.random.split(jax.random.key(0), 40)
     squares, boxes, classes = jax.device_get(

@@ -14,11 +14,13 @@ import numpy as np
 from flax import nnx
 from jax import lax
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from thermojax import learning
 from thermojax.devices import quick_compilation
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
+from thermojax.imaging.boxes.geometry import canonical, corners
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.imaging.boxes.overlap import nms
 from thermojax.imaging.boxes.rcnn import decode_rotated
@@ -29,6 +31,9 @@ from thermojax.substation.detection.preprocessing import MAX_BOXES, to_square
 KIND = "thermojax substation detector"
 WEIGHTS = Path(__file__).with_name("weights.h5")
 _NMS_IOU = 0.1  # two boxes of one class that overlap more are one part
+_FAINT = 0.05  # a box with a lower score has no say in the choice of view
+_UNSURE = 0.2, 0.95  # a slender part with such a score gets a second look, upright
+_UPRIGHT = np.radians(12)
 
 
 @dataclass(frozen=True)
@@ -72,16 +77,60 @@ class Detector:
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
         square, scale = to_square(image, self.network.layout.side)
-        boxes, scores, classes = self._replicas(square, np.float32(threshold))
-        boxes = boxes.astype(np.float64) / [scale, scale, scale, scale, 1]
+        first = self._view(square, min(threshold, _FAINT))
+        views = [self._view(square, min(threshold, _FAINT), *turn) for turn in _upright_turns(*first[:2])]
+        boxes, scores, classes = max([first, *views], key=lambda view: _certainty(*view[:2]))
+        boxes = boxes / [scale, scale, scale, scale, 1]
         inside = ((boxes[:, :2] >= 0) & (boxes[:, :2] <= np.shape(image)[1::-1])).all(1)
         kept = inside & (scores >= threshold)
         names = tuple(self.classes[number] for number in classes[kept])
         return Labels(boxes[kept], names, scores[kept].astype(np.float64))
 
+    def _view(
+        self, square: np.ndarray, threshold: float, angle: float = 0.0, centre: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        """What is found once `square` is turned by `angle` about `centre`, in the unturned pixels."""
+        middle = len(square) / 2
+        if centre is not None:
+            back = _rotation(-angle)
+            affine = np.column_stack([back, centre - back.sum(1) * middle]).ravel().tolist()
+            picture = Image.fromarray(square)
+            square = np.asarray(
+                picture.transform(picture.size, Image.Transform.AFFINE, affine, Image.Resampling.BICUBIC)
+            )
+        boxes, scores, classes = self._replicas(square, np.float32(threshold))
+        found = scores >= threshold
+        boxes = boxes[found].astype(np.float64)
+        if centre is not None:
+            places = centre + (boxes[:, :2] - middle) @ back.T
+            boxes = canonical(np.column_stack([places, boxes[:, 2:4], boxes[:, 4] - angle]))
+        return boxes, scores[found], classes[found]
+
     @cached_property
     def _replicas(self) -> "_NetworkReplicas":
         return _NetworkReplicas(self.network)
+
+
+def _upright_turns(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """The angles and centres that stand slanted equipment on either end. None if the first look was sure."""
+    boxes, scores = boxes[scores >= _FAINT], scores[scores >= _FAINT]
+    excess = np.maximum(boxes[:, 2] - 2 * boxes[:, 3], 0)  # so only slender parts count
+    if not ((excess > 0) & (scores > _UNSURE[0]) & (scores < _UNSURE[1])).any():
+        return []
+    angle = np.pi / 2 - float(np.angle((scores**2 * excess * np.exp(2j * boxes[:, 4])).sum())) / 2
+    if abs(np.sin(angle)) < np.sin(_UPRIGHT):
+        return []
+    points = _rotation(angle) @ corners(boxes[scores >= min(scores.max(), 0.5)]).reshape(-1, 2).T
+    centre = _rotation(-angle) @ (points.min(1) + points.max(1)) / 2
+    return [(angle, centre), (angle + np.pi, centre)]
+
+
+def _rotation(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _certainty(boxes: np.ndarray, scores: np.ndarray) -> float:
+    return float((scores**4 * np.sqrt(boxes[:, 2] * boxes[:, 3]))[scores >= _FAINT].sum())
 
 
 def worker_threads() -> int | None:

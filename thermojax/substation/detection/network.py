@@ -22,6 +22,7 @@ _STAGES = ((32, 1), (64, 1), (96, 1), (128, 2))  # channels, and residual blocks
 _CELL = 16  # pixels over which the local level is taken
 _KNEE = 0.03  # standard deviations; local contrast above this is compressed
 
+BRANCH = "resnet18"
 STRIDES = (4, 8, 16, 32, 64)
 BINS = 7  # along each side of a region
 OFFSET_SCALES = np.array([0.1, 0.1, 0.2, 0.2, 0.1], np.float32)  # of the head's regression targets
@@ -44,6 +45,7 @@ class Layout:
         ratios: The anchors' aspect ratios.
         candidates: How many of the best anchors go into non-maximum suppression.
         proposals: How many of them go on to the head.
+        imagenet: Whether a frozen ImageNet ResNet-18 adds its features to the backbone's.
     """
 
     backbone: str
@@ -55,6 +57,7 @@ class Layout:
     ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
     candidates: int = 2000
     proposals: int = 1000
+    imagenet: bool = False
 
 
 class _ConvNorm(nnx.Module):
@@ -78,6 +81,13 @@ class _ResidualStage(nnx.Module):
         return x
 
 
+def _local_contrast(levels: jax.Array, cell: int, knee: float) -> jax.Array:
+    """The sky may take 50 K of the range, while a part stands 1 K from the wall behind it."""
+    count, cells = len(levels), levels.shape[1] // cell
+    local = levels.reshape(count, cells, cell, cells, cell).mean((2, 4))
+    return jnp.arcsinh((levels - jax.image.resize(local, levels.shape, "linear")) / knee) / 2
+
+
 class SmallBackbone(nnx.Module):
     def __init__(self, rngs: nnx.Rngs) -> None:
         self.channels = tuple(width for width, _ in _STAGES)
@@ -89,10 +99,7 @@ class SmallBackbone(nnx.Module):
 
     def stages(self, levels: jax.Array) -> list[jax.Array]:
         """Maps at strides 4 to 32, of normalised levels [n, side, side]."""
-        count, cells = len(levels), levels.shape[1] // _CELL
-        local = levels.reshape(count, cells, _CELL, cells, _CELL).mean((2, 4))
-        # The sky may take 50 K of the range, while a part stands 1 K from the wall behind it.
-        detail = jnp.arcsinh((levels - jax.image.resize(local, levels.shape, "linear")) / _KNEE) / 2
+        detail = _local_contrast(levels, _CELL, _KNEE)
         x, maps = nnx.relu(self.stem(jnp.stack([levels, detail], -1))), []
         for layer in self.layers:
             maps.append(x := layer(x))
@@ -116,6 +123,31 @@ def _dense(ins: int, outs: int, deviation: float, rngs: nnx.Rngs) -> nnx.Linear:
 def _norms(count: int, features: int, layout: Layout, rngs: nnx.Rngs) -> nnx.List:
     """Batch norms if the layout has them, and otherwise layers that change nothing."""
     return nnx.List([BatchNorm(features, rngs=rngs) if layout.norms else nnx.identity for _ in range(count)])
+
+
+class ImageNetBranch(nnx.Module):
+    """Side-tuning: the first three stages of a frozen ResNet-18, added to those of another backbone.
+
+    The adapters start at zero, so a trained detector loses nothing when it gains the branch.
+    """
+
+    def __init__(self, resnet: Any, channels: Sequence[int], rngs: nnx.Rngs) -> None:
+        self.resnet = headless(resnet)
+        resnet.layer4 = nnx.List([])
+        inputs = resnet.channels[:3]
+        self.norms = nnx.List([BatchNorm(ins, rngs=rngs) for ins in inputs])
+        self.adapters = nnx.List([_conv(*pair, 1, 0.0, rngs) for pair in zip(inputs, channels, strict=False)])
+
+    def __call__(self, levels: jax.Array, stages: Sequence[jax.Array]) -> list[jax.Array]:
+        grey = 0.4 * levels + _local_contrast(levels, 2 * _CELL, 0.1)
+        features = self.resnet.stages(_as_picture(grey, self.resnet))
+        added = zip(stages, self.adapters, self.norms, features, strict=False)
+        return [*(stage + adapter(norm(x)) for stage, adapter, norm, x in added), stages[3]]
+
+
+def _as_picture(levels: jax.Array, backbone: learning.Backbone) -> jax.Array:
+    """For a backbone that takes ImageNet's moments off again."""
+    return levels[..., None] * np.array(backbone.std, np.float32) + np.array(backbone.mean, np.float32)
 
 
 class FeaturePyramid(nnx.Module):
@@ -185,14 +217,17 @@ class OrientedRCNN(nnx.Module):
         self.pyramid = FeaturePyramid(self.backbone.channels, layout, rngs)
         self.proposer = OrientedRPN(layout, rngs)
         self.head = RoIHead(layout, classes, rngs)
+        if layout.imagenet:
+            resnet = learning.build_backbone(BRANCH, rngs)
+            self.imagenet = ImageNetBranch(resnet, self.backbone.channels, rngs)
 
     def maps(self, squares: jax.Array) -> list[jax.Array]:
         """The pyramid's five levels, for squares [n, side, side]."""
         mean, deviation = self.moments[...]
         x = (squares.astype(jnp.float32) - mean) / deviation
-        if not isinstance(self.backbone, SmallBackbone):  # which takes ImageNet's moments off again
-            x = x[..., None] * np.float32(self.backbone.std) + np.float32(self.backbone.mean)
-        return self.pyramid(self.backbone.stages(x))
+        small = isinstance(self.backbone, SmallBackbone)
+        stages = self.backbone.stages(x if small else _as_picture(x, self.backbone))
+        return self.pyramid(self.imagenet(x, stages) if self.layout.imagenet else stages)
 
 
 def headless(backbone: learning.Backbone) -> learning.Backbone:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from thermojax.errors import InputError
-from thermojax.imaging.boxes.geometry import canonical, corners
+from thermojax.imaging.boxes.geometry import canonical, corners, rotate
 from thermojax.imaging.boxes.labels import Labels
 
 MAX_BOXES = 256  # in one image
@@ -109,6 +109,8 @@ class Augmentation:
         flips: The probabilities of a horizontal, a vertical and a diagonal flip.
         rotation: The largest rotation either way, in degrees.
         scale: The largest factor of enlargement or reduction.
+        stretch: The largest factor by which the image is lengthened along a random part, which then stands
+            at the centre. It is shortened by up to the square root of that.
         shift: The largest translation, as a fraction of the side.
         contrast: The largest gain or attenuation, drawn separately above and below the median.
         polarity: The probability that hot and cold are swapped.
@@ -122,6 +124,7 @@ class Augmentation:
     contrast: float = 1.0
     polarity: float = 0.0
     noise: float = 0.0
+    stretch: float = 1.0
 
 
 def augmented(settings: Augmentation, key: jax.Array, example: DetectorExample) -> DetectorExample:
@@ -131,22 +134,29 @@ def augmented(settings: Augmentation, key: jax.Array, example: DetectorExample) 
 
 
 def _geometric(settings: Augmentation, key: jax.Array, example: DetectorExample) -> DetectorExample:
-    side, draws = len(example.square), jax.random.uniform(key, (5,), jnp.float32, -1, 1)
+    side, draws = len(example.square), jax.random.uniform(key, (7,), jnp.float32, -1, 1)
     mirror = jnp.asarray(_MIRRORS)[jnp.sum((draws[0] + 1) / 2 >= np.cumsum(settings.flips, dtype=np.float32))]
     turn, scale = math.radians(settings.rotation) * draws[1], settings.scale ** draws[2]
-    cos, sin = jnp.cos(turn), jnp.sin(turn)
-    centre = side / 2 + side * settings.shift * draws[3:]  # of the moved image
+    centre = side / 2 + side * settings.shift * draws[3:5]  # where the pivot goes
+    count = jnp.sum(example.classes >= 0)
+    part = example.boxes[((draws[5] + 1) / 2 * count).astype(jnp.int32)]
+    pivot = jnp.where((settings.stretch != 1) & (count > 0), part[:2], side / 2)
+    stretch = jnp.stack([settings.stretch ** (0.25 + 0.75 * draws[6]), jnp.float32(1)])
+
+    def moved(points: jax.Array) -> jax.Array:
+        return scale * _turned(mirror * _turned(stretch * _turned(points, -part[4]), part[4]), turn)
 
     steps = jnp.arange(side, dtype=jnp.float32) + 0.5
-    x, y = (steps - centre[0]) / scale, (steps[:, None] - centre[1]) / scale
-    source = [mirror[1] * (cos * y - sin * x), mirror[0] * (cos * x + sin * y)]
-    square = map_coordinates(example.square.astype(jnp.float32), [at + (side - 1) / 2 for at in source], 1)
+    pixels = mirror * _turned((jnp.stack(jnp.meshgrid(steps, steps), -1) - centre) / scale, -turn)
+    source = pivot - 0.5 + _turned(_turned(pixels, -part[4]) / stretch, part[4])
+    square = map_coordinates(example.square.astype(jnp.float32), [source[..., 1], source[..., 0]], 1)
 
-    x, y = (scale * mirror * (example.boxes[:, :2] - side / 2)).T
-    middles = centre + jnp.stack([cos * x - sin * y, sin * x + cos * y], 1)
-    lengths, widths = scale * example.boxes[:, 2:4].T
-    angles = mirror.prod() * example.boxes[:, 4] + turn
-    along = jnp.stack([jnp.cos(angles), jnp.sin(angles)], 1)
+    # A box askew to the stretch keeps its centreline and its area.
+    middles = centre + moved(example.boxes[:, :2] - pivot)
+    along = moved(_turned(jnp.array([1, 0], jnp.float32), example.boxes[:, 4]))
+    growth, angles = jnp.hypot(*along.T), jnp.arctan2(along[:, 1], along[:, 0])
+    lengths, widths = example.boxes[:, 2] * growth, example.boxes[:, 3] * scale**2 * stretch[0] / growth
+    along /= growth[:, None]
     # A part that leaves the square ends where its centreline does.
     edges = jnp.stack([-middles, side - middles]) / jnp.where(abs(along) < 1e-6, 1e-6, along)
     first = jnp.maximum(edges.min(0).max(1), -lengths / 2)
@@ -155,6 +165,10 @@ def _geometric(settings: Augmentation, key: jax.Array, example: DetectorExample)
     middles += along * jnp.where(seen, (first + last) / 2, 0)[:, None]
     boxes = jnp.column_stack([middles, jnp.where(seen, last - first, lengths), widths, angles])
     return DetectorExample(square, boxes, jnp.where(seen, example.classes, -1))
+
+
+def _turned(points: jax.Array, angle: jax.Array) -> jax.Array:
+    return jnp.stack(rotate(points[..., 0], points[..., 1], angle), -1)
 
 
 def _photometric(settings: Augmentation, key: jax.Array, square: jax.Array) -> jax.Array:

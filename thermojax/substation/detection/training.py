@@ -25,8 +25,10 @@ from thermojax.progress import Progress, silent
 from thermojax.substation.data import PARTS
 from thermojax.substation.detection.model import Detector
 from thermojax.substation.detection.network import (
+    BRANCH,
     OFFSET_SCALES,
     STRIDES,
+    ImageNetBranch,
     Layout,
     OrientedRCNN,
     anchors_of,
@@ -53,7 +55,9 @@ ANCHORS = 256  # sampled from each image, at most half of them on parts
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3  # of an anchor with a part's axis-aligned box
 _NEARLY_BEST = 0.8  # a slender part overlaps no anchor well, so its best matches are positive too
 _REGION_IOU = 0.5  # the least overlap of a positive region with its part
-_JITTERS = 3  # perturbed copies of each part, from which the head learns before the proposals are any good
+# Perturbed copies of each part, from which the head learns before the proposals are any good: at least so
+# many of a part, and so many in an image.
+_JITTERS, _IMAGE_JITTERS = 3, 32
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,8 @@ _LIGHT = Layout(
 )
 _SMALL = Configuration(
     _LIGHT,
-    Augmentation((0.25, 0.25, 0.25), rotation=45, scale=1.6, shift=0.2, contrast=2, polarity=0.3, noise=0.02),
-    least_steps=1000,
+    Augmentation(rotation=45, scale=1.8, stretch=2.5, shift=0.25, contrast=2.5, polarity=0.4, noise=0.02),
+    least_steps=2000,
     batch=4,
     learning_rate=1e-3,
     drops=(),
@@ -106,6 +110,7 @@ CONFIGURATIONS = {
     "resnet18": replace(
         _SMALL,
         layout=replace(_LIGHT, backbone="resnet18", side=512, channels=128, hidden=512),
+        least_steps=1000,
         learning_rate=3e-4,
     ),
     "resnet50": Configuration(Layout("resnet50")),
@@ -163,6 +168,27 @@ def fit(
     return Detector(network, names, about), history
 
 
+def with_imagenet(detector: Detector, weights: PathLike | None = None) -> Detector:
+    """A copy that also has the features of ImageNet's ResNet-18, which `fit` then learns to use.
+
+    Until then it detects the same.
+
+    Args:
+        detector: A detector without them, such as the shipped one.
+        weights: The ResNet's weights. By default they are downloaded.
+    """
+    network = nnx.clone(detector.network)
+    _add_branch(network, weights)
+    return replace(detector, network=network)
+
+
+def _add_branch(network: OrientedRCNN, weights: PathLike | None) -> None:
+    resnet = learning.load_backbone(BRANCH, weights)
+    network.imagenet = ImageNetBranch(resnet, network.backbone.channels, nnx.Rngs(0))
+    network.layout = replace(network.layout, imagenet=True)
+    network.eval()
+
+
 def new_network(
     settings: Configuration, classes: int, data: DetectorExample, seed: int, weights: PathLike | None = None
 ) -> OrientedRCNN:
@@ -179,6 +205,8 @@ def new_network(
     network = learning.initialise(build, seed)
     if backbone:
         network.backbone = backbone
+    if settings.layout.imagenet:
+        _add_branch(network, weights if name in ("small", BRANCH) else None)
     network.moments.set_value(jnp.array(moments(data.square), jnp.float32))
     return network
 
@@ -204,7 +232,7 @@ def train(
         jax.device_put(data) if resident else data,
         plan,
         augment=partial(augmented, settings.augmentation),
-        trainable=nnx.Not(_pretrained_norms(network)),
+        trainable=nnx.Not(_frozen(network)),
         **options,
     )
 
@@ -232,14 +260,17 @@ def _step_schedule(settings: Configuration, steps: int) -> optax.Schedule:
     return lambda step: rising(step) * falling(step)
 
 
-def _pretrained_norms(network: OrientedRCNN) -> Any:
-    """A filter for the backbone's batch norms. Batches of two cannot improve on ImageNet's statistics."""
+def _frozen(network: OrientedRCNN) -> Any:
+    """A filter for the ImageNet branch's ResNet, and for a pretrained backbone's batch norms.
+
+    Batches of two cannot improve on ImageNet's statistics.
+    """
     frozen = {
         ("backbone", *path)
         for path, module in nnx.iter_modules(network.backbone)
         if isinstance(module, learning.BatchNorm) and network.layout.backbone != "small"
     }
-    return lambda path, _: path[:-1] in frozen
+    return lambda path, _: path[:-1] in frozen or path[:2] == ("imagenet", "resnet")
 
 
 def _configuration(given: str | Configuration, start: Detector | None) -> Configuration:
@@ -374,8 +405,9 @@ def _regions(
     """The sampled regions, their classes with 0 for background, their offsets, and which are filled."""
     jittering, sampling = jax.random.split(key)
     real = classes >= 0
-    regions = jnp.concatenate([proposals, as_regions(_jittered(jittering, boxes))])
-    usable = jnp.concatenate([jnp.ones(len(proposals), bool), jnp.tile(real, _JITTERS)])
+    copies = max(_JITTERS, _IMAGE_JITTERS // len(boxes))
+    regions = jnp.concatenate([proposals, as_regions(_jittered(jittering, jnp.tile(boxes, (copies, 1))))])
+    usable = jnp.concatenate([jnp.ones(len(proposals), bool), jnp.tile(real, copies)])
     overlap = iou(regions, boxes) * real
     positive = overlap.max(1) >= _REGION_IOU
     chosen, filled = sample(
@@ -387,7 +419,7 @@ def _regions(
 
 
 def _jittered(key: jax.Array, boxes: jax.Array) -> jax.Array:
-    x, y, w, h, angle = jnp.tile(boxes, (_JITTERS, 1)).T
+    x, y, w, h, angle = boxes.T
     along, across, longer, wider, turn = 0.15 * jax.random.normal(key, (5, len(x)), jnp.float32)
     cos, sin = jnp.cos(angle), jnp.sin(angle)
     x, y = x + 0.7 * (along * w * cos - across * h * sin), y + 0.7 * (along * w * sin + across * h * cos)

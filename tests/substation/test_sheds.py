@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from tests.substation.rectangles import SHAPE, frame_of
+from thermojax.imaging.boxes.geometry import paired_iou
+from thermojax.imaging.boxes.labels import Labels
+from thermojax.substation.model import gather
+from thermojax.substation.sheds import fit_to_sheds
+
+
+def insulator(box, ripple=0.3, pitch=5):
+    """It stands on a pipe of its own width and temperature."""
+    along, within = frame_of(box)
+    sheds = within * ripple * np.cos(2 * np.pi * along * box[2] / pitch)
+    return 4.0 * frame_of(box * [1, 1, 2, 1, 1])[1] + sheds + np.random.default_rng(0).normal(0, 0.05, SHAPE)
+
+
+@pytest.mark.parametrize(("angle", "pitch"), [(0.0, 4), (0.7, 5), (np.pi / 2, 6.5)])
+def test_a_loose_box_is_fitted_to_the_sheds(angle, pitch):
+    box = np.array([120, 100, 100, 20, angle])
+    loose = box + np.array([5, -5, 15, 3, 0.05])
+    assert paired_iou(loose, box) < 0.7
+    assert paired_iou(fit_to_sheds(insulator(box, pitch=pitch), loose), box) > 0.8
+    assert fit_to_sheds(insulator(box, ripple=0), loose) is None
+
+
+@pytest.mark.parametrize(("score", "judged"), [(0.3, [True]), (0.7, [True, False]), (0.97, [True, False])])
+def test_an_unsure_box_is_judged_only_on_sheds(score, judged):
+    boxes = np.array([[x, 100, 90, 20, np.pi / 2] for x in (60, 170)])
+    frame = insulator(boxes[0]) + insulator(boxes[1], ripple=0)
+    profiles = gather(frame, Labels(boxes, ("bushing",) * 2, np.array([score, score]))).profiles
+    assert [one.usable for one in profiles] == judged

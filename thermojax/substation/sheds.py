@@ -1,0 +1,134 @@
+"""Refining a detected box on the thermogram, by the periodic ripple that an insulator's sheds leave along it.
+
+The ripple is demodulated at its pitch. It stops at the insulator's sides and at its fittings, and a pipe or a
+gap between phases has none, so it both places a box and confirms it.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, grey_closing, label
+
+from thermojax.imaging.boxes.geometry import canonical
+from thermojax.imaging.boxes.labels import Labels
+from thermojax.substation.data import DIAGNOSED, confidences
+from thermojax.substation.strips import inside, points_of, sample
+
+# Confidence scores. Under the first, a box is used only once it is fitted to sheds. Under the second, it must
+# have them if others of its class in the frame do. A few misplaced boxes would widen every limit.
+LEAST_CONFIDENCE, _BEYOND_DOUBT = 0.95, 0.99
+CANDIDATE_CONFIDENCE = 0.2  # from which sheds are worth a search
+_LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
+_APART = 0.4  # widths from one insulator's side to the next one's axis, at least
+
+_LANES = np.linspace(-1, 1, 25)  # in widths from the axis
+_CORE = np.abs(_LANES) < 0.3
+_FINEST, _COARSEST = 2.2, 0.5  # the pitch is from so many pixels to so many widths
+_LEAST_SHEDS = 6
+_LEAST_PEAK = 8.0  # the pitch's power over that of the frequencies around it
+_PRESENT = 0.45  # of the ripple's amplitude in the core
+_REACH = 0.3  # of the length, by which an end may move out
+_MOST_SAMPLES = 2048
+
+
+def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The boxes, which of them are too uncertain to use, and which are kept at all.
+
+    Boxes without a score, or with a score of 1, are trusted as they are.
+    """
+    scores, boxes = confidences(labels), np.array(labels.boxes, float).reshape(-1, 5)
+    names, diagnosed = np.array(labels.names, str), np.isin(labels.names, DIAGNOSED)
+    accepted, kept = diagnosed & (scores >= _BEYOND_DOUBT), scores >= _LEAST_REPORTED
+
+    @cache
+    def fitted(index: int) -> np.ndarray | None:
+        return fit_to_sheds(temperature, canonical(boxes[index]))
+
+    def taken(box: np.ndarray) -> bool:
+        pairs = ((a, b) for other in boxes[accepted] for a, b in ((box, other), (other, box)))
+        return any(inside(a, b[:2], _APART * a[2:4].min()) for a, b in pairs)
+
+    for index in sorted(np.flatnonzero(diagnosed & ~accepted), key=lambda n: (-scores[n], *boxes[n])):
+        if taken(boxes[index]):
+            kept[index] = False
+        elif scores[index] >= LEAST_CONFIDENCE:
+            peers = np.flatnonzero(accepted & (names == names[index]))
+            accepted[index] = fitted(index) is not None or all(fitted(n) is None for n in peers)
+        elif (box := fitted(index)) is not None and not taken(box):
+            boxes[index], accepted[index], kept[index] = box, True, True
+    return boxes, diagnosed & ~accepted, kept
+
+
+def fit_to_sheds(temperature: np.ndarray, box: np.ndarray) -> np.ndarray | None:
+    """The box of the sheds that `box` lies on, with its long side first, or None if none are resolved."""
+    for step in (_centred, _centred, _trimmed):
+        along = np.arange(-(reach := round((0.5 + _REACH) * box[2])), reach + 1.0)
+        if len(along) > _MOST_SAMPLES or not (ripple := _ripple(temperature, box, along)):
+            return None
+        if (better := step(box, along, *ripple)) is None:
+            return None
+        box = better
+    return box
+
+
+def _ripple(temperature: np.ndarray, box: np.ndarray, along: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The complex amplitude `[along, lane]` in K, and the pitch in pixels."""
+    if _COARSEST * box[3] < 1.2 * _FINEST or box[2] < _LEAST_SHEDS * _FINEST:
+        return None
+    strip, within = sample(temperature, points_of(box, along, _LANES * box[3])), np.abs(along) < 0.45 * box[2]
+    core = _high_pass(strip[:, _CORE], box[3] / 8)[within]
+    # Clipped, or a single conductor in front would outweigh all the sheds.
+    limit = 2 * np.median(np.abs(core), axis=0) + 1e-9
+    power = (np.abs(np.fft.rfft(np.clip(core / limit, -1, 1), size := 8 * len(core), axis=0)) ** 2).mean(1)
+    frequencies = np.fft.rfftfreq(size)
+    allowed = (frequencies < 1 / _FINEST) & (frequencies > max(1 / _COARSEST / box[3], _LEAST_SHEDS / box[2]))
+    if not allowed.any():
+        return None
+    frequency = frequencies[peak := np.where(allowed, power, -1).argmax()]
+    if not power[peak] > _LEAST_PEAK * np.median(power[np.abs(frequencies - frequency) < frequency / 2]):
+        return None
+    waves = _high_pass(strip, 0.5 / frequency) * np.exp(-2j * np.pi * frequency * along)[:, None]
+    return gaussian_filter1d(waves, 0.5 / frequency, axis=0), 1 / frequency
+
+
+def _high_pass(strip: np.ndarray, spread: float) -> np.ndarray:
+    known = np.isfinite(strip)
+    total, weight = gaussian_filter1d([np.where(known, strip, 0), known], spread, axis=1)
+    return np.where(known, strip - total / np.maximum(weight, 1e-9), 0)
+
+
+def _centred(box: np.ndarray, along: np.ndarray, ripple: np.ndarray, _: float) -> np.ndarray | None:
+    """With its axis through the middle of the ripple in each half."""
+    within = np.abs(along) < 0.45 * box[2]
+    usual = np.median(np.abs(ripple[within][:, _CORE])) + 1e-9
+    limited, sides = ripple / np.maximum(np.abs(ripple), usual), []
+    for half in (within & (along < 0), within & (along >= 0)):
+        # Closed, since the sheds' outline against the background may cancel their ripple in a lane.
+        strength = grey_closing(np.abs(limited[half].mean(0)), 3)
+        runs = label(strength > _PRESENT)[0]
+        if not runs[_CORE].any():
+            return None
+        lanes = np.flatnonzero(runs == np.bincount(runs[_CORE & (runs > 0)]).argmax())
+        sides.append(
+            [
+                np.interp(_PRESENT, strength[pair], _LANES[pair])
+                for pair in ([max(lanes[0] - 1, 0), lanes[0]], [min(lanes[-1] + 1, len(runs) - 1), lanes[-1]])
+            ]
+        )
+    middles, width = box[3] * np.mean(sides, 1), box[3] * np.diff(sides).mean()
+    centre = points_of(box, np.zeros(1), middles.mean(keepdims=True))[0, 0]
+    return np.array([*centre, box[2], width, box[4] + np.arctan2(middles[1] - middles[0], 0.45 * box[2])])
+
+
+def _trimmed(box: np.ndarray, along: np.ndarray, ripple: np.ndarray, pitch: float) -> np.ndarray | None:
+    """With its ends where the ripple stops: the stretch that agrees best with its amplitude and phase."""
+    core, within = ripple[:, np.abs(_LANES) < 0.2].mean(1), np.abs(along) < 0.35 * box[2]
+    usual = complex(np.median(core[within].real), np.median(core[within].imag))
+    agreement = np.maximum(1 - np.abs(core - usual) / (0.7 * abs(usual) + 1e-9), -1)
+    total = np.append(0, agreement.cumsum())
+    last = (total - np.minimum.accumulate(total)).argmax()
+    first = total[: last + 1].argmin()
+    if last - first < _LEAST_SHEDS * pitch:
+        return None
+    centre = points_of(box, np.array([(along[first] + along[last - 1]) / 2]), np.zeros(1))[0, 0]
+    return np.array([*centre, last - first + pitch / 2, *box[3:]])
