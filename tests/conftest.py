@@ -66,6 +66,20 @@ def ocr():
 
 
 @pytest.fixture
+def compilations():
+    """The names of the programs that XLA compiles, as a list that grows."""
+    names = []
+
+    def note(event, _, fun_name="", **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture
 def float32():
     """JAX's default precision, which users get unless they ask for more."""
     with jax.enable_x64(False):

@@ -64,12 +64,20 @@ def _host() -> Any:
         return None
 
 
+def quick_compilation(optimised: bool = True) -> dict[str, Any] | None:
+    """Options with which an outermost `jit` compiles in half the time, or unoptimised in a sixth."""
+    options = _accepted("xla_cpu_use_fusion_emitters", False)
+    if not optimised and not on_accelerator():
+        options = options | {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+        options |= _accepted("xla_cpu_parallel_codegen_split_count", 1)
+    return options or None
+
+
 @cache
-def quick_compilation() -> dict[str, Any] | None:
-    """Options with which an outermost `jit` compiles in half the time. Newer releases of XLA lack them."""
-    options = {"xla_cpu_use_fusion_emitters": False}
+def _accepted(option: str, value: Any) -> dict[str, Any]:
+    """The option, unless this release of XLA lacks it."""
     try:
-        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+        jax.jit(lambda: 0, compiler_options={option: value}).lower().compile()
     except jax.errors.JaxRuntimeError:
-        return None
-    return options
+        return {}
+    return {option: value}

@@ -9,6 +9,7 @@ import pytest
 import thermojax.cases
 from thermojax.cases import read_solution, read_sweep
 from thermojax.cli import terminal
+from thermojax.cli.startup import trim_cache
 from thermojax.errors import ComputationError
 from thermojax.files.atomic import output_folder
 
@@ -40,6 +41,14 @@ def test_compilations_are_cached_and_an_unusable_cache_is_harmless(tmp_path):
         assert done.stdout == "3\n"
         assert "cache" not in done.stderr
     assert list((tmp_path / "folder" / "thermojax" / "jax").iterdir())
+
+
+def test_the_cache_is_trimmed_to_what_was_used_last(tmp_path):
+    for name, (read, written) in {"old": (1, 1), "read": (9, 0), "new": (2, 5), "older": (0, 0)}.items():
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (read, written))
+    trim_cache(tmp_path, 250)
+    assert {path.name for path in tmp_path.iterdir()} == {"read", "new"}
 
 
 def test_solve_the_built_in_case(run):

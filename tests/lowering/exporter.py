@@ -99,6 +99,9 @@ def exporting_jit(function, compiler_options=None, **options):  # with no compil
 def main(names):
     jax.jit, jax.default_backend = exporting_jit, lambda: "tpu"
     jax.devices = jax.local_devices = lambda backend=None: DEVICES[:1]
+    from thermojax import programs as kept
+
+    kept.jit, kept.is_staging = exporting_jit, lambda: isinstance(is_staged(), jax.core.Tracer)
     from jobs import JOBS
 
     report = {}

@@ -33,7 +33,7 @@ def jit_lines(module):
 
 
 def jit_sites():
-    for path in PACKAGE.rglob("*.py"):
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "programs.py"}:  # which `exporter` stands in for
         lines = jit_lines(ast.parse(path.read_text("utf-8")))
         yield from (f"{path.relative_to(PACKAGE)}:{line}" for line in lines)
 

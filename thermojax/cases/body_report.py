@@ -217,6 +217,7 @@ def _probes(page: Page, solved: SolvedBody) -> None:
 def _lines(page: Page, solved: SolvedBody) -> None:
     page.heading("Across the thickness")
     lines, (mean, gradient) = solved.case.table.output.lines or [], solved.solution.across(t=solved.times)
+    mean, gradient = (np.round(np.asarray(values), 6) + 0.0 for values in (mean, gradient))  # drops noise
     for label, values, caption in (
         ("Mean (°C)", mean, "The mean temperature along each line."),
         (
@@ -229,10 +230,7 @@ def _lines(page: Page, solved: SolvedBody) -> None:
     rows = [
         [
             f"{i}: {line[0]} to {line[1]}",
-            mean[:, i].min(),
-            mean[:, i].max(),
-            gradient[:, i].min(),
-            gradient[:, i].max(),
+            *(extreme(values[:, i]) for values in (mean, gradient) for extreme in (np.min, np.max)),
         ]
         for i, line in enumerate(lines)
     ]

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,7 +73,10 @@ def solve_case(
 
         def compute(job: Journal) -> SolvedCase:
             resumable = replace(solver, checkpoint=job.checkpoint) if method == "pinn" else solver
-            return solve_on_grid(wall, resumable, ensemble, progress)
+            with ThreadPoolExecutor(1) as background:
+                if out is not None:  # Matplotlib loads while XLA works, which leaves Python idle
+                    background.submit(import_module, "thermojax.report.plots")
+                return solve_on_grid(wall, resumable, ensemble, progress)
 
         return run_once(
             "solve",

@@ -44,11 +44,18 @@ def solve(
     heat_flow.csv and field.xdmf. After an interrupt, the same command continues a PINN's training.
     """
     with terminal.progress() as progress:
-        from thermojax import cases
+        from thermojax import cases, programs
 
-        solved = cases.solve_case(
-            case, method.value, out=out, seed=seed, tolerance=tolerance, ensemble=ensemble, progress=progress
-        )
+        with programs.in_command():
+            solved = cases.solve_case(
+                case,
+                method.value,
+                out=out,
+                seed=seed,
+                tolerance=tolerance,
+                ensemble=ensemble,
+                progress=progress,
+            )
     terminal.show(cases.report.solve_result(solved), out)
 
 

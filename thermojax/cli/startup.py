@@ -8,9 +8,13 @@ import signal
 import sys
 import threading
 import warnings
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+CACHE_BYTES = 500_000_000
 
 
 def prepare_process() -> None:
@@ -20,6 +24,8 @@ def prepare_process() -> None:
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_interrupts
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too cleans up and saves
+    # Noting the Python stack of each operation slows tracing, and serves only JAX's profiler and errors.
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
     _keep_compilations()
 
 
@@ -41,5 +47,15 @@ def _keep_compilations() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES", "-1")
+    atexit.register(trim_cache, folder)
     # An entry that cannot be read or written only costs the time to compile it.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+def trim_cache(folder: Path, limit: int = CACHE_BYTES) -> None:
+    """Delete the entries used longest ago. JAX's own limit would lock the folder for every read."""
+    with suppress(OSError):  # another command may be doing the same
+        entries = [(entry.path, entry.stat()) for entry in os.scandir(folder) if entry.is_file()]
+        for path, status in sorted(entries, key=lambda one: -max(one[1].st_atime, one[1].st_mtime)):
+            if (limit := limit - status.st_size) < 0:
+                Path(path).unlink(missing_ok=True)

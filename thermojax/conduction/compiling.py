@@ -3,26 +3,20 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, wraps
+from itertools import count
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax import programs
 from thermojax.conduction.pytree import Number, is_traced
 from thermojax.devices import float64, has_float64, is_float64, on_capable_device, quick_compilation
+from thermojax.programs import is_staging
 
 T = TypeVar("T")
-
-
-def is_staging() -> bool:
-    """Whether this is inside `jit` or a loop, where even concrete arguments give a traced result."""
-    return is_traced(_probe())
-
-
-@jax.jit
-def _probe() -> jax.Array:
-    return jnp.zeros((), bool)
+_FEW = 20  # unoptimised calls, which together lose less time than optimising would take
 
 
 def widened(*values: Any) -> AbstractContextManager[Any]:
@@ -35,23 +29,36 @@ def widened(*values: Any) -> AbstractContextManager[Any]:
     return float64()
 
 
-def compiler_options(traced: bool) -> dict[str, Any] | None:
-    """For `jit`. Only an outermost one can take options."""
-    return None if traced else quick_compilation()
+def compiled(
+    *static: int, shared: bool = False, brief: Callable[..., bool] = lambda *_: False
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """A decorator: `jit`, with quick compilation where it is the outermost, as only that takes options.
 
-
-def compiled(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """A decorator: `jit` with those options. `static` are the places of the static arguments."""
+    Args:
+        static: The places of the static arguments.
+        shared: Whether to use `programs.jit`, which a command always does. It costs 0.1 ms a call.
+        brief: From the arguments, whether a call takes only milliseconds. A command leaves the first few
+            of those unoptimised, which compiles in a third of the time.
+    """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         @cache
-        def jitted(traced: bool) -> Callable[..., T]:
-            return jax.jit(function, static_argnums=static, compiler_options=compiler_options(traced))
+        def jitted(outermost: bool, kept: bool, optimised: bool = True) -> Callable[..., T]:
+            options = quick_compilation(optimised) if outermost else None
+            return (programs.jit if kept else jax.jit)(
+                function, static_argnums=static, compiler_options=options
+            )
+
+        calls = count()
 
         @wraps(function)
         def call(*arguments: Any) -> T:
             with on_capable_device():
-                return jitted(is_staging() or is_traced(arguments))(*arguments)
+                if is_staging() or is_traced(arguments):
+                    return jitted(False, False)(*arguments)
+                if not programs.is_in_command():
+                    return jitted(True, shared)(*arguments)
+                return jitted(True, True, not (brief(*arguments) and next(calls) < _FEW))(*arguments)
 
         return call
 

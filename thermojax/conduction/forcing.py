@@ -20,7 +20,17 @@ from thermojax.conduction.piecewise import (
     segment_of,
     widths,
 )
-from thermojax.conduction.pytree import Node, Number, ValueRule, as_float, finite, is_traced, positive, walk
+from thermojax.conduction.pytree import (
+    Node,
+    Number,
+    ValueRule,
+    as_float,
+    finite,
+    is_traced,
+    namespace,
+    positive,
+    walk,
+)
 from thermojax.errors import InputError, naming
 from thermojax.quantities import magnitude
 
@@ -71,7 +81,8 @@ class Sinusoid(Signal):
     def angle(self, t: Number) -> Number:
         # Whole periods go first: late in a long run, float32 could not hold the angle.
         parts = (t.real, t.imag) if jnp.iscomplexobj(t) else (t,)
-        return 2 * jnp.pi * sum(jnp.fmod(part, self.period) for part in parts) / self.period + self.phase
+        fmod = namespace(t, self.period).fmod
+        return 2 * np.pi * sum(fmod(part, self.period) for part in parts) / self.period + self.phase
 
     def drift(self, t: Number) -> Number:
         """The most radians that rounding the period to float32 can have cost after `t` seconds."""
@@ -81,7 +92,8 @@ class Sinusoid(Signal):
         return 2 * np.pi * t * lost / self.period**2
 
     def __call__(self, t: Number) -> Number:
-        return self.mean + self.amplitude * jnp.sin(self.angle(t))
+        angle = self.angle(t)
+        return self.mean + self.amplitude * namespace(angle).sin(angle)
 
     def bounds(self) -> tuple[Number, Number]:
         return self.mean - abs(self.amplitude), self.mean + abs(self.amplitude)

@@ -6,7 +6,6 @@ from typing import Any, cast
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.compiling import is_staging
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.finite_volume import FiniteVolume
 from thermojax.conduction.forcing import Dated, Sampled, Sinusoid, start_of
@@ -16,6 +15,7 @@ from thermojax.conduction.slab import Profile, Slab
 from thermojax.conduction.solution import Solution, Solver, Status, as_axis, within
 from thermojax.devices import is_float64, on_capable_device
 from thermojax.errors import InputError
+from thermojax.programs import is_staging
 
 # Radians. Where float32 would lose a sinusoid's phase, known values are solved in float64; traced ones fail.
 _MOST_DRIFT = 1e-4

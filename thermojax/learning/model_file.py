@@ -12,6 +12,7 @@ import numpy as np
 from flax import nnx
 from numpy.typing import ArrayLike
 
+from thermojax import programs
 from thermojax.devices import quick_compilation
 from thermojax.errors import ComputationError, InputError
 from thermojax.files import hdf5
@@ -35,7 +36,7 @@ def initialise(build: Callable[[nnx.Rngs], M], seed: int = 0) -> M:
     def parts(seed: jax.Array) -> tuple:
         return nnx.split(build(nnx.Rngs(jax.random.key(seed))))
 
-    return nnx.merge(*jax.jit(parts, compiler_options=quick_compilation())(np.uint32(seed)))
+    return nnx.merge(*programs.jit(parts, compiler_options=quick_compilation())(np.uint32(seed)))
 
 
 def outline(build: Callable[[nnx.Rngs], M]) -> M:

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from flax import nnx
 
+from thermojax import programs
 from thermojax.devices import quick_compilation
 from thermojax.errors import InputError
 from thermojax.sharding import DeviceMesh, through_numpy, usable_devices
@@ -129,15 +130,18 @@ class Steps:
         self._scoring = nnx.graphdef(model)
         self._trees = [jax.tree.structure(part) for part in nnx.state(model, self._filter, ...)]
         options: dict[str, Any] = {"compiler_options": quick_compilation()}
-        self.step_alone = jax.jit(self._step, donate_argnums=0, **options)
         options |= {"out_shardings": whole} if whole else {}
-        self.step = jax.jit(self._step, donate_argnums=0, **options) if whole else self.step_alone
-        self.score = jax.jit(self._scored, **options)
+        self.step = programs.jit(self._step, donate_argnums=(0,), **options)
+        self.score = programs.jit(self._scored, **options)
+
+    def text(self, *arguments: Any) -> str:
+        """The program of a `step` on one device, with all its constants."""
+        return jax.jit(self._step, donate_argnums=0).lower(*arguments).as_text()
 
     def start(self) -> TrainingState:
         """Copies, since a step overwrites its state."""
         parts = nnx.state(self._model, self._filter, ...)
-        return jax.jit(self._start, compiler_options=quick_compilation())(*map(jax.tree.leaves, parts))
+        return programs.jit(self._start, compiler_options=quick_compilation())(*map(jax.tree.leaves, parts))
 
     def keep(self, state: TrainingState) -> None:
         """Put a state's arrays into the model."""

@@ -283,7 +283,7 @@ def _fingerprint(steps: Steps, state: TrainingState, plan: Plan, sets: list[Exam
     samples = [part.take(np.linspace(0, part.count - 1, size).astype(int)) for part in sets]
     one = BatchLayout(1, local=True)
     arguments = one.replicate(state), one.share(samples[0]), np.uint32(0), np.uint32(0)
-    program = steps.step_alone.lower(*arguments).as_text()
+    program = steps.text(*arguments)
     settings = [plan.epochs, plan.patience, plan.seed, *(part.count for part in sets)]
     return fingerprint(_arrays((state, samples)), settings, program)
 

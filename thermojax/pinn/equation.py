@@ -195,7 +195,7 @@ def _levels(key: Any) -> tuple[float, float]:
     return offset, gain or 1.0
 
 
-@compiled(0)
+@compiled(0, shared=True)
 def _levels_at(key: Any, sites: list[Site]) -> tuple[jax.Array, jax.Array]:
     def errors(offset: Number, term: Term, sites: Site) -> jax.Array:
         fields = [lambda *point: jnp.asarray(offset)] * len(term.owners[0])

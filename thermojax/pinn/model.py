@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from thermojax import programs
 from thermojax.conduction.compiling import compiled
 from thermojax.conduction.pytree import Node, Number, static
 from thermojax.devices import float64
@@ -116,7 +117,7 @@ def network_signature(network: Network, seed: int, inputs: int, outputs: int | N
     weights, buffers = pick((first.weights, first.buffers), 0)
     # Shifted, since a network may start at zero everywhere.
     function = first.architecture.function([weight + 0.1 for weight in weights], buffers)
-    return np.append(first.size, jax.jit(function)(np.linspace(-0.7, 0.4, inputs))).astype(np.float32)
+    return np.append(first.size, programs.jit(function)(np.linspace(-0.7, 0.4, inputs))).astype(np.float32)
 
 
 def _on_host(leaf: Any) -> np.ndarray:
@@ -155,7 +156,7 @@ class PiecewiseModel(Node):
         return np.concatenate(blocks, axis=1)[:, :count].reshape(points.shape[:-1] + blocks[0].shape[2:])
 
 
-@compiled(2)
+@compiled(2, shared=True)
 def _evaluate(model: PiecewiseModel, points: jax.Array, slope: int | None) -> jax.Array:
     def subdomain(box: Box, weights: list[Number], buffers: list[Number], points: jax.Array) -> jax.Array:
         field = box.field(model.networks.architecture.function(weights, buffers))

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
+from thermojax import programs
 from thermojax.conduction.compiling import compiled
 from thermojax.conduction.pytree import Number
 from thermojax.errors import InputError
@@ -109,7 +110,7 @@ def _stacked(parameters: Parameters) -> Parameters:
     return parameters._replace(weights=[jnp.stack(arrays) for arrays in parameters.weights])
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(programs.jit, static_argnums=(0,))
 def _descend(
     transformation: Any, objective: PinnLoss, parameters: Parameters, state: Any, steps: int
 ) -> tuple[Parameters, Any]:
@@ -266,7 +267,7 @@ def _is_affine(objective: PinnLoss) -> bool:
     )
 
 
-@compiled()
+@compiled(shared=True)
 def _fit_outputs(
     objective: PinnLoss, parameters: Parameters, damping: float, on_unknowns: float
 ) -> tuple[Any, ...]:
@@ -282,7 +283,7 @@ def _fit_outputs(
     return _moved(parameters, free, step), _squares(before), _squares(after)
 
 
-@compiled()
+@compiled(shared=True)
 def _geodesic_step(objective: PinnLoss, parameters: Parameters, damping: float) -> tuple[Any, ...]:
     """All parameters after one step, the loss before and after it, and the number of its corrections."""
     free = (True,) * len(parameters.weights)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax import programs
 from thermojax.conduction.pytree import Node, Number
 from thermojax.errors import InputError
 from thermojax.pinn.domain import Box, Patch, pick, stack
@@ -240,7 +241,7 @@ class PinnLoss(Node):
         return rows
 
 
-_losses = jax.jit(PinnLoss.losses)
+_losses = programs.jit(PinnLoss.losses)
 
 
 def losses_of(objective: PinnLoss, parameters: Parameters) -> dict[str, float]:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax import programs
 from thermojax.conduction.pytree import enforce, non_negative
 from thermojax.errors import InputError
 from thermojax.pinn.checks import check_counts
@@ -168,7 +169,7 @@ def _place(box: Box, region: Region, unit: np.ndarray) -> np.ndarray:
     return np.stack(columns, -1)
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(programs.jit, static_argnums=(2,))
 def _sizes(objective: PinnLoss, parameters: Parameters, name: str, positions: jax.Array) -> jax.Array:
     (term,) = (term for term in objective.problem.terms() if term.name == name)
     probe = objective.replace(

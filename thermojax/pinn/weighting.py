@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from thermojax import programs
 from thermojax.conduction.pytree import Number, as_float, between, enforce, non_negative
 from thermojax.errors import InputError
 from thermojax.pinn.checks import check_counts
@@ -121,7 +122,7 @@ def _sum_of_squares(tree: Any) -> jax.Array:
     return sum(((leaf**2).sum() for leaf in jax.tree.leaves(tree)), jnp.zeros(()))
 
 
-@jax.jit
+@programs.jit
 def _gradient_norms(objective: PinnLoss, parameters: Parameters) -> dict[str, jax.Array]:
     # One backward pass for each term alone: a Jacobian of all the losses would take each through them all.
     def norm(term: Term) -> jax.Array:
@@ -130,7 +131,7 @@ def _gradient_norms(objective: PinnLoss, parameters: Parameters) -> dict[str, ja
     return {term.name: norm(term) for term in objective.problem.terms()}
 
 
-@jax.jit
+@programs.jit
 def _kernel_traces(objective: PinnLoss, parameters: Parameters) -> dict[str, jax.Array]:
     def diagonal(residual: Callable) -> Callable:
         return lambda local: _sum_of_squares(jax.jacrev(residual)(local))
@@ -139,7 +140,7 @@ def _kernel_traces(objective: PinnLoss, parameters: Parameters) -> dict[str, jax
     return {term.name: objective.at_sites(term, parameters, diagonal).mean(axis=1).sum() for term in terms}
 
 
-@partial(jax.jit, static_argnums=3)
+@partial(programs.jit, static_argnums=(3,))
 def _causal(objective: PinnLoss, parameters: Parameters, epsilon: float, slices: int) -> dict[str, jax.Array]:
     time, residuals = objective.model(parameters).boxes.axes[-1], objective.residuals(parameters)
     first, last = time.low.min(), time.high.max()

@@ -38,6 +38,7 @@ def canvas(x_label: str, y_label: str, height: float = 3.4) -> tuple[Figure, Axe
     axes = figure.add_axes((0.1, 0.55 / height, 0.75, 1 - 0.75 / height))
     axes.set_xlabel(x_label, parse_math=False)
     axes.set_ylabel(y_label, parse_math=False)
+    axes.set_title("", y=1)  # or Matplotlib would measure every label, to place a title above them
     axes.spines[["top", "right"]].set_visible(False)
     axes.ticklabel_format(useOffset=False)
     return figure, axes

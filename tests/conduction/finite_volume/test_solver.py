@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import thermojax as tj
 from thermojax.conduction.finite_volume.grading import subdivide
-from thermojax.conduction.finite_volume.solver import compiled_run
 
 
 def test_only_what_was_asked_for_is_stored(dam):
@@ -26,12 +25,12 @@ def test_only_what_was_asked_for_is_stored(dam):
     assert np.isnan(jax.jit(lambda at: solution.temperature(0, at))(901.0))
 
 
-def test_new_values_do_not_compile(dam):
+def test_new_values_do_not_compile(dam, compilations):
     tj.solve(dam, tj.FiniteVolume())
-    before = compiled_run(False)._cache_size()
+    compilations.clear()
     layers = [tj.Layer(0.08, tj.MATERIALS["brick"]), *dam.layers[1:]]
     tj.solve(dam.replace(layers=layers, duration=30000), tj.FiniteVolume())
-    assert compiled_run(False)._cache_size() == before
+    assert not compilations
 
 
 def test_a_traced_batch_of_slabs(dam, dam_field):

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -109,7 +110,13 @@ def _suits_float32(slab: Slab, t: Number) -> bool:
     return max(drift, 2**-24 * slab.thickness / skin) < 1e-5
 
 
-@compiled(3, 4, 5, 6)
+def _is_brief(slab: Slab, x: Number, t: Number, *_: Any) -> bool:
+    return len(x) + len(t) + sum(map(np.size, jax.tree.leaves(slab))) < 3000 and not isinstance(
+        slab.initial_temperature, Profile
+    )
+
+
+@compiled(3, 4, 5, 6, brief=_is_brief)
 def _invert(
     slab: Slab, x: jax.Array, t: jax.Array, contour: Contour, surface: bool, flux: bool, dtype: np.dtype
 ) -> jax.Array:

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from thermojax.conduction.body import Body
-from thermojax.conduction.compiling import is_staging
 from thermojax.conduction.finite_element import discretisation
 from thermojax.conduction.finite_element.discretisation import Resolution
 from thermojax.conduction.finite_element.solution import BodySolution, History, Outputs
@@ -19,6 +18,7 @@ from thermojax.conduction.finite_element.system import dot
 from thermojax.conduction.finite_element.time_stepping import rows_at
 from thermojax.conduction.pytree import Number, constant, is_traced, namespace
 from thermojax.conduction.solution import Status
+from thermojax.programs import is_staging
 
 _STORED_VALUES = 30_000_000
 # Two runs differ by at least so many times the finer one's error. Smooth fields give 3 in time, and more in

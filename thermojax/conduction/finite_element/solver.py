@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from thermojax.conduction.body import Body
-from thermojax.conduction.compiling import is_staging, widened
+from thermojax.conduction.compiling import widened
 from thermojax.conduction.finite_element.attempt import Attempt
 from thermojax.conduction.finite_element.discretisation import (
     Resolution,
@@ -29,6 +29,7 @@ from thermojax.conduction.pytree import Number, constant, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solution
 from thermojax.errors import ComputationError, InputError
+from thermojax.programs import is_staging
 from thermojax.progress import Progress, silent
 
 _MOST_LEVELS, _MOST_HALVINGS = 6, 8

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.body import Body
-from thermojax.conduction.compiling import compiled, is_staging
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.finite_element.surface import Loads
 from thermojax.conduction.finite_element.system import SOLVED, Solved, Stage, System, conjugate_gradients, dot
 from thermojax.conduction.finite_element.time_grid import (
@@ -23,6 +23,7 @@ from thermojax.conduction.forcing import Sinusoid, knowing, signals_in, terms
 from thermojax.conduction.piecewise import as_seconds
 from thermojax.conduction.pytree import Number, is_traced, namespace
 from thermojax.devices import floats
+from thermojax.programs import is_staging
 
 _BLOCK_VALUES, _BLOCK_STAGES, _LARGE = 4_000_000, 1024, 5000
 

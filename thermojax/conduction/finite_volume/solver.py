@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.compiling import compiler_options, is_staging, widened
+from thermojax.conduction.compiling import compiled, widened
 from thermojax.conduction.finite_volume.field import StoredField, Trajectory, cell_of, interpolate
 from thermojax.conduction.finite_volume.grading import (
     TimeGrid,
@@ -42,6 +41,7 @@ from thermojax.conduction.slab import Settled, Slab
 from thermojax.conduction.solution import Solution, Status, as_axis
 from thermojax.devices import floats, on_host
 from thermojax.errors import ComputationError, InputError
+from thermojax.programs import is_staging
 
 # At fourth order the two runs differ by 15 times the finer one's error. The rest is a margin.
 _DIFFERENCE_PER_ERROR = 8
@@ -124,6 +124,13 @@ def _errors(
     return error.reshape(len(step), 5, -1).max(1)
 
 
+def _is_brief(
+    traced: bool, slab: Slab, times: Any, depths: Any, aim: float, cells: int, steps: int, _: Any
+) -> bool:
+    return cells * steps + np.size(times) * np.size(depths) < 50_000
+
+
+@compiled(0, 5, 6, 7, brief=_is_brief)
 def _run(
     traced: bool,
     slab: Slab,
@@ -178,14 +185,6 @@ def _run(
     return RunResult(history, jax.lax.stop_gradient(jnp.stack(checks)), asked)
 
 
-@cache
-def compiled_run(traced: bool) -> Callable[..., RunResult]:
-    options = compiler_options(traced)
-    return jax.jit(
-        partial(_run, traced), static_argnames=("cells", "steps", "dtype"), compiler_options=options
-    )
-
-
 @dataclasses.dataclass(frozen=True)
 class FiniteVolume:
     """Conservative finite volumes on a graded mesh, to a `tolerance` in K.
@@ -219,7 +218,7 @@ class FiniteVolume:
         previous, moments = None, None if times is None else instants(times)
         while True:
             with nullcontext() if traced else on_host():
-                ran = compiled_run(traced)(slab, moments, depths, self._aim, cells, steps, dtype)
+                ran = _run(traced, slab, moments, depths, self._aim, cells, steps, dtype)
             checks = Checks(*(ran.checks if traced else np.asarray(ran.checks).tolist()))
             status = self._status(checks)
             if traced or status == Status.OK:

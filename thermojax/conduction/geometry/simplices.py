@@ -8,9 +8,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+import scipy  # which loads its parts on first use: a PINN on boxes needs none
 
 from thermojax.errors import InputError
 
@@ -98,14 +96,14 @@ class Geometry:
         return (np.sort(regions) == sides.T).all(1)
 
     @cached_property
-    def _search(self) -> list[tuple[KDTree, np.ndarray, float]]:
+    def _search(self) -> list[tuple[Any, np.ndarray, float]]:
         """The cells' centres in classes of size, each with its cells and their greatest radius."""
         corners = self.points[self.cells]
         centres = corners.mean(1)
         radii = np.linalg.norm(corners - centres[:, None], axis=2).max(1)
         classes = np.ceil(np.log2(radii))
         members = [np.flatnonzero(classes == one) for one in np.unique(classes)]
-        return [(KDTree(centres[cells]), cells, radii[cells].max()) for cells in members]
+        return [(scipy.spatial.KDTree(centres[cells]), cells, radii[cells].max()) for cells in members]
 
     def locate(
         self, points: np.ndarray, rank: np.ndarray | None = None, margin: float = 0.0
@@ -114,7 +112,7 @@ class Geometry:
 
         Between regions, the first by `rank` has it. It may lie outside by `margin` of the body's size.
         """
-        tree, (point, cell) = KDTree(points), np.zeros((2, 0), int)
+        tree, (point, cell) = scipy.spatial.KDTree(points), np.zeros((2, 0), int)
         for centres, cells, radius in self._search:
             near = tree.sparse_distance_matrix(
                 centres, 1.05 * radius + 1e-4 * self.size, output_type="ndarray"
@@ -168,8 +166,8 @@ def keys(simplices: np.ndarray, count: int) -> np.ndarray:
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each of `count` items, the number of its group once these pairs are joined."""
-    links = coo_array((np.ones(first.size), (first.ravel(), second.ravel())), (count, count))
-    return connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(first.size), (first.ravel(), second.ravel())), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def edges_of(simplices: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.fft import idct
 
-from thermojax.conduction.compiling import compiled, is_staging
+from thermojax.conduction.compiling import compiled
 from thermojax.conduction.exact import Exact
 from thermojax.conduction.finite_volume import FiniteVolume
 from thermojax.conduction.finite_volume.grading import cycle_count, kink_count
@@ -53,6 +53,7 @@ from thermojax.conduction.volume.time_grid import (
 from thermojax.conduction.volume.time_stepping import front_contrast, sun_on
 from thermojax.devices import floats, is_float64
 from thermojax.errors import ComputationError, InputError
+from thermojax.programs import is_staging
 
 TOLERANCE = 0.05  # K
 MOST_BYTES = 16e9

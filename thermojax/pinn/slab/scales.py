@@ -59,7 +59,7 @@ def linearise_over(slab: Slab, temperatures: np.ndarray, start: float, end: floa
     return linear._replace(source=abs(linear.source).max(1), transfer=linear.transfer.mean(1))
 
 
-@compiled()
+@compiled(shared=True)
 def _linearise(slab: Slab, temperatures: jax.Array, times: jax.Array) -> Linearisation:
     def linearised(face: Face, temperature: jax.Array) -> tuple[jax.Array, jax.Array]:
         if isinstance(face, Dirichlet):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax.scipy.special
 import numpy as np
-import scipy.special
+import scipy  # which loads its parts on first use
 
 from thermojax.conduction.pytree import Node, Number, namespace
 from thermojax.conduction.slab import Layer, Profile, Slab
