@@ -102,6 +102,11 @@ def jit(
     return call
 
 
+def text_of(function: Callable[..., Any], *arguments: Any) -> str:
+    """The program of a call, with all its constants."""
+    return jax.jit(function).lower(*arguments).as_text()
+
+
 def _signature(leaves: list[Any]) -> tuple[Any, ...]:
     """What a program is specialised to, besides its code."""
 
@@ -174,7 +179,7 @@ def _stored(path: Path, flat: Callable[..., Any], leaves: list[Any]) -> Callable
 
         def leaves_only(*leaves: Any) -> list[Any]:
             results, tree = jax.tree.flatten(flat(*leaves))
-            outlines.append(_outline(tree.unflatten(range(len(results)))))
+            outlines.append(_outline(jax.tree.unflatten(tree, range(len(results)))))
             return results
 
         try:

@@ -10,6 +10,7 @@ from scipy.special import erfc
 
 import thermojax as tj
 from tests.conduction.spectral import spectral_solution
+from thermojax import programs
 
 DAY = 86400.0
 DIFFUSIVITY = 2.5 / 2.16e6
@@ -68,6 +69,25 @@ def test_every_feature_at_once(start):
     np.testing.assert_allclose(exact(slab).flux(X, T)[1:], flux, rtol=0, atol=1e-3)
     with jax.enable_x64(False):
         np.testing.assert_allclose(exact(slab).temperature(X, T)[1:], temperature, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("start", [18, "periodic"])
+def test_a_command_gets_the_same_from_numpy(start, compilations):
+    layers = [
+        tj.Contact(0.01),
+        tj.Layer(0.05, tj.CONCRETE, source=300),
+        tj.Contact(0.1),
+        tj.Layer(0.2, tj.CONCRETE),
+    ]
+    slab = tj.Slab(layers, tj.Robin(12, tj.Sinusoid(20, 9, DAY, 1)), tj.Dirichlet(5), start, DAY)
+    x, t = np.array([0, 0.02, 0.05, 0.25]), np.array([0, 1, 4000, DAY])
+    expected = np.asarray(exact(slab).temperature(x, t)), exact(slab).flux(x, t)
+    compilations.clear()
+    with programs.in_command():
+        np.testing.assert_allclose(exact(slab).temperature(x, t), expected[0], atol=1e-9)
+        np.testing.assert_allclose(exact(slab).flux(x, t), expected[1], atol=1e-7)
+        np.testing.assert_allclose(exact(slab).temperature(0, t), expected[0][:, 0], atol=1e-9)
+    assert not compilations
 
 
 def test_the_start_is_the_profile():

@@ -27,7 +27,9 @@ from thermojax.conduction.pytree import (
     Number,
     ValueRule,
     celsius,
+    constant,
     finite,
+    namespace,
     non_negative,
     positive,
     static,
@@ -276,15 +278,17 @@ class Slab(Node):
         nodes = [node for part in (*sources, self.front, self.back) for _, node in walk(part)]
         return [node for node in nodes if isinstance(node, kind) and not isinstance(node, Sum)]
 
-    def locate(self, x: Number) -> jax.Array:
+    def locate(self, x: Number) -> Number:
         """For each depth, the index among `solids` of its layer: at an interface, the one in front."""
-        interfaces = jnp.asarray(self.edges[1:-1], float)
-        return (jnp.asarray(x)[..., None] > interfaces * (1 + depth_rounding())).sum(-1)
+        xp = namespace(self.edges, x)
+        interfaces = xp.asarray(self.edges[1:-1], float)
+        return (xp.asarray(x)[..., None] > interfaces * (1 + depth_rounding())).sum(-1)
 
-    def snapped(self, x: Number) -> jax.Array:
+    def snapped(self, x: Number) -> Number:
         """Depths, of which any within rounding of its layer's end is put on it. Derivatives stay theirs."""
-        end = jnp.asarray(self.edges[1:], float)[self.locate(x)]
-        return x + jax.lax.stop_gradient(jnp.where(x > end * (1 - depth_rounding()), end - x, 0))
+        xp = namespace(self.edges, x)
+        end = xp.asarray(self.edges[1:], float)[self.locate(x)]
+        return x + constant(xp.where(x > end * (1 - depth_rounding()), end - x, 0))
 
 
 def _anchoring(face: Face) -> Number:

@@ -135,8 +135,8 @@ class Steps:
         self.score = programs.jit(self._scored, **options)
 
     def text(self, *arguments: Any) -> str:
-        """The program of a `step` on one device, with all its constants."""
-        return jax.jit(self._step, donate_argnums=0).lower(*arguments).as_text()
+        """The program of a `step` on one device."""
+        return programs.text_of(self._step, *arguments)
 
     def start(self) -> TrainingState:
         """Copies, since a step overwrites its state."""

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.piecewise import RESOLUTION
-from thermojax.conduction.pytree import Number
+from thermojax.conduction.pytree import Number, constant, is_traced, namespace
 from thermojax.devices import is_float64
 
 ANGLE = 0.87  # between the asymptotes and the imaginary axis
@@ -33,9 +33,9 @@ class Contour:
         decay = 21 if double else 15
         reach = math.acosh(decay * self.span / (SCALE * math.sin(ANGLE)))
         u = step * (np.arange(math.ceil(reach / step)) + 0.5)
-        size = SCALE / jax.lax.stop_gradient(latest)
+        size, xp = SCALE / constant(latest), namespace(latest)
         nodes, weights = 1 + np.sin(1j * u - ANGLE), step / np.pi * np.cos(1j * u - ANGLE)
-        return size * jnp.asarray(nodes), size * jnp.asarray(weights)
+        return size * xp.asarray(nodes), size * xp.asarray(weights)
 
 
 _NARROWER, WIDE = (Contour(1e2), Contour(1e4), Contour(1e6)), Contour(1 / RESOLUTION)
@@ -54,8 +54,10 @@ def between_kinks(ages: np.ndarray) -> Contour:
     return _BETWEEN_KINKS if earliest * _BETWEEN_KINKS.span >= 1e3 * latest else WIDE
 
 
-def decayed(z: jax.Array) -> jax.Array:
+def decayed(z: Number) -> Number:
     """exp(z). Most of a contour underflows, and there the sine and cosine of a huge phase are slow."""
+    if not is_traced(z):
+        return np.exp(z)
     size = jnp.exp(z.real)
     phase = jnp.where(size > 0, z.imag, 0.0)
     return jax.lax.complex(size * jnp.cos(phase), size * jnp.sin(phase))
@@ -73,11 +75,19 @@ def phi_functions(z: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     return exponential, first, jnp.where(small, series, (first - 1) * reciprocal(far))
 
 
-@jax.custom_jvp
-def reciprocal(z: jax.Array) -> jax.Array:
+def product(a: Number, b: Number) -> Number:
+    return jnp.matmul(a, b, precision="highest") if is_traced(a, b) else a @ b
+
+
+def reciprocal(z: Number) -> Number:
     """1/z for |z| between 1e-18 and 1e18. XLA's own guards the extremes, and is slow to compile and run."""
+    return _reciprocal(z) if is_traced(z) else 1 / z
+
+
+@jax.custom_jvp
+def _reciprocal(z: jax.Array) -> jax.Array:
     scale = 1 / (z.real**2 + z.imag**2)
     return jax.lax.complex(z.real * scale, -z.imag * scale)
 
 
-reciprocal.defjvps(lambda tangent, inverse, z: -tangent * inverse * inverse)
+_reciprocal.defjvps(lambda tangent, inverse, z: -tangent * inverse * inverse)

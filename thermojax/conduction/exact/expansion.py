@@ -7,11 +7,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from thermojax.conduction.exact.contour import SHORTEST, Contour, decayed, phi_functions, reciprocal
+from thermojax.conduction.exact.contour import SHORTEST, Contour, decayed, phi_functions, product, reciprocal
 from thermojax.conduction.exact.transfer import Load, conditions, datum
 from thermojax.conduction.forcing import Decay, Sampled, Sinusoid, average, terms
 from thermojax.conduction.piecewise import as_seconds, clipped, instants, segment_of, shifted, widths
-from thermojax.conduction.pytree import Number
+from thermojax.conduction.pytree import Number, constant, namespace
 from thermojax.conduction.slab import Settled, Slab
 
 STEADY = 1e-20 + 0j  # stands for s = 0, where the transfer functions are 0/0
@@ -37,7 +37,7 @@ def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, list[jax.A
 
     The basis comes in blocks of columns, so that under `vmap` the largest need not be batched.
     """
-    faces = conditions(slab)
+    faces, xp = conditions(slab), namespace(t)
     inputs = [face.drives for face in faces] + [((1.0, layer.source),) for layer in slab.solids]
     drives = [
         _Drive(channel, gain, term)
@@ -50,7 +50,7 @@ def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, list[jax.A
     if isinstance(start, Settled):
         for channel, gain, term in drives:
             baseline[channel] += gain * average(term, slab.begin, slab.duration)
-        modes.append(_Modes(jnp.full(1, STEADY), jnp.ones((len(t), 1)), baseline))
+        modes.append(_Modes(xp.full(1, STEADY), xp.ones((len(t), 1)), baseline))
     else:
         for channel, face in enumerate(faces):
             baseline[channel] = face.on_temperature * datum(slab)
@@ -61,7 +61,7 @@ def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, list[jax.A
         modes += [m._replace(basis=m.basis * started) for m in _transient(slab, drives, baseline, t, contour)]
 
     def joined(parts: Iterable[Number]) -> jax.Array:
-        return jnp.concatenate([part + jnp.zeros_like(m.s) for part, m in zip(parts, modes, strict=True)])
+        return xp.concatenate([part + xp.zeros_like(m.s) for part, m in zip(parts, modes, strict=True)])
 
     channels = [joined(m.channels.get(channel, 0.0) for m in modes) for channel in range(len(inputs))]
     load = Load(joined(m.s for m in modes), channels, joined(m.profile for m in modes))
@@ -70,10 +70,10 @@ def expand(slab: Slab, t: jax.Array, contour: Contour) -> tuple[Load, list[jax.A
 
 def _harmonic(drive: _Drive, t: jax.Array, transient: Number) -> _Modes:
     """The periodic response to a sinusoid, which is Re(-i amplitude exp(i angle))."""
-    channel, gain, wave = drive
-    basis = jnp.exp(1j * wave.angle(t)) - transient
+    (channel, gain, wave), xp = drive, namespace(t)
+    basis = xp.exp(1j * wave.angle(t)) - transient
     return _Modes(
-        jnp.full(1, 2j * jnp.pi / wave.period), basis[:, None], {channel: -1j * wave.amplitude * gain}
+        xp.full(1, 2j * xp.pi / wave.period), basis[:, None], {channel: -1j * wave.amplitude * gain}
     )
 
 
@@ -81,12 +81,12 @@ def _transient(
     slab: Slab, drives: list[_Drive], baseline: dict[int, Number], t: jax.Array, contour: Contour
 ) -> list[_Modes]:
     """The response to the forcing's departure from `baseline`, from the start of the run."""
-    elapsed = as_seconds(t - slab.begin)
-    latest = jnp.maximum(elapsed.max(), SHORTEST)
+    elapsed, xp = as_seconds(t - slab.begin), namespace(t)
+    latest = xp.maximum(elapsed.max(), SHORTEST)
     s, weights = contour.quadrature(latest)
     # An instant earlier than the contour resolves is taken as the first that it does.
-    earliest = jax.lax.stop_gradient(0.99 * latest / contour.span)
-    basis = weights * decayed(s * jnp.maximum(elapsed, earliest)[:, None])
+    earliest = constant(0.99 * latest / contour.span)
+    basis = weights * decayed(s * xp.maximum(elapsed, earliest)[:, None])
     modes = []
     step = defaultdict(float, {channel: -level for channel, level in baseline.items()})
     smooth: dict[int, Number] = defaultdict(float)
@@ -94,12 +94,12 @@ def _transient(
         channel, gain, term = drive
         if isinstance(term, Sinusoid):
             step[channel] += gain * term.mean
-            pole, turn = 2j * jnp.pi / term.period, jnp.exp(1j * term.angle(slab.begin))
+            pole, turn = 2j * xp.pi / term.period, xp.exp(1j * term.angle(slab.begin))
             upper, lower = turn * reciprocal(s - pole), turn.conj() * reciprocal(s + pole)
             smooth[channel] += gain * (term.amplitude * (upper - lower) * -0.5j)
             # The poles ±iω may lie on either side of the contour, or beside it. Whatever part of them
             # the quadrature picks up is taken back from the periodic response.
-            above, below = (jnp.matmul(basis, part, precision="highest") for part in (upper, lower))
+            above, below = (product(basis, part) for part in (upper, lower))
             modes.append(_harmonic(drive, t, (above + below.conj()) / 2))
         elif isinstance(term, Decay):
             smooth[channel] += gain * (term.amplitude * reciprocal(s + 1 / term.time_constant))

@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from thermojax.conduction.compiling import compiled, in_blocks, widened
-from thermojax.conduction.exact.contour import WIDE, Contour, between_kinks, narrowest
+from thermojax.conduction.exact.contour import WIDE, Contour, between_kinks, narrowest, product
 from thermojax.conduction.exact.expansion import expand
 from thermojax.conduction.exact.transfer import datum, respond
 from thermojax.conduction.forcing import Decay, Sampled, Signal, Sinusoid
 from thermojax.conduction.piecewise import as_seconds, instants
-from thermojax.conduction.pytree import Node, Number, is_traced, static
+from thermojax.conduction.pytree import Node, Number, is_traced, namespace, static
 from thermojax.conduction.slab import Profile, Slab
 from thermojax.conduction.solution import Solution, Status
 from thermojax.devices import floats, is_float64
 from thermojax.errors import ComputationError, InputError
+from thermojax.programs import is_in_command
 
 _LEAST_DIFFUSIVITY = 1e-7  # m²/s, that of timber and plastics
 
@@ -91,8 +92,11 @@ class ExactField(Node):
 
         def block(x: Number, t: Number) -> Number:
             surface, contour = not is_traced(x) and not np.any(x), _contour(self.slab, t, self.contour)
+            if _suits_numpy(self.slab, x, t):
+                with np.errstate(all="ignore"):
+                    return _invert(self.slab, x, t, contour, surface, flux, dtype)
             with nullcontext() if _suits_float32(self.slab, t) else widened(self.slab, x, t):
-                return _invert(self.slab, x, instants(t), contour, surface, flux, dtype)
+                return _compiled(self.slab, x, instants(t), contour, surface, flux, dtype)
 
         values = in_blocks(block, x, t, depths=2048, times=32768)
         if not is_traced(values) and not np.isfinite(values).all():
@@ -111,25 +115,31 @@ def _suits_float32(slab: Slab, t: Number) -> bool:
 
 
 def _is_brief(slab: Slab, x: Number, t: Number, *_: Any) -> bool:
-    return len(x) + len(t) + sum(map(np.size, jax.tree.leaves(slab))) < 3000 and not isinstance(
-        slab.initial_temperature, Profile
-    )
+    numbers = len(x) + len(t) + sum(map(np.size, jax.tree.leaves(slab)))
+    return numbers < 5000 and not isinstance(slab.initial_temperature, Profile)
 
 
-@compiled(3, 4, 5, 6, brief=_is_brief)
+def _suits_numpy(slab: Slab, x: Number, t: Number) -> bool:
+    """Whether this is a command's brief call, which NumPy finishes before a program could even be loaded."""
+    known = is_in_command() and is_float64() and not is_traced(slab, x, t)
+    return known and _is_brief(slab, x, t) and not slab.signals(Sampled)
+
+
 def _invert(
     slab: Slab, x: jax.Array, t: jax.Array, contour: Contour, surface: bool, flux: bool, dtype: np.dtype
 ) -> jax.Array:
-    slab = jax.tree.map(jnp.asarray, slab)
+    xp = namespace(t)
+    slab = jax.tree.map(xp.asarray, slab)
     load, bases = expand(slab, t, contour)
     response = respond(slab, load, None if surface else x)[flux].T
-    parts = jnp.split(response, np.cumsum([basis.shape[1] for basis in bases])[:-1])
-    change = sum(
-        jnp.matmul(basis, part, precision="highest").real for basis, part in zip(bases, parts, strict=True)
-    )
-    values = jnp.broadcast_to(change if flux else datum(slab) + change, (len(t), len(x)))
+    parts = xp.split(response, np.cumsum([basis.shape[1] for basis in bases])[:-1])
+    change = sum(product(basis, part).real for basis, part in zip(bases, parts, strict=True))
+    values = xp.broadcast_to(change if flux else datum(slab) + change, (len(t), len(x)))
     if not isinstance(profile := slab.initial_temperature, Profile):
         return values.astype(dtype)
     k = jnp.array([layer.conductivity() for layer in slab.solids])[slab.locate(x)]
     initial = -k * profile.slope(x) if flux else profile(x)
     return jnp.where(as_seconds(t - slab.begin)[:, None] > 0, values, initial).astype(dtype)
+
+
+_compiled = compiled(3, 4, 5, 6, brief=_is_brief)(_invert)

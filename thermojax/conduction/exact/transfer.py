@@ -5,15 +5,18 @@ temperature rise θ there and the flux q towards that side. One relation is carr
 the two are solved where they meet. No growing exponential appears, so nothing overflows.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from thermojax.conduction.exact.contour import phi_functions, reciprocal
 from thermojax.conduction.faces import LinearCondition
 from thermojax.conduction.piecewise import clipped
-from thermojax.conduction.pytree import Number
+from thermojax.conduction.pytree import Number, constant, is_traced, namespace
 from thermojax.conduction.slab import Profile, Settled, Slab
 from thermojax.devices import is_float64
 
@@ -57,13 +60,14 @@ def datum(slab: Slab) -> Number:
 
 def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
     """θ and q as arrays [x, s]. For `x` None, those of the front face, at half the work."""
-    s, root = load.s, jnp.sqrt(load.s)
+    xp = namespace(load)
+    s, root = load.s, xp.sqrt(load.s)
     inverse_root = reciprocal(root)
-    k = jnp.array([layer.conductivity() for layer in slab.solids])
-    capacity = jnp.array([layer.material.heat_capacity for layer in slab.solids])
-    media = _Medium(k, jnp.sqrt(capacity / k), jnp.stack(load.channels[2:]))
-    thickness = jnp.array([layer.thickness for layer in slab.solids])
-    edges, contacts = jnp.array(slab.edges), jnp.array(slab.contacts)
+    k = xp.array([layer.conductivity() for layer in slab.solids])
+    capacity = xp.array([layer.material.heat_capacity for layer in slab.solids])
+    media = _Medium(k, xp.sqrt(capacity / k), xp.stack(load.channels[2:]))
+    thickness = xp.array([layer.thickness for layer in slab.solids])
+    edges, contacts = xp.array(slab.edges), xp.array(slab.contacts)
     # Unrolling lets a sweep of surface curves fuse. Elsewhere it would only slow compilation.
     unroll = x is None and len(k) <= 4 and not isinstance(slab.initial_temperature, Profile)
     front, back = (
@@ -78,7 +82,7 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
         a, b, c = relation
         admittance = medium.k * medium.slowness * root
         impedance = 1 / (medium.k * medium.slowness) * inverse_root
-        m = jnp.expm1(-medium.slowness * d * root)
+        m = xp.expm1(-medium.slowness * d * root)
         cosh, sinh = 2 + m * (2 + m), -m * (2 + m)  # both times 2 exp(-γd)
         new_a, new_b = a * cosh + b * admittance * sinh, a * impedance * sinh + b * cosh
         new_c = 2 * (1 + m) * c + medium.source * medium.k * impedance * (a * impedance * m * m + b * sinh)
@@ -90,7 +94,7 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
             new_c += medium.k * medium.slowness**2 * heat * load.profile
         if unroll and is_float64():
             return _Relation(new_a, new_b, new_c)  # so few layers cannot overflow
-        scale = jax.lax.stop_gradient(1 / (_size(new_a) + _size(new_b)))
+        scale = constant(1 / (_size(new_a) + _size(new_b)))
         return _Relation(new_a * scale, new_b * scale, new_c * scale)
 
     def sweep(face: _Relation, side: int) -> tuple[_Relation, _Relation]:
@@ -103,7 +107,7 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
             return cross(relation, *rest, side), relation  # type: ignore[call-arg]
 
         layers = (contacts[far], media, edges[far], edges[near], thickness)
-        return jax.lax.scan(step, face, layers, reverse=side == 1, unroll=unroll)
+        return _scan(step, face, layers, side == 1, unroll)
 
     whole, to_back = sweep(back, 1)
     surface = _meet(front, _behind(whole, contacts[0]))
@@ -113,14 +117,28 @@ def respond(slab: Slab, load: Load, x: jax.Array | None) -> _State:
 
     def at(x: jax.Array) -> _State:
         i, x = slab.locate(x), slab.snapped(x)  # past its layer's end, an exponential would grow
-        medium, ahead, behind = jax.tree.map(lambda values: values[i], (media, to_front, to_back))
+        rows = i.reshape(x.shape[:1])
+        medium, ahead, behind = jax.tree.map(
+            lambda v: v[i if v.ndim == 1 else rows], (media, to_front, to_back)
+        )
         inside = _meet(
             cross(ahead, medium, edges[i], x, x - edges[i], -1),
             cross(behind, medium, edges[i + 1], x, edges[i + 1] - x, 1),
         )
-        return jnp.where((x == 0) & (contacts[0] > 0), surface[0], inside[0]), inside[1]
+        return xp.where((x == 0) & (contacts[0] > 0), surface[0], inside[0]), inside[1]
 
-    return jax.vmap(at)(x)
+    return at(x[:, None]) if xp is np else jax.vmap(at)(x)
+
+
+def _scan(step: Callable[..., Any], carry: Any, items: Any, reverse: bool, unroll: bool) -> tuple[Any, Any]:
+    """`jax.lax.scan`, or the same loop in NumPy."""
+    if is_traced(carry, items):
+        return jax.lax.scan(step, carry, items, reverse=reverse, unroll=unroll)
+    order, outputs = -1 if reverse else 1, []
+    for index in range(len(items[0]))[::order]:
+        carry, output = step(carry, jax.tree.map(itemgetter(index), items))
+        outputs.append(output)
+    return carry, jax.tree.map(lambda *rows: np.stack(rows[::order]), *outputs)
 
 
 def _size(z: jax.Array) -> jax.Array:
