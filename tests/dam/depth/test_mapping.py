@@ -47,6 +47,17 @@ def test_stamped_files_in_any_order_give_each_void_its_depth(frames, tmp_path):
     assert 0.11 / 1.5 < shallow["resistance_m2k_w"] < 0.11 * 1.5
 
 
+@pytest.mark.parametrize("cooling", [30, 6], ids=["sky", "shade"])
+def test_what_is_not_wall_is_left_out(frames, cooling):
+    series = [
+        np.c_[frame, frame[:, :-5:-1].repeat(5, 1) - cooling * np.sin(seconds / 15_000)]
+        for frame, seconds in zip(frames, TIMES, strict=True)
+    ]
+    mapped = map_depth(series, pixel_size=PIXEL, times=TIMES, aligned=True)
+    assert [region.depth for region in mapped.regions] == pytest.approx([0.1, 0.04], rel=0.15)
+    assert np.isnan(mapped.depth[:, 44:]).all() and "left out as sky" in mapped.notes[-1]
+
+
 def test_numbered_files_follow_their_numbers_and_dead_pixels_stay_unknown(frames, tmp_path):
     for number, frame in enumerate(frames, 1):
         damaged = frame.copy()

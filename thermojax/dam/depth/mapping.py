@@ -22,6 +22,8 @@ from thermojax.dam.depth.matched_filters import (
     outlines,
 )
 from thermojax.dam.depth.series import FrameSeries
+from thermojax.dam.model.patches import APART, Frame
+from thermojax.dam.model.surface import survey
 from thermojax.errors import InputError, naming
 from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.progress import Progress
@@ -146,6 +148,10 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
         table = contrast_curves(series.slab, series.times, progress)
     progress("Fitting", None)
     cell = series.block * pixel_size
+    measured, other = series.known, _not_wall(series, table)
+    if other.any():
+        known = measured & ~other
+        series = series._replace(stack=from_nearest(series.stack, known), known=known)
     contrast = contrast_field(series, table, cell)
     table = table._replace(clutter=tuple(contrast.clutter))
     reach = _reach(contrast, table)
@@ -158,7 +164,7 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
     regions, unlike = [], 0
     for outline in outlines(contrast, table, cell):
         sizing = size_void(outline, contrast, table, cell)
-        if not (seen := sizing.mask & series.known[outline.box]).any():
+        if (seen := sizing.mask & series.known[outline.box]).sum() <= other[outline.box][sizing.mask].sum():
             continue
         # Even a point's contrast spreads over about its own depth.
         too_sharp = sizing.radius < 0.7 * np.median(sizing.depth[seen])
@@ -179,15 +185,39 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
     if series.unplaced:
         more = f" and {len(series.unplaced) - 5} more" * (len(series.unplaced) > 5)
         notes.append(f"Left out, as they cannot be aligned: {', '.join(series.unplaced[:5])}{more}.")
-    if not series.known.all():
+    if not measured.all():
         notes.append(
-            f"{1 - series.known.mean():.1%} of the view is not measured in every frame, and is left out."
+            f"{1 - measured.mean():.1%} of the view is not measured in every frame, and is left out."
         )
+    if other.any():
+        notes.append(f"{other.mean():.1%} of the view is left out as sky, water, shade, plants or objects.")
     rows, columns = (np.arange(count) // series.block for count in series.shape)
     depth, spread = maps[:, rows[:, None], columns]
     return DepthMap(
         case, depth, spread, regions, pixel_size, series.frames, series.times, reach, 2 * RADII[3], notes
     )
+
+
+def _not_wall(series: FrameSeries, table: ContrastCurves) -> np.ndarray:
+    """Sky, and the surfaces that differ from the wall as no void does, at the time when voids show best."""
+    curve = table.basis @ table.contrast[2, 3, 4, 0]
+    sign = np.sign(curve[best := abs(curve).argmax()])
+    frame = Frame(series.stack[best], series.known)
+    surface, signed = survey(frame), sign * frame.smoothed(1)[0]
+    plain = surface.wall & ~surface.colder
+    for patch in surface.patches:
+        plain[patch.pixels(plain.shape, 2 * patch.edge)] = False
+    if not plain.any():
+        return plain
+    wet, level = np.any([np.zeros_like(plain), *surface.streaks], 0), np.quantile(signed[plain], 0.7)
+    labels = ndimage.label(series.known & (signed < level - np.where(wet | ~surface.wall, 1, APART)))[0]
+    # What was taken for wall may be one large void, with sound wall, as predicted, at the side of the view.
+    rim, excess = ~ndimage.minimum_filter(series.known, 3, mode="constant"), level - sign * table.sound[best]
+    for label in np.unique(labels[rim]):
+        if label and excess > (level - np.quantile(signed[labels == label], 0.3)) / 3:
+            labels[labels == label] = 0
+    other = ndimage.maximum_filter((labels > 0) | surface.sky & (sign < 0), 5) & series.known
+    return other & ((series.known & ~other).mean() > 0.05)
 
 
 def _reach(contrast: ContrastField, table: ContrastCurves) -> float:

@@ -40,6 +40,7 @@ class ContrastCurves(NamedTuple):
         contrast: The curves [resistance, depth, radius, n, component] at `r`, in K.
         stains: A row for each kind of stain, with the curve that it typically adds.
         basis: The orthonormal components [t, component], the strongest first.
+        sound: The temperature of sound wall at each time, in °C.
         clutter: The rows of `ContrastField.clutter`, once those are known.
     """
 
@@ -48,6 +49,7 @@ class ContrastCurves(NamedTuple):
     contrast: np.ndarray
     stains: np.ndarray
     basis: np.ndarray
+    sound: np.ndarray
     clutter: tuple[np.ndarray, ...] = ()
 
     def whitener(self, noise: float, *errors: np.ndarray) -> np.ndarray:
@@ -88,9 +90,8 @@ def _solved(slab: Slab, times: np.ndarray, progress: Progress) -> ContrastCurves
     # Weighted so that the stains come first, and a faint void counts nearly as much as a strong one.
     curves = np.vstack([100 * _unit(np.array(stains)), _unit(middles)])
     basis = np.linalg.svd(curves, full_matrices=False)[2][:_COMPONENTS].T
-    return ContrastCurves(
-        depths, np.concatenate([table.r for table in tables]), contrast @ basis, stains @ basis, basis
-    )
+    r = np.concatenate([table.r for table in tables])
+    return ContrastCurves(depths, r, contrast @ basis, stains @ basis, basis, sound)
 
 
 def _in_shade(slab: Slab) -> Slab | None:
