@@ -43,7 +43,8 @@ _DEPTHS = (
 def thumbnail(wall: np.ndarray) -> np.ndarray:
     """As much of a mask as the report draws."""
     step = -(-max(wall.shape) // (_THUMBNAIL if max(wall.shape) <= _MAP_SIDE else _MAP_SIDE // 2))
-    return wall[step // 2 :: step, step // 2 :: step].copy()
+    top, left = (min(step, side) // 2 for side in wall.shape)
+    return wall[top::step, left::step].copy()
 
 
 class _Shape(NamedTuple):

@@ -14,6 +14,8 @@ from thermojax.files.tables import read_text
 from thermojax.imaging.maps import Georeference
 from thermojax.imaging.regions import Polygon, Region
 
+_EXPECTED = "a region must be a mask, or polygons of points (x, y)"
+
 
 def read_mask(path: Path, shape: tuple[int, int] | None = None) -> np.ndarray:
     """A mask image, painted on black or on transparency. Anti-aliased edges are cut at half intensity."""
@@ -49,27 +51,37 @@ def as_region(given: Any) -> np.ndarray | list[Any] | None:
     with naming(given):
         try:
             return _shapes(json.loads(text))
-        except (ValueError, KeyError, shapely.errors.GEOSException) as error:
+        except (ValueError, TypeError, RecursionError, shapely.errors.GEOSException) as error:
             raise InputError(f"cannot be read as polygons: {error}") from None
 
 
 def _shapes(given: Any) -> list[Any]:
     if isinstance(given, Region):
         return [given]
-    if isinstance(given, dict) and "shapes" in given:  # LabelMe's
-        return [
-            shapely.box(*np.ravel(one["points"]))
-            if one.get("shape_type") == "rectangle"
-            else Polygon(one["points"])
-            for one in given["shapes"]
-        ]
-    if isinstance(given, dict):
-        return list(shapely.get_parts(shapely.get_parts(shapely.from_geojson(json.dumps(given)))))
+    if isinstance(given, dict) and isinstance(given.get("shapes"), list):
+        return [_labelme(**one) for one in given["shapes"]]
+    if isinstance(given, dict) and "type" in given:
+        parts = shapely.get_parts(shapely.get_parts(shapely.from_geojson(json.dumps(given))))
+        if not (areas := [one for one in parts if one.area > 0]):
+            raise InputError("it has no polygon; points and lines enclose nothing")
+        return areas
+    if isinstance(given, str | dict):
+        raise InputError(_EXPECTED)
     try:
         points = not isinstance(given[0], Region) and np.ndim(given[0]) == 1
     except (TypeError, IndexError, ValueError):
-        raise InputError("a region must be a mask, or polygons of points (x, y)") from None
+        raise InputError(_EXPECTED) from None
     return [Polygon(given)] if points else [shape for one in given for shape in _shapes(one)]
+
+
+def _labelme(points: Any, shape_type: str | None = None, **_: Any) -> Polygon:
+    if shape_type in ("rectangle", "circle") and len(points) == 2:
+        one, other = map(shapely.Point, points)
+        if shape_type == "circle":
+            points = one.buffer(one.distance(other)).exterior.coords[1:]
+        else:
+            points = shapely.box(one.x, one.y, other.x, other.y).exterior.coords[1:]
+    return Polygon(points)
 
 
 def region_mask(

@@ -12,6 +12,7 @@ from scipy import ndimage
 import thermojax as tj
 from thermojax import dam, imaging
 from thermojax.dam.scenes import FIELD
+from thermojax.imaging.masks import as_region, region_mask
 
 Y, X = np.indices((160, 200))
 DISC, CORNER = (
@@ -70,6 +71,48 @@ def test_what_is_not_wall_is_left_out_and_hides_no_void(other, contrast, blur):
 def test_a_slab_in_warm_surroundings_is_not_its_own_void():
     slab = ndimage.gaussian_filter(((abs(X - 90) < 75) & (abs(Y - 80) < 62)) * 1.0, 1.2)
     assert dam.iou(dam.detect(wall((DISC, 0.8)) + 6 * (1 - slab)).mask, DISC) > 0.8
+
+
+def test_a_faint_void_is_found_on_a_slab_in_rougher_surroundings():
+    slab = ndimage.gaussian_filter(np.pad(np.ones(X.shape), 70), 2)
+    ground = 31 + 4 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=slab.shape), 2)
+    image = slab * np.pad(wall((DISC, 0.6), (np.fliplr(DISC), 1.4)), 70, "edge") + (1 - slab) * ground
+    assert dam.iou(dam.detect(image).mask, np.pad(DISC | np.fliplr(DISC), 70)) > 0.8
+
+
+def test_a_joint_is_not_wall_and_cuts_no_void():
+    joint = abs(Y - 85 - X / 20) < 1.5
+    found = dam.detect(wall((DISC, 1.5)) - 2.5 * ndimage.gaussian_filter(joint * 1.0, 0.7))
+    assert dam.iou(found.mask, DISC) > 0.85 and found.wall[joint & ~DISC].mean() < 0.2
+
+
+def test_a_warm_pane_without_the_walls_texture_is_no_void():
+    pane = ndimage.gaussian_filter(DISC * 1.0, 2)
+    image = wall(texture=0.25)
+    assert not dam.detect(image + pane * (image.mean() + 2 - image)).regions
+
+
+@pytest.mark.parametrize(
+    "drawn", ["abc", {"shapes": [3]}, {"shapes": 3}, {"type": "LineString", "coordinates": [[0, 0], [9, 9]]}]
+)
+def test_a_region_without_polygons_is_refused(drawn, tmp_path):
+    (tmp_path / "bad.json").write_text(json.dumps(drawn))
+    with pytest.raises(tj.InputError, match=r"bad\.json: cannot be read as polygons"):
+        dam.Detector(region=tmp_path / "bad.json")
+
+
+def test_labelme_circles_and_rectangles_are_regions():
+    shapes = {"circle": [[60, 90], [82, 90]], "rectangle": [[170.5, 20.5], [150.5, 10.5]]}
+    region = as_region({"shapes": [{"shape_type": kind, "points": at} for kind, at in shapes.items()]})
+    box = (abs(X - 160.5) < 10) & (abs(Y - 15.5) < 5)
+    assert dam.iou(region_mask(region, X.shape, None), DISC | box) > 0.98
+
+
+def test_a_long_strip_is_reported_and_one_pixel_shows_nothing(tmp_path):
+    np.save(tmp_path / "strip.npy", np.tile(wall()[:16], 130))
+    np.save(tmp_path / "pixel.npy", np.where(X + Y, np.nan, 20))
+    pixel, strip = dam.detect_files(tmp_path, tmp_path / "out", flight=False)["images"]
+    assert pixel["reason"].startswith("Too little") and strip["wall_fraction"] > 0.9
 
 
 def test_a_wet_streak_is_seepage():

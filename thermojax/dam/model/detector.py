@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from thermojax.cases.case import Case
 from thermojax.constants import HOUR
-from thermojax.dam.model.patches import Frame, Patch
+from thermojax.dam.model.patches import APART, Frame, Patch
 from thermojax.dam.model.segmentation import (
     FAINTEST,
     CellGrid,
@@ -188,6 +188,9 @@ class Detector:
                 f"The whole wall differs from the reference by {excess:+.1f} K.",
                 [region_of(mask, size, excess)],
             )
+        elif surface.wall.sum() < _FEWEST_PIXELS**2 or threshold == math.inf:
+            verdict, reason = "inconclusive", "Too little of the frame is measured wall to show a void."
+            threshold = min(threshold, APART)
         else:
             verdict = "inconclusive"
             reason = (

@@ -7,6 +7,7 @@ wall's texture, from an object.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 import shapely
 from scipy import ndimage, special
 from skimage.measure import find_contours, regionprops
+from skimage.segmentation import clear_border
 from skimage.transform import downscale_local_mean
 
 from thermojax.constants import NORMAL_MAD
@@ -57,6 +59,11 @@ class Frame:
                 stride,
             )
         return self._levels[level]
+
+    def painted_over(self, lines: np.ndarray) -> "Frame":
+        weights = (~lines).astype(np.float32)
+        beside = _blurred(weights * self.temperature, 3) / _blurred(weights, 3).clip(1e-12)
+        return Frame(np.where(lines & (beside != 0), beside, self.temperature), self.valid)
 
     def at(self, points: np.ndarray, sigma: float) -> np.ndarray:
         values, stride = self.smoothed(sigma)
@@ -102,6 +109,11 @@ class Frame:
     def texture(self) -> float:
         """The `detail` of plain wall."""
         return max(self.typical(self.detail), 2e-3)
+
+    @property
+    def glassy(self) -> float:
+        """The `detail` under which a surface lacks the wall's texture, as a window does."""
+        return 0.6 * self.texture - 0.003
 
     def slope(self, sigma: float = 2) -> tuple[np.ndarray, float]:
         """The gradient over about so many pixels, in K a pixel, and its `typical` size."""
@@ -208,6 +220,9 @@ class Patch:
 def find(frame: Frame) -> list[Patch]:
     """The warm and cool patches that look like voids. Of those that overlap, the best is kept."""
     voids = [one for sign in (1, -1) for one in candidates(frame, sign)]
+    for slab, corner in _slabs(frame):
+        own = (one for sign in (1, -1) for one in candidates(slab, sign))
+        voids += [replace(one, outline=one.outline + corner) for one in own]
 
     def overlap(one: Patch, other: Patch) -> float:
         return (one.polygon & other.polygon).area / min(one.polygon.area, other.polygon.area)
@@ -215,13 +230,28 @@ def find(frame: Frame) -> list[Patch]:
     def holds(one: Patch) -> bool:
         """Whether it is a slab or a panel with a void in it."""
         inner = (other for other in voids if other.radius < one.radius / 2.5 and other.misfit < 0.6)
-        return any(one.edge < 1.2 * other.edge and overlap(one, other) > 0.9 for other in inner)
+        return any(
+            (one.edge < 1.2 * other.edge or one.contrast * other.contrast < 0) and overlap(one, other) > 0.9
+            for other in inner
+        )
 
     kept: list[Patch] = []
     for one in sorted(voids, key=lambda one: one.misfit / one.radius**0.55):
         if all(overlap(one, other) < 0.3 for other in kept) and not holds(one):
             kept.append(one)
     return kept
+
+
+def _slabs(frame: Frame) -> Iterator[tuple[Frame, complex]]:
+    """Large surfaces that another surrounds, with their corners. Its texture may hide their faint voids."""
+    smooth = frame.smoothed(2)[0]
+    low, high = np.quantile(smooth[::4, ::4], [0.05, 0.95])
+    for side in (smooth < (low + high) / 2, smooth > (low + high) / 2) if high - low > APART else ():
+        for part in regionprops(clear_border(ndimage.label(side)[0])):
+            if part.area > 0.08 * smooth.size and part.solidity > 0.85:
+                inside = ndimage.minimum_filter(part.image_filled, 11, mode="constant")
+                if (valid := inside & frame.valid[part.slice]).any():
+                    yield Frame(frame.temperature[part.slice], valid), complex(part.bbox[1], part.bbox[0])
 
 
 def candidates(frame: Frame, sign: int) -> list[Patch]:
@@ -384,6 +414,8 @@ def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
     rows, columns = patch.pixels(frame.valid.shape, -min(gap + 1, half))
     inner = (columns + 1j * rows)[frame.valid[rows, columns]][:: len(rows) // 400 + 1]
     if len(inner) < 4:
+        return None
+    if np.median(_sampled(frame.detail, inner, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)) < frame.glassy:
         return None
     inside, (slope, usual) = frame.at(inner, blur), frame.slope(blur)
     steepness = np.median(abs(slope[ring.imag.round().astype(int), ring.real.round().astype(int)]))

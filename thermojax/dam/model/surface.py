@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from skimage.measure import regionprops
@@ -9,6 +10,7 @@ from skimage.measure import regionprops
 from thermojax.dam.model.patches import APART, Frame, Patch, find
 
 _FRAGMENT = 0.01  # of the frame: a plain piece smaller than this belongs to an object
+_JOINT = 120  # pixels: the least length of one
 _SKY = 8.0  # K by which the sky is colder than the wall
 
 
@@ -34,6 +36,8 @@ class Surface(NamedTuple):
 
 def survey(frame: Frame) -> Surface:
     """Edges cut the frame into plain segments. Those that are small or unlike the main one are not wall."""
+    if (joints := _joints(frame)).any():  # they would cut the voids that they cross
+        frame = frame.painted_over(joints)
     patches, slope = find(frame), frame.steepness
     found = np.zeros(frame.valid.shape, bool)
     for patch in patches:
@@ -79,11 +83,28 @@ def survey(frame: Frame) -> Surface:
     return Surface(
         patches,
         streaks,
-        wall | wet,
+        (wall | wet) & ~joints,
         cold,
         with_edges(sky),
-        float((sharp & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
+        float(((sharp | joints) & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
     )
+
+
+def _joints(frame: Frame) -> np.ndarray:
+    """Long, thin, straight lines with one plain surface on both sides."""
+    values, joints = frame.smoothed(1)[0], np.zeros(frame.valid.shape, np.uint8)
+    for sign, top_hat in (-1, cv2.MORPH_BLACKHAT), (1, cv2.MORPH_TOPHAT):
+        ridge = cv2.morphologyEx(values, top_hat, np.ones((9, 9), np.uint8)) > max(0.4, 12 * frame.texture)
+        lines = cv2.HoughLinesP(ridge.view(np.uint8), 1, np.pi / 360, _JOINT, None, _JOINT, 8)
+        for ends in () if lines is None else lines.reshape(-1, 2, 2):
+            start, end = ends @ [1, 1j]
+            normal = 1j * (end - start) / abs(end - start)
+            across = np.linspace(start, end, 60)[:, None] + normal * np.array([-12, -7, 0, 7, 12])
+            levels = sign * frame.at(across, 1)
+            flanks = levels[:, [0, 1, 3, 4]]
+            if np.median(np.ptp(flanks, axis=1)) < 0.6 * np.median(levels[:, 2] - flanks.mean(1)):
+                cv2.line(joints, ends[0].tolist(), ends[1].tolist(), 1, 5)
+    return joints.view(bool)
 
 
 def _streaks(frame: Frame, wall: np.ndarray) -> list[np.ndarray]:

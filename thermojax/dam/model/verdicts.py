@@ -187,6 +187,8 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         ),
         f"The search stops at {MOST_PATCHES} patches; there may be fainter ones.": len(found.patches)
         >= MOST_PATCHES,
+        "The whole frame is taken for hollow only since it differs from the case. Check that the case has "
+        "this wall's weather, or give a --reference.": verdict == "global" and expected.name == "predicted",
         f"The background too is {level}, and may be hollow.": verdict == "local" and hollow,
         f"The background {unexplained}": verdict == "local" and abs(excess) > tolerance and not hollow,
         "At this hour other voids 3 to 10 cm deep may not show.": verdict == "local" and bad_hour,
