@@ -289,8 +289,10 @@ def average(forcing: Forcing, begin: Number, end: Number) -> Number:
             total += (widths(ends) * (first + last)).sum() / (2 * (end - begin))
         elif isinstance(term, Decay):
             total += (term(begin) - term(end)) * term.time_constant / (end - begin)
-        else:
+        elif isinstance(term, Signal):
             total += evaluate(term, begin + (end - begin) * (jnp.arange(1024) + 0.5) / 1024).mean()
+        else:
+            total += term
     return total
 
 

@@ -165,7 +165,7 @@ class Subnetworks:
         if physics.knots is not None:  # the first refinements need only the start of the run
             early = replace(physics, knots=np.unique(physics.knots.clip(max=physics.knots[-1] / 8)))
             with suppress(TrainingError):
-                start = replace(self, callbacks=(), most_weights=self.most_weights // 8).train(
+                start = replace(self, callbacks=(), most_weights=max(self.most_weights // 8, 1)).train(
                     early,
                     t / 8,
                     lambda one: (math.sqrt(one.tails(t / 8)[0].sum()), None),
