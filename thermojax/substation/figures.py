@@ -11,11 +11,12 @@ from matplotlib.patches import Patch, Polygon
 from thermojax.imaging.boxes.geometry import corners
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.report.plots import COLOURS
-from thermojax.substation.data import DIAGNOSED, PARTS
+from thermojax.substation.data import DIAGNOSED, PARTS, confidences
 from thermojax.substation.model import Diagnosis
 from thermojax.substation.phases import aligned
 from thermojax.substation.profiles import POSITIONS
 from thermojax.substation.scores import MEAN, TESTS, CurveGaussian
+from thermojax.substation.sheds import LEAST_REPORTED
 from thermojax.substation.simulate.scene import Scene
 from thermojax.substation.strips import points_of
 
@@ -102,8 +103,8 @@ def _picture(axes: Axes, temperature: np.ndarray, labels: Labels, diagnosis: Dia
     bar.ax.locator_params("y", integer=True, nbins=5)
     axes.set(autoscale_on=False, anchor="N")
     axes.set_axis_off()
-    for box, name in zip(labels.boxes, labels.names, strict=True):
-        if name not in DIAGNOSED:
+    for box, name, score in zip(labels.boxes, labels.names, confidences(labels), strict=True):
+        if name not in DIAGNOSED and score >= LEAST_REPORTED:
             axes.add_patch(Polygon(corners(box), fill=False, color=COLOURS[5], linewidth=0.5))
     for spot in diagnosis.evidence.spots:
         axes.plot(spot.x, spot.y, "o", markersize=16, markerfacecolor="none", markeredgecolor=_ALARM)
@@ -111,7 +112,8 @@ def _picture(axes: Axes, temperature: np.ndarray, labels: Labels, diagnosis: Dia
         axes.annotate(rise, spot[:2], (10, 6), textcoords="offset points", color="white", size=8, bbox=tag)
     for index, profile in enumerate(profiles):
         finding = next((one for one in diagnosis.findings if one.parts[0] == index), None)
-        colour, box = _ALARM if finding else COLOURS[4] if profile.incomplete_cause else _NORMAL, profile.box
+        alarm = finding or any(spot.part == index for spot in diagnosis.evidence.spots)
+        colour, box = _ALARM if alarm else COLOURS[4] if profile.incomplete_cause else _NORMAL, profile.box
         dashes = "dashed" if profile.incomplete_cause else "solid"
         axes.add_patch(Polygon(corners(box), fill=False, color=colour, linewidth=1.2, linestyle=dashes))
         corner = points_of(box, -0.42 * box[2:3], 0.5 * box[3:4] + 0.025 * extent[1])[0, 0]

@@ -18,7 +18,7 @@ from thermojax.substation.strips import inside, points_of, sample
 # have them if others of its class in the frame do. A few misplaced boxes would widen every limit.
 LEAST_CONFIDENCE, _BEYOND_DOUBT = 0.95, 0.99
 CANDIDATE_CONFIDENCE = 0.2  # from which sheds are worth a search
-_LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
+LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
 _APART = 0.4  # widths from one insulator's side to the next one's axis, at least
 
 _LANES = np.linspace(-1, 1, 25)  # in widths from the axis
@@ -38,7 +38,7 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
     """
     scores, boxes = confidences(labels), np.array(labels.boxes, float).reshape(-1, 5)
     names, diagnosed = np.array(labels.names, str), np.isin(labels.names, DIAGNOSED)
-    accepted, kept = diagnosed & (scores >= _BEYOND_DOUBT), scores >= _LEAST_REPORTED
+    accepted, kept = diagnosed & (scores >= _BEYOND_DOUBT), scores >= LEAST_REPORTED
 
     @cache
     def fitted(index: int) -> np.ndarray | None:
