@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, wraps
-from itertools import count
-from typing import Any, TypeVar
+from itertools import compress, count
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from thermojax import programs
-from thermojax.conduction.pytree import Number, is_traced
+from thermojax.conduction.pytree import Node, Number, is_traced, static
 from thermojax.devices import float64, has_float64, is_float64, on_capable_device, quick_compilation
 from thermojax.programs import is_staging
 
@@ -30,12 +30,12 @@ def widened(*values: Any) -> AbstractContextManager[Any]:
 
 
 def compiled(
-    *static: int, shared: bool = False, brief: Callable[..., bool] = lambda *_: False
+    *places: int, shared: bool = False, brief: Callable[..., bool] = lambda *_: False
 ) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """A decorator: `jit`, with quick compilation where it is the outermost, as only that takes options.
 
     Args:
-        static: The places of the static arguments.
+        places: Those of the static arguments.
         shared: Whether to use `programs.jit`, which a command always does. It costs 0.1 ms a call.
         brief: From the arguments, whether a call takes only milliseconds. A command leaves the first few
             of those unoptimised, which compiles in a third of the time.
@@ -46,7 +46,7 @@ def compiled(
         def jitted(outermost: bool, kept: bool, optimised: bool = True) -> Callable[..., T]:
             options = quick_compilation(optimised) if outermost else None
             return (programs.jit if kept else jax.jit)(
-                function, static_argnums=static, compiler_options=options
+                function, static_argnums=places, compiler_options=options
             )
 
         calls = count()
@@ -63,6 +63,26 @@ def compiled(
         return call
 
     return decorate
+
+
+class Packed(Node):
+    """A pytree with its Python floats in one array, since each argument of a program costs 10 µs."""
+
+    floats_in_order: Number
+    others: list[Any]
+    structure: Any = static()
+    is_float: tuple[bool, ...] = static()
+
+    @classmethod
+    def of(cls, tree: Any) -> Self:
+        leaves, structure = jax.tree.flatten(tree)
+        is_float = tuple([type(leaf) is float for leaf in leaves])
+        others = [leaf for leaf in leaves if type(leaf) is not float]
+        return cls(np.array(list(compress(leaves, is_float))), others, structure, is_float)
+
+    def unpacked(self) -> Any:
+        sources = iter(self.others), iter(self.floats_in_order)
+        return self.structure.unflatten([next(sources[is_float]) for is_float in self.is_float])
 
 
 def in_blocks(

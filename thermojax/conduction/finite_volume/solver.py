@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from thermojax.conduction.compiling import compiled, widened
+from thermojax.conduction.compiling import Packed, compiled, widened
 from thermojax.conduction.finite_volume.field import StoredField, Trajectory, cell_of, interpolate
 from thermojax.conduction.finite_volume.grading import (
     TimeGrid,
@@ -124,23 +124,13 @@ def _errors(
     return error.reshape(len(step), 5, -1).max(1)
 
 
-def _is_brief(
-    traced: bool, slab: Slab, times: Any, depths: Any, aim: float, cells: int, steps: int, _: Any
-) -> bool:
-    return cells * steps + np.size(times) * np.size(depths) < 50_000
+def _is_brief(traced: bool, problem: Packed, cells: int, steps: int, _: np.dtype) -> bool:
+    return cells * steps + sum(map(np.size, problem.others)) < 20_000
 
 
-@compiled(0, 5, 6, 7, brief=_is_brief)
-def _run(
-    traced: bool,
-    slab: Slab,
-    times: Number | None,
-    depths: Number | None,
-    tolerance: Number,
-    cells: int,
-    steps: int,
-    dtype: np.dtype,
-) -> RunResult:
+@compiled(0, 2, 3, 4, brief=_is_brief)
+def _run(traced: bool, problem: Packed, cells: int, steps: int, dtype: np.dtype) -> RunResult:
+    slab, times, depths, tolerance = problem.unpacked()
     if traced:
         # XLA would spend many seconds folding a year of closed-over weather into constants.
         slab, times = jax.lax.optimization_barrier((slab, times))
@@ -218,7 +208,7 @@ class FiniteVolume:
         previous, moments = None, None if times is None else instants(times)
         while True:
             with nullcontext() if traced else on_host():
-                ran = _run(traced, slab, moments, depths, self._aim, cells, steps, dtype)
+                ran = _run(traced, Packed.of((slab, moments, depths, self._aim)), cells, steps, dtype)
             checks = Checks(*(ran.checks if traced else np.asarray(ran.checks).tolist()))
             status = self._status(checks)
             if traced or status == Status.OK:

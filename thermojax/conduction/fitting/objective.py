@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
 
-from thermojax.conduction.compiling import compiled
+from thermojax.conduction.compiling import Packed, compiled
 from thermojax.conduction.exact import Exact
+from thermojax.conduction.forcing import Sampled
 from thermojax.conduction.pytree import Number, as_float, celsius, enforce, finite, is_traced
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solution import Solver, as_axis
@@ -69,9 +70,10 @@ class Parameter:
 
     def at(self, coordinate: float) -> float:
         """The value at a coordinate, kept within the limits."""
-        z = np.clip(coordinate, *self.limits)
+        low, high = self.limits
+        z = min(max(coordinate, low), high)
         value = self.value * math.exp(z) if self.scale is None else self.value + self.scale * z
-        return float(np.clip(value, self.low, self.high))
+        return float(min(max(value, self.low), self.high))
 
     def slope(self, coordinate: float) -> float:
         """The value's derivative by its coordinate."""
@@ -162,10 +164,12 @@ def linearised(
     # Known while compiling, a sensor on the surface halves the work. A body's points and times must be known.
     fixed = None if isinstance(slab, Slab) else (tuple(times.tolist()), tuple(map(tuple, depths.tolist())))
     plates = np.asarray(flux_depths, float) if len(flux_depths) else None
-    arguments = jax.device_put((slab, times, None if np.array_equal(depths, [0]) else depths, plates))
+    arguments = Packed.of((slab, times, None if np.array_equal(depths, [0]) else depths, plates))
+    if not isinstance(slab, Slab) or slab.signals(Sampled):  # which are too large to send with every call
+        arguments = jax.device_put(arguments)
 
     def model(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        jacobian, temperature = _linearise(change, solver, fixed, *arguments, values)
+        jacobian, temperature = _linearise(change, solver, fixed, arguments, values)
         return np.asarray(temperature), np.asarray(jacobian)
 
     return model
@@ -173,15 +177,10 @@ def linearised(
 
 @compiled(0, 1, 2)
 def _linearise(
-    change: Change,
-    solver: Solver,
-    fixed: Any,
-    slab: Slab,
-    times: Number,
-    depths: Number | None,
-    plates: Number | None,
-    values: Number,
+    change: Change, solver: Solver, fixed: Any, arguments: Packed, values: Number
 ) -> tuple[jax.Array, jax.Array]:
+    slab, times, depths, plates = arguments.unpacked()
+
     def predict(values: Number) -> tuple[jax.Array, jax.Array]:
         changed, sensors = change(slab, np.zeros(1) if depths is None else depths, values)
         if fixed is None and depths is not None:
@@ -211,7 +210,8 @@ class Point(NamedTuple):
 
     @property
     def squares(self) -> float:
-        return float(np.nan_to_num(self.residuals @ self.residuals, nan=np.inf))
+        total = float(self.residuals @ self.residuals)
+        return math.inf if math.isnan(total) else total
 
 
 class Objective:
@@ -235,7 +235,7 @@ class Objective:
         self._latest: Point | None = None
 
     def at(self, z: np.ndarray) -> Point:
-        if self._latest is None or not np.array_equal(self._latest.z, z):
+        if self._latest is None or self._latest.z.tolist() != z.tolist():
             values, slopes = np.array(
                 [(p.at(c), p.slope(c)) for p, c in zip(self.parameters, z, strict=True)]
             ).T
@@ -273,7 +273,8 @@ class Objective:
             return self.at(z)
 
         def misfits(x: np.ndarray) -> np.ndarray:
-            return np.r_[-point(x).residuals / noise, point(x).z / self.spread]
+            reached = point(x)
+            return np.concatenate([-reached.residuals / noise, reached.z / self.spread])
 
         result = least_squares(
             misfits,
