@@ -25,7 +25,6 @@ from benchmarks.measure import (
 )
 
 QUICK = ("solve", "image report", "doe analyze")
-BUILT_IN = "solve, the built-in case"
 BARE = """import io, jax, matplotlib.figure
 figure = matplotlib.figure.Figure()
 figure.subplots().plot(jax.numpy.arange(3))
@@ -91,11 +90,12 @@ def measured(name: str, n: int) -> list[Row]:
 def solves() -> list[Row]:
     """The built-in case by each method, beside the least that any program with JAX and a plot must take."""
     bare = partial(subprocess.run, [sys.executable, "-c", BARE], check=True)
-    rows = [Row(BUILT_IN, "importing JAX and drawing one plot", {"warm_s": best_of(bare, 3)})]
+    rows = [Row("only importing JAX and drawing one plot", "command line", {"warm_s": best_of(bare, 3)})]
     for method in ("exact", "fv", "pinn"):
         with tempfile.TemporaryDirectory() as folder:
             words = ["solve", "--method", method, "--out", OUT]
-            rows.append(Row(BUILT_IN, f"--method {method}", from_command_line(words, Path(folder))))
+            task = f"solve --method {method}, the built-in case"
+            rows.append(Row(task, "command line", from_command_line(words, Path(folder))))
     return rows
 
 
