@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.measure import Row, best_of, cold_and_warm, real_data
+from benchmarks.measure import Row, cold_and_warm, real_data, warm_cpu_seconds
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.pixels import load_picture
@@ -90,6 +90,6 @@ def run(quick: bool) -> list[Row]:
             rows.append(Row(f"{folder}, real", "linear in radiance", score(data, folder, scale="radiance")))
             rows.append(Row(f"{folder}, real", "linear in °C", score(data, folder, scale="linear")))
         camera = load_picture(data / "cameras" / "IR_56020.jpg")
-        seconds = best_of(lambda: imaging.invert(camera, (22.5, 26.6), ocr=False))
-        rows.append(Row("invert a camera's 640x480", "thermojax", {"warm_s": seconds}))
+        seconds = warm_cpu_seconds(lambda: imaging.invert(camera, (22.5, 26.6), ocr=False))
+        rows.append(Row("invert a camera's 640x480", "thermojax", {"cpu_s": seconds}))
     return rows

@@ -58,6 +58,14 @@ def best_of(call: Callable[[], Any], repeats: int = 5) -> float:
     return min(timed(call)[1] for _ in range(repeats))
 
 
+def warm_cpu_seconds(call: Callable[[], Any]) -> float:
+    """The processor time of a second call, over all threads, which other load hardly changes."""
+    call()
+    start = time.process_time()
+    call()
+    return time.process_time() - start
+
+
 @cache
 def watch_compilation() -> None:
     """Import JAX, and from now on note when it traces, lowers or compiles."""

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inversion import OFFSET, PRINTED, truth
-from benchmarks.measure import Row, cold_and_warm, real_data
+from benchmarks.measure import Row, real_data, warm_cpu_seconds
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.inversion import read_colours
@@ -59,7 +59,6 @@ OTHER_CAMERAS = {
 }
 
 
-# These were scored once before any choice was made on them.
 # State Grid's camera is that of `state_grid.jpg`; the others are new.
 LATER = {
     "screenshots/FLIR0085.jpg": (14.0, 139.0),
@@ -145,6 +144,7 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
         means = {key: float(np.mean([frame[key] for frame in scored])) for key in scored[0]}
         if "rmse_ratio" in means:
             means["worst_rmse_ratio"] = max(frame["rmse_ratio"] for frame in scored)
+            means["overstated"] = sum(frame["std_ratio"] > 2 for frame in scored)
             means["worst_coverage_90"] = min(frame["coverage_90"] for frame in scored)
         rows.append(Row(task, tool, means | {"frames": len(scored), "refused": refused}))
     return rows
@@ -167,11 +167,11 @@ def run(quick: bool) -> list[Row]:
     model = Restorer.load()
     tools: dict[str, Predict] = {"inversion with inpainting": inversion, "default model": model.predict}
     rows = []
-    for size in [(240, 320)] if quick else [(240, 320), (480, 640), (1536, 2048)]:
+    for size in [(240, 320)] if quick else [(480, 640)]:
         pair = simulate_pair(0, size)
         for tool, predict in tools.items():
             call = partial(predict, pair.picture, pair.limits)
-            rows.append(Row(f"one {size[1]}x{size[0]}", tool, cold_and_warm(call, 1 if quick else 3)[1]))
+            rows.append(Row(f"one {size[1]}x{size[0]}", tool, {"cpu_s": warm_cpu_seconds(call)}))
     scenes = [simulate_pair(seed, (240, 320) if quick else None) for seed in range(2 if quick else 60)]
     rows += compare("held-out scenes, simulated", scenes, tools)
     if quick or not (

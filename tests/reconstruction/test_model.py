@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.reconstruction import compare, inversion, real_pairs
+from benchmarks.reconstruction import LATER, OTHER_CAMERAS, camera_pair, compare, inversion, real_pairs
 from examples.recipes.weights import reconstruction as recipe
 from thermojax import imaging, learning
 from thermojax.errors import InputError
@@ -59,6 +59,12 @@ def test_real_boards_meet_the_targets(model, real_data, ocr):
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
     _, ours = against_inversion(model, real_pairs(real_data, "pairs/e5xt", 0))
     assert ours["coverage_90"] > 0.85
+
+
+@pytest.mark.parametrize("name", ["screenshots/FLIR0085.jpg", "Thermographie_photovoltaique.jpg"])
+def test_strong_equalisation_and_a_clear_sky_are_inside_the_intervals(model, real_data, ocr, name):
+    _, ours = against_inversion(model, [camera_pair(real_data, name, (LATER | OTHER_CAMERAS)[name])])
+    assert ours["coverage_90"] > 0.8
 
 
 def test_a_given_bar_is_used(model, pair):

@@ -30,3 +30,19 @@ def test_a_reading_of_another_place_moves_nothing():
     wrong = infer_curve((20, 40), 0.1, EVEN, "FLIR", [Spot(21, 0.9, 0.01)], False)
     none = infer_curve((20, 40), 0.1, EVEN, "FLIR", [], False)
     np.testing.assert_allclose(wrong.temperatures, none.temperatures, atol=0.05)
+
+
+@pytest.mark.parametrize("cap", [1, 3, 8])
+@pytest.mark.parametrize(("hot", "share"), [(45, 0.1), (140, 0.15), (70, 0.4)])
+def test_the_interval_holds_a_plateau_equalised_scene(hot, share, cap):
+    random = np.random.default_rng(0)
+    background = 15 + (hot - 15) * random.gamma(3, 0.025, round(50_000 * (1 - share)))
+    scene = np.r_[background, random.uniform(15, hot, round(50_000 * share))]
+    limits = tuple(np.percentile(scene, [0.1, 99.9]).round(1))
+    signal, ends = (1 / np.expm1(1430 / (np.array(t) + 273.15)) for t in (scene.clip(*limits), limits))
+    histogram, edges = np.histogram(signal, 256, ends, density=True)
+    given = np.r_[0, (1 + np.minimum(histogram * np.ptp(ends), cap)).cumsum()]  # mixed with a linear scale
+    level = np.interp(signal, edges, given / given[-1])
+    curve = infer_curve(limits, 0.1, np.histogram(level, 256, (0, 1))[0], "FLIR camera", [], False)
+    error = np.interp(level, LEVELS, curve.temperatures) - scene
+    assert np.mean(np.abs(error) < 1.645 * np.interp(level, LEVELS, curve.std)) > 0.8

@@ -121,14 +121,23 @@ def _hypotheses(
     # Plateau equalisation gives more of the bar to common temperatures, up to a cap, and the histogram of the
     # colours still shows which those are. A picture whose colours crowd together has had little of it.
     density = ndimage.gaussian_filter1d(counts / max(counts.sum(), 1), 6, mode="constant") * len(counts)
-    pace = (1 - 0.6 * np.minimum(density / 0.8, 1)).cumsum()
-    flattened = from_level((pace - pace[0]) / (pace[-1] - pace[0]), limits, "radiance")
+    flattened = _paced(1 - 0.6 * np.minimum(density / 0.8, 1), limits)
     strength = flattened - from_level(LEVELS, limits, "radiance")
     # Its sparse hot tail is pressed into the last colours, where the histogram cannot show it.
     flattened -= 0.09 * span * np.minimum(LEVELS, 9 * (1 - LEVELS))
     even = np.clip((evenness(counts) - 0.4) / 0.25, 0.05, 1)
     modes = np.c_[common, strength, waves * [0.055, 0.13, 0.08], 0.02 * span * ends]
-    yield _Hypothesis("equalised", weights["equalised"] * even, flattened, modes)
+    yield _Hypothesis("equalised", 0.75 * weights["equalised"] * even, flattened, modes)
+
+    # With a high cap, a broad background takes much of the bar, and the colours of the rest stay sparse.
+    # What is unknown is then a factor on the pace at each level, so the crowded levels stay close together.
+    pace = 1 - 0.85 * np.minimum(density / 2, 1)
+    orders = np.arange(1, 7)
+    factors = np.exp(0.6 * np.cos(np.pi * np.outer(orders, LEVELS)) / np.sqrt(orders[:, None]))
+    changes = (_paced(pace * factors, limits) - _paced(pace / factors, limits)).T / 2
+    modes = np.c_[common, changes, 0.02 * span * ends]
+    broad = np.clip((evenness(counts) - 0.25) / 0.2, 0.01, 1)
+    yield _Hypothesis("equalised", 0.25 * weights["equalised"] * broad, _paced(pace, limits), modes)
 
     # Some cameras print the scene's extremes, and spread the colours over all but its outliers.
     darkest, brightest = np.interp([0.002, 0.9995], counts.cumsum() / max(counts.sum(), 1), LEVELS)
@@ -140,6 +149,12 @@ def _hypotheses(
     stretch = span * (ends - tails * [0, 1]) * [0.13, 0.2]
     modes = np.c_[common, stretch, span * tails * [0.07, 0.1], 0.03 * waves]
     yield _Hypothesis("stretched", weight, mean, modes)
+
+
+def _paced(pace: np.ndarray, limits: Range) -> np.ndarray:
+    """The °C at each level, if radiance rises in proportion to `pace` along its last axis."""
+    risen = pace.cumsum(axis=-1) - pace[..., :1]
+    return from_level(risen / risen[..., -1:], limits, "radiance")
 
 
 def _updated(prior: _Hypothesis, spots: Sequence[Spot], printed: int, span: float) -> _Hypothesis:

@@ -150,14 +150,16 @@ def _end_label(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], end: int, ch
     size = first.height if first else min(rgb.shape[:2]) / 16
     across, along = (3, 1.1) if first else (4.5, 2.5)
     box = (x - across * size, y - along * size, x + across * size, y + along * size)
-    for height, widening in _VIEWS if check else ():
-        line = _nearest(bar, find_text_in(rgb, box, height / size, widening), end)
+    for stretch, (height, widening) in itertools.product([False, True], _VIEWS) if check else ():
+        if stretch and max(votes.values(), default=0) >= 2 and len(votes) == 1:
+            break
+        line = _nearest(bar, find_text_in(rgb, box, height / size, widening, stretch), end)
         votes.update([str(_number(line))] if line and line.confidence >= SURE else [])
         if max(votes.values(), default=0) >= 3:
             break
     (number, count), *others = votes.most_common() or [("", 0)]
-    # A sign or a point is easily missed, and hardly ever imagined.
-    parts = {number.replace("-", ""), number.replace(".", "")}
+    # A sign, a point or what follows it is easily missed, and hardly ever imagined.
+    parts = {number.replace("-", ""), number.replace(".", ""), number.partition(".")[0]}
     if others and (count < 3 or any(other not in parts for other, _ in others)):
         raise UnreadError(f"the number at its {name} end could be {' or '.join(votes)}")
     if count < 1 + check:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from thermojax.errors import InputError
 
@@ -72,15 +72,24 @@ def find_text(rgb: np.ndarray) -> list[Line]:
 
 
 def find_text_in(
-    rgb: np.ndarray, box: tuple[float, float, float, float], zoom: float, widening: float = 1
+    rgb: np.ndarray,
+    box: tuple[float, float, float, float],
+    zoom: float,
+    widening: float = 1,
+    stretch: bool = False,
 ) -> list[Line]:
-    """The lines within (left, top, right, bottom), read at `zoom` times their size and `widening` as wide."""
+    """The lines within (left, top, right, bottom), read at `zoom` times their size and `widening` as wide.
+
+    `stretch` reads them in grey at full contrast, for faint text on a coloured plate.
+    """
     rows, columns = rgb.shape[:2]
     left, top, right, bottom = np.clip(np.round(box), 0, [columns, rows] * 2).astype(int)
     size = round((right - left) * zoom * widening), round((bottom - top) * zoom)
     if min(size) < 8:
         return []
     part = Image.fromarray(rgb[top:bottom, left:right]).resize(size, Image.Resampling.BICUBIC)
+    if stretch:
+        part = ImageOps.autocontrast(part.convert("L"), 1).convert("RGB")
     with _ENGINE:
         found = _engine()(part)
     if not getattr(found, "txts", None):

@@ -32,6 +32,8 @@ _TILE, _HALO = 8 * _STEP, 4 * MULTIPLE
 MISALIGNMENT = 1.0
 _BROAD = 0.05  # of the picture: an automatic scale clips less, and only just
 _CLIPPED_STD = 15.0  # K, at most
+_SKY_STD = 25.0  # K: a clear sky looks up to about 40 K colder than the air
+_HOTTEST_AIR = 45.0  # °C
 _DISPATCH = threading.Lock()  # or each thread would compile the network
 
 
@@ -172,8 +174,8 @@ def _predict_tile(
 def _beyond_the_scale(reading: InvertedPicture, fraction: np.ndarray) -> np.ndarray:
     """The standard deviation of broad clipped areas, in K.
 
-    The more steeply the scene runs off the scale at an area's rim, as it does into a clear sky, the further
-    beyond it the area may lie.
+    The more steeply the scene runs off the scale at an area's rim, the further beyond it the area may lie.
+    A cold area along the top may be a clear sky, however gently the rest of its rim falls.
     """
     found, side = reading.thermogram, min(fraction.shape) // 24 | 1
     std = np.zeros_like(fraction)
@@ -186,7 +188,10 @@ def _beyond_the_scale(reading: InvertedPicture, fraction: np.ndarray) -> np.ndar
         broad = ndimage.maximum_filter(ndimage.minimum_filter(clipped, side), side)
         if broad.mean() > _BROAD and (rim := ndimage.maximum_filter(broad, side) & found.valid).any():
             steepness = max(np.percentile(depth[rim], 75) - 0.15, 0)
-            std[clipped & ndimage.maximum_filter(broad, side)] = min(3 * span * steepness, _CLIPPED_STD)
+            overhead = end == 0 and reading.limits[0] < _HOTTEST_AIR and broad[: 2 * side].any(0).mean() > 0.2
+            sky = overhead and np.percentile(depth[rim], 90) > 0.2
+            beyond = _SKY_STD if sky else min(3 * span * steepness, _CLIPPED_STD)
+            std[clipped & ndimage.maximum_filter(broad, side)] = beyond
     return std
 
 
