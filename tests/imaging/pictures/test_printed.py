@@ -64,8 +64,11 @@ def test_a_padlock_is_no_digit(real_data, ocr):
 def test_printed_readings_undo_a_stretched_scale(real_data, ocr, tmp_path):
     Image.open(path := real_data / "cameras/state_grid.jpg").save(tmp_path / "a.png")
     bushing = np.s_[215:250, 295:335]
-    found, true = (imaging.read(file).temperature[bushing] for file in (tmp_path / "a.png", path))
-    assert np.nanmean(found) == pytest.approx(true.mean(), abs=1)
+    found, true = imaging.read(tmp_path / "a.png"), imaging.read(path)
+    assert np.nanmean(found.temperature[bushing]) == pytest.approx(true.temperature[bushing].mean(), abs=1)
+    ours, theirs = (max(imaging.findings(frame), key=lambda spot: spot.peak_c) for frame in (found, true))
+    assert ours.peak_c == pytest.approx(theirs.peak_c, abs=0.1)  # its marker hides it
+    assert np.hypot(ours.x - theirs.x, ours.y - theirs.y) < 10
 
 
 def test_a_photograph_around_an_inset_is_not_read(real_data):

@@ -43,6 +43,11 @@ class Curve(NamedTuple):
     std: np.ndarray
     form: str
 
+    @property
+    def ceiling(self) -> bool:
+        """Whether nothing in the scene is hotter than the upper limit."""
+        return self.form == _FORMS["stretched"]
+
 
 class _Hypothesis(NamedTuple):
     """A Gaussian process: `mean` plus the columns of `modes`, each times a standard normal variable."""

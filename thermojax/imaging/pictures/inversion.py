@@ -33,7 +33,7 @@ from thermojax.imaging.pictures.palettes import (
     resample,
 )
 from thermojax.imaging.pictures.pixels import Picture, from_nearest, load_picture
-from thermojax.imaging.pictures.readings import corner_reading, find_spots, maxima
+from thermojax.imaging.pictures.readings import Spot, corner_reading, find_spots, maxima
 from thermojax.imaging.pictures.rendering import margin_bar, split_margin
 from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
 from thermojax.imaging.pictures.scene import find_page, find_photograph
@@ -69,12 +69,17 @@ class InvertedPicture(NamedTuple):
     limits: tuple[float, float]
     curve: Curve
     outside: np.ndarray  # the page or the photograph around the scene
+    peaks: np.ndarray  # the °C printed for each marked maximum, at its marker; NaN elsewhere
 
     def corrected(self, nominal: np.ndarray) -> np.ndarray:
-        return nominal + self.along(nominal, self.curve.temperatures - self._nominal)
+        """On the curve, and with the printed maxima, whose own colours their markers hide."""
+        temperature = nominal + self.along(nominal, self.curve.temperatures - self._nominal)
+        if self.curve.ceiling:
+            temperature = np.minimum(temperature, self.limits[1])
+        return np.where(np.isnan(self.peaks), temperature, self.peaks)
 
     def uncorrected(self, temperature: np.ndarray) -> np.ndarray:
-        """The inverse of `corrected`."""
+        """From the curve back to the nominal scale."""
         curve = self.curve.temperatures
         return temperature - np.interp(temperature, curve, curve - self._nominal).astype(np.float32)
 
@@ -117,7 +122,10 @@ def invert(
         reach or pass.
     """
     found = read_colours(picture, range, source, bar=bar, palette=palette, scale=scale, ocr=ocr)
-    return found.thermogram.replace(temperature=found.corrected(found.thermogram.temperature))
+    nominal = found.thermogram
+    return nominal.replace(
+        temperature=found.corrected(nominal.temperature), valid=nominal.valid | np.isfinite(found.peaks)
+    )
 
 
 def read_colours(
@@ -191,6 +199,7 @@ def read_colours(
 
     nominal = scale or ("linear" if palette or page is not None else "radiance")
     step = labels.step if labels else rounding_step(limits)
+    spots: list[Spot] = []
     if box is None or scale:
         exact = ours or lossless
         curve = known_curve(limits, nominal, 0 if exact else max(step / 12**0.5, LIMIT_STD if box else 0))
@@ -199,7 +208,9 @@ def read_colours(
             lines = text.find_text(rgb)
             labels = _compared(rgb, box, lines, limits, notes)
         level = np.where(distance > FOREIGN, np.nan, levels.astype(np.float32).take(index))
-        curve = _curve(rgb, level, overlays, limits, step, lines, labels, page is not None)
+        if lines and labels:  # without the labels, the readings' unit is not known
+            spots = find_spots(rgb, level, overlays, lines, labels.unit)
+        curve = _curve(level, overlays, limits, step, lines, labels, spots, page is not None)
     temperatures = from_level(levels, limits, nominal).astype(np.float32)
     temperature = temperatures.take(index)
     temperature[overlays] = np.nan
@@ -237,7 +248,18 @@ def read_colours(
         limits,
         curve,
         outside,
+        _peaks(spots, index.shape, limits),
     )
+
+
+def _peaks(spots: Sequence[Spot], shape: tuple[int, ...], limits: tuple[float, float]) -> np.ndarray:
+    """Each printed maximum in the middle of its marker. One off the scale may have been misread."""
+    peaks = np.full(shape, np.nan, np.float32)
+    for spot in spots:
+        if spot.marker and limits[0] < spot.celsius < limits[1] + 0.06:
+            x, y = map(int, spot.marker)
+            peaks[y - 1 : y + 2, x - 1 : x + 2] = spot.celsius
+    return peaks
 
 
 def _no_limits(name: str, cause: str) -> NoLimitsError:
@@ -280,13 +302,13 @@ def _compared(
 
 
 def _curve(
-    rgb: np.ndarray,
     level: np.ndarray,
     overlays: np.ndarray,
     limits: tuple[float, float],
     step: float,
     lines: list[text.Line] | None,
     labels: Labels | None,
+    spots: Sequence[Spot],
     figure: bool,
 ) -> Curve:
     """The bar's curve: from its ticks, else from what the scene shows. `level` is NaN off the palette."""
@@ -301,8 +323,6 @@ def _curve(
     if lines is None:
         return infer_curve(limits, step, counts, "unread", [], False)
     flir = any(re.search("FLI|LIR", line.text) for line in lines)  # the logo is hard to read
-    # Without the labels, the readings' unit is not known.
-    spots = find_spots(rgb, level, overlays, lines, labels.unit) if labels else []
     # A camera that tracks maxima prints one as its upper limit, or lets much of the scene share one colour.
     tops = [top for top, _ in maxima(lines, labels.unit)] if labels else []
     extremes = any(abs(top - limits[1]) < 0.06 or counts[0] > 0.05 * counts.sum() for top in tops)

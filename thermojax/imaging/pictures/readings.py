@@ -21,6 +21,7 @@ class Spot(NamedTuple):
     celsius: float
     level: float
     spread: float
+    marker: tuple[float, float] | None = None  # the (x, y) of a maximum
 
 
 def maxima(lines: Sequence[Line], unit: str | None) -> list[tuple[float, Line]]:
@@ -59,7 +60,7 @@ def find_spots(
             continue
         if (around := _around(scene, x, y, 6 * size, 10 * size)).size:
             usual, top = np.percentile(around, [60, 98])
-            spots.append(Spot(value, float(top), max(float(top - usual) / 2, 0.04)))
+            spots.append(Spot(value, float(top), max(float(top - usual) / 2, 0.04), (x, y)))
     return spots
 
 
