@@ -141,7 +141,8 @@ def _hypotheses(
     factors = np.exp(0.6 * np.cos(np.pi * np.outer(orders, LEVELS)) / np.sqrt(orders[:, None]))
     changes = (_paced(pace * factors, limits) - _paced(pace / factors, limits)).T / 2
     modes = np.c_[common, changes, 0.02 * span * ends]
-    broad = np.clip((evenness(counts) - 0.25) / 0.2, 0.01, 1)
+    # A FLIR logo with no reading is mostly its software's, whose bar is equalised along with the scene.
+    broad = 0.01 if maker == "FLIR" else np.clip((evenness(counts) - 0.25) / 0.2, 0.01, 1)
     yield _Hypothesis("equalised", 0.25 * weights["equalised"] * broad, _paced(pace, limits), modes)
 
     # Some cameras print the scene's extremes, and spread the colours over all but its outliers.
