@@ -244,6 +244,8 @@ def split_edges(mesh: Geometry, edges: np.ndarray, fraction: np.ndarray | float)
     priority = np.argsort(np.argsort(_lengths(mesh.points, edges), kind="stable"))
 
     def split(simplices: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if simplices.shape[1] == 1:  # the facets of a line are points, which have no edges
+            return simplices, tags
         ends, done = np.array(list(combinations(range(simplices.shape[1]), 2))), []
         while len(simplices):
             own = keys(edges_of(simplices), len(points))
