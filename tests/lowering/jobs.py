@@ -168,6 +168,8 @@ def pinn_subnetworks():
         solver.solve(plate)
     with zeros_fail(), np.errstate(all="ignore"):
         solver.train(of_body(body, 1), np.ones(1), lambda _: (0, None), 1)
+    with jax.enable_x64(), on_host():
+        of_body(body, 1).source(np.zeros((1, 2)), np.zeros(1, int))(np.zeros((1, 1)), np.ones(1))
 
 
 @job
