@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from pathlib import Path
 
 import jax
@@ -38,8 +39,22 @@ settings.load_profile("seeded")
 TOGETHER = ["pinn", "conduction", "scaling", "dam", "docs", "lowering", "learning", "cases"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    cases = Counter()
+
+    def is_quick(item):
+        mark, test = item.get_closest_marker("slow"), item.nodeid.partition("[")[0]
+        cases[test] += 1
+        return not mark or cases[test] <= mark.kwargs.get("after", 0)
+
+    if not config.getoption("slow"):
+        items[:] = filter(is_quick, items)
+
     def group(item):
         folder = item.nodeid.removeprefix("tests/").partition("/")[0]
         return folder if folder in TOGETHER else item.nodeid.partition("::")[0]

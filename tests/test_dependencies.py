@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 IMPORT = re.compile(r"^ *(?:import (\w+)[\w.]*(?: as \w+)?(?:  #.*)?$|from (\w+)[\w.]* import )", re.M)
-INDIRECT = {"ml-dtypes"}  # to rule out one slow release
+# To rule out one slow release; for `jax.export` to serialise; and to run the OCR's networks.
+INDIRECT = {"ml-dtypes", "flatbuffers", "onnxruntime"}
 
 
 def name_of(requirement):
@@ -15,7 +16,8 @@ def name_of(requirement):
 
 def test_the_package_declares_what_it_imports_and_no_more():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = project["dependencies"] + project["optional-dependencies"]["pretrained"]
+    extras = project["optional-dependencies"]
+    declared = project["dependencies"] + extras["pretrained"] + extras["ocr"]
     source = "\n".join(file.read_text("utf-8") for file in (ROOT / "thermojax").rglob("*.py"))
     modules = set(map("".join, IMPORT.findall(source))) - {"thermojax", *sys.stdlib_module_names}
     providers = packages_distributions()

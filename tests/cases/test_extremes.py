@@ -20,6 +20,7 @@ ambient = { times = [0, 40300, 40301, 40330, 40331, 604800], values = [20, 20, 8
 
 
 @pytest.mark.parametrize("method", ["exact", "fv"])
+@pytest.mark.slow(after=1)
 def test_a_brief_fire_is_the_warmest_moment(tmp_path, method):
     (tmp_path / "fire.toml").write_text(FIRE)
     surface = cases.solve_case(tmp_path / "fire.toml", method).results()["surface"]

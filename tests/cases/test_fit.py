@@ -96,6 +96,7 @@ def test_a_fitted_cavity_and_weather_h_reach_the_case_file(weather_case, tmp_pat
     assert vars(written.front.convection) == pytest.approx({"still": 5.6, "per_wind": 6})
 
 
+@pytest.mark.slow
 def test_a_changing_h_is_fitted_through_finite_volumes(tmp_path):
     (tmp_path / "air.csv").write_text("0,30\n20000,50\n86400,10\n")
     document = {

@@ -30,6 +30,7 @@ def test_members_keep_their_order_across_chunks(dam, dam_field):
     assert sweep.ok.all()
 
 
+@pytest.mark.slow
 def test_the_suns_geometry_varies_beside_traced_numbers(weather_case):
     case = weather_case.with_numbers({"duration": 43200, "spin_up": 0})
     values = combinations({"front.absorptance": [0.3, 0.9], "front.azimuth": [270, 90]})

@@ -28,6 +28,7 @@ def allowance(solver, truth, double):
 @pytest.mark.parametrize("double", [False, True], ids=["float32", "float64"])
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @given(seed=SEEDS)
+@pytest.mark.slow(after=2)
 def test_exact_from_milliseconds_to_decades(shape, double, seed):
     problem = hard_problem(seed, shape)
     with jax.enable_x64(double):
@@ -85,6 +86,7 @@ def test_a_flash_late_in_a_day_in_float32(float32):
 
 
 @pytest.mark.parametrize(("start", "face"), [(20, 1000), (1000, 20)], ids=["a front", "a boundary layer"])
+@pytest.mark.slow(after=1)
 def test_conductivity_that_changes_eightyfold(start, face):
     """Against SciPy's BDF on Kirchhoff's transform, whose 1,000 cells leave 0.01 K."""
     law, x, times = tj.LinearConductivity(0.05, 0.004), np.linspace(0, 0.05, 1001), np.array([60.0, 600])

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import thermojax
 
 PACKAGE = Path(thermojax.__file__).parent
@@ -38,6 +40,7 @@ def jit_sites():
         yield from (f"{path.relative_to(PACKAGE)}:{line}" for line in lines)
 
 
+@pytest.mark.slow
 def test_every_program_lowers_and_suits_its_device():
     """One test, since the report is slow to make and workers would each make their own."""
     settings = {"JAX_ENABLE_X64": "0", "JAX_PLATFORMS": "cpu"}

@@ -83,6 +83,7 @@ class Wave(pinn.Problem):
 
 
 @pytest.mark.parametrize(("width", "depth", "weights"), [(8, 2, 97), (224, 3, 101_473)])
+@pytest.mark.slow(after=1)
 def test_gauss_newton_trains_every_weight_in_few_steps(width, depth, weights):
     network, x = partial(pinn.MLP, width=width, depth=depth, inputs=1), np.linspace(0, 1, 101)
     trained = pinn.train(Wave(), network, pinn.GaussNewton(steps=30), tolerance=1e-6)

@@ -53,6 +53,7 @@ def test_each_layer_has_its_own_flax_network(solved):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow(after=1)
 def test_walls_of_high_contrast_that_start_with_a_jump(dam, seed):
     random = np.random.default_rng(seed)
     layers = [
@@ -88,6 +89,7 @@ def test_contacts_sources_kinks_and_a_profile():
     ["steady", "periodic", tj.Profile([0, 0.1, 0.3, 1], [30, 10, 25, 20])],
     ids=["steady", "periodic", "corners"],
 )
+@pytest.mark.slow(after=1)
 def test_starts_that_vary_through_a_thick_wall(dam, start):
     slab = dam.replace(layers=[tj.Layer(1, tj.CONCRETE)], back=tj.Dirichlet(10), initial_temperature=start)
     x, t = grid(slab)
@@ -102,6 +104,7 @@ class Radiating(tj.Face):
         return 5.67e-8 * ((self.sky(t) + 273.15) ** 4 - (surface_temperature + 273.15) ** 4)
 
 
+@pytest.mark.slow
 def test_a_radiating_face_and_varying_conductivity_from_a_steady_start():
     material = tj.Material(tj.LinearConductivity(1.5, 0.01), 2400, 900)
     face = Radiating(tj.Sinusoid(80, 60, DAY))

@@ -86,6 +86,7 @@ def test_bad_input_is_named(dam, options, message):
         train_parametric(dam, **options)
 
 
+@pytest.mark.slow
 def test_an_air_gap_is_followed_through_the_onset_of_convection(dam):
     slab = dam.replace(layers=[dam.layers[0], tj.air_gap(0.05), dam.layers[2]])
     found = train_parametric(slab).temperature(0, TIMES, depth=0.03, thickness=0.0205)

@@ -101,6 +101,7 @@ def test_a_solid_with_a_cavity():
 
 
 @pytest.mark.parametrize("name", pinnacle.names())
+@pytest.mark.slow(after=2)
 def test_the_pinnacle_examples_state_their_problems(name):
     """Roughly, by the first fits: the targets are for the benchmark."""
     reference, early = pinnacle.problem(name), name == "Heat2d-LT"

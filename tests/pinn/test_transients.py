@@ -31,6 +31,7 @@ def test_a_step_late_in_a_year():
     assert abs(error).max() < solution.statistics["max_error"] < 0.06
 
 
+@pytest.mark.slow
 def test_a_quench():
     steel, ages = tj.Material(45, 3700, 1000), np.geomspace(1e-3, 1, 13)
     front = tj.Robin(tj.Sampled([0, 1000, 1000, 3600], [0, 0, 2e4, 2e4]), 20)
@@ -104,6 +105,7 @@ def drawn(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow(after=1)
 def test_drawn_pulses_and_steps_are_within_the_stated_error(seed):
     slab, kinks = drawn(seed)
     t = np.minimum(kinks[:, None] + slab.duration * np.geomspace(1e-10, 1, 40), slab.duration).ravel()

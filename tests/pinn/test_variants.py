@@ -25,6 +25,7 @@ def error(run, slab):
     return score(run.field.temperature(X, T), np.asarray(tj.solve(slab).temperature(X, T)))["relative_l2"]
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_reaches_its_accuracy_with_sources_and_measurements():
     slab = wall(tj.Layer(0.05, tj.Material(1.0, 2400, 900), source=-500))
     data = pinn.Measurements(0, T, tj.solve(slab).temperature(X, T)[:, 0])

@@ -79,10 +79,12 @@ def centre():
 
 
 @pytest.mark.parametrize("guess", [1, 1e-3, 300])
+@pytest.mark.slow(after=1)
 def test_the_inverse_finds_the_diffusivity_from_any_guess(centre, guess):
     assert pinn.invert(unit_slab, {"D": guess}, centre).values["D"] == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_inverse_leaves_a_local_minimum():
     survey = Path(__file__).parents[2] / "examples" / "dam_survey"  # simulated with a void 6 cm deep
     fit = cases.fit_case(

@@ -82,6 +82,7 @@ def test_each_member_of_an_ensemble_is_its_seeds_pinn(job):
 # Those below need no hosts. They are here to share that test's compilations.
 
 
+@pytest.mark.slow
 def test_an_ensembles_mean_leaves_out_a_member_that_failed(tmp_path):
     sharp = jobs.WALL.replace(front=tj.Robin(h=1e4, ambient=tj.Sinusoid(mean=20, amplitude=40, period=4e3)))
     solver = dataclasses.replace(jobs.SMALL, checkpoint=tmp_path / "run.h5")

@@ -46,6 +46,7 @@ def test_iso_10211_case_2():
 
 
 @pytest.mark.parametrize("name", WALLS)
+@pytest.mark.slow(after=2)
 def test_a_body_that_is_a_slab(name):
     slab, depths, times = WALLS[name], np.array([0, 0.03, 0.1, 0.25]), np.array([3600, 5e4, 9.1e4, 3 * DAY])
     truth = tj.solve(slab, times=times, depths=np.r_[depths, slab.thickness])
@@ -156,6 +157,7 @@ def test_each_edge_has_the_sun_of_its_own_orientation():
         np.testing.assert_allclose(own, tj.solve(wall, times=times, depths=0).temperature()[:, 0], atol=0.05)
 
 
+@pytest.mark.slow
 def test_a_reservoir_on_a_slab_and_on_a_body():
     level = tj.Sampled([0, 1.5 * DAY, 3 * DAY], [-40, 40, -40])
     water = tj.Water(level, 300, [0, 20], [tj.Sinusoid(12, 2, DAY), 4])

@@ -88,6 +88,7 @@ def test_an_adiabatic_curve_and_a_calorimeter_give_the_same_cement():
 
 
 @pytest.mark.parametrize("name", ["soil", "water"])
+@pytest.mark.slow(after=1)
 def test_a_freezing_front_against_neumanns_solution(name):
     frozen, thawed, latent = (
         ((2, 2e6), (2, 2e6), 200 * 334e3) if name == "soil" else ((2.3, 1.84e6), (0.6, 4.19e6), 334e6)
@@ -119,6 +120,7 @@ def test_water_that_stays_liquid_keeps_the_exact_solver_and_one_that_freezes_ref
         tj.solve(wall.replace(front=tj.Robin(10, -10)), tj.Exact())
 
 
+@pytest.mark.slow
 def test_pipes_against_an_explicit_pipe():
     outer, times = 1.5 / math.pi**0.5, DAY * np.array([1, 3, 7, 14])
     pipe = tj.Boundary([(0.0125, 0), (0.0125, 0.5)], tj.Dirichlet(8))

@@ -49,6 +49,7 @@ def test_jit_and_vmap_flag_bad_values_and_agree_with_plain_solves(float32):
     np.testing.assert_allclose(found, [18.254, probe(20.0)[0], np.nan], atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_gradient_through_k_of_t_under_jit():
     def probe(values):
         material = tj.Material(tj.LinearConductivity(values[0], values[1]), 2400, 900)
@@ -60,6 +61,7 @@ def test_the_gradient_through_k_of_t_under_jit():
     np.testing.assert_allclose(both(values)[1], differences(lambda v: both(v)[0], values), rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_traced_solve_that_misses_its_tolerance_says_so():
     def probe(h):
         solution = tj.solve(nafems_t4(h=h), tj.FiniteElement(1e-7), points=[(0.6, 0.001)])

@@ -80,6 +80,7 @@ def test_contacts_sources_kinks_and_a_profile():
     assert {5000, 5060, 30000} <= set(np.asarray(solution.field.history.grid.times).tolist())
 
 
+@pytest.mark.slow
 def test_a_periodic_year(dam):
     ambient = tj.Sinusoid(10, 8, DAY, 1.0) + tj.Sinusoid(0, 12, 365 * DAY, 2.0)
     slab = tj.Slab([tj.Layer(50, tj.CONCRETE)], tj.Robin(15, ambient), dam.back, "periodic", 365 * DAY, 1000)

@@ -59,6 +59,7 @@ def late_surface(values):
 VALUES = np.array([0.1, 20000, 0.01, 12, 0.02])
 
 
+@pytest.mark.slow
 def test_gradients_of_a_nonlinear_wall_match_differences():
     function = jax.jit(jax.value_and_grad(late_surface))
     nudges = 1e-3 * np.diag(VALUES)

@@ -28,6 +28,7 @@ def disc_frame(time, radius, depth, fill=None, gap=0.05):
 @pytest.mark.parametrize(
     ("time", "radius", "depth"), [("20:00", 0.4, 0.06), ("21:00", 0.4, 0.07), ("21:00", 3.0, 0.05)]
 )
+@pytest.mark.slow(after=1)
 def test_hidden_voids_are_inconclusive_while_the_contrast_reverses(detector, time, radius, depth):
     found = detector(disc_frame(time, radius, depth), time, PIXEL)
     assert (found.verdict, found.area_m2) == ("inconclusive", 0)
@@ -39,6 +40,7 @@ def test_a_shallow_void_is_still_found_while_the_contrast_reverses(detector):
     assert "may not show" in found.notes[-1]
 
 
+@pytest.mark.slow
 def test_the_depth_stated_for_global_hollowing_holds_with_all_error_against_it(detector, tmp_path):
     np.save(tmp_path / "a.npy", np.full(RADIUS.shape, detector.signatures("15:00").sound))
     survey = dam.detect_files(tmp_path / "a.npy", case=dam.sound_wall(), time="15:00", pixel_size=PIXEL)
