@@ -82,6 +82,7 @@ def test_a_transient_section_is_written_for_paraview_too(results):
     np.testing.assert_allclose(fields["temperature"], tj.solve(slab).temperature(depths, t), atol=0.05)
 
 
+@pytest.mark.slow
 def test_thermometers_give_k_and_h_and_a_case_that_solves(results):
     np.savetxt("log.csv", np.c_[HOURS, as_slab(2.6, 16)], delimiter=",", header="time,near,deep", comments="")
     options = "--measured", "log.csv", "--unknown", "block.k", "top.h", "--known-constants"

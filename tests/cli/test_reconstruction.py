@@ -106,6 +106,7 @@ def test_radiometric_data_scores_a_prediction_and_does_not_change_it(run, tmp_pa
     assert unscored["errors"] is None
 
 
+@pytest.mark.slow
 def test_the_papers_model_learns_and_predicts_from_its_file(run, tmp_path):
     for seed in range(12):
         write_pair(tmp_path / "in" / str(seed), seed, 10 * seed, 10 * seed + 40, bar=False)

@@ -133,6 +133,7 @@ def test_views_and_copies_are_kept_together(run, pattern):
     assert scores["classes"] == {"bushing": {"ap": pytest.approx(1), "count": 16, "recall": 1, "found": 16}}
 
 
+@pytest.mark.slow
 def test_train_fine_tunes_a_model_and_scores_it_on_other_views(run, monkeypatch):
     monkeypatch.setattr("thermojax.substation.detection.network._STAGES", ((8, 0),) * 4)  # compiles sooner
     monkeypatch.setattr("thermojax.substation.commands._SHOWN", 1)

@@ -62,6 +62,7 @@ def test_the_dam_in_float32(dam, dam_field, float32):
 
 
 @pytest.mark.parametrize("start", [8.0, PROFILE], ids=["uniform", "profile"])
+@pytest.mark.slow(after=1)
 def test_every_feature_at_once(start):
     slab = everything(start)
     temperature, flux = spectral_solution(slab, X, T[1:])

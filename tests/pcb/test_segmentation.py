@@ -94,6 +94,7 @@ def test_augmentation_moves_frame_and_mask_together():
     assert learning.segmentation_scores(moved[:, 3], moved[:, 2] > 15)["f1"] > 0.98
 
 
+@pytest.mark.slow
 def test_fit_learns_other_masks_and_the_file_keeps_them(tmp_path):
     frame, half = bump((64, 64), (30, 30), 6)
     wide = frame > 31

@@ -66,6 +66,7 @@ def test_walls_of_high_contrast_that_start_with_a_jump(dam, seed):
     assert score(found, np.asarray(tj.solve(slab).temperature(x, t)))["relative_l2"] < 1e-4
 
 
+@pytest.mark.slow
 def test_contacts_sources_kinks_and_a_profile():
     slab = tj.Slab(
         [

@@ -33,6 +33,7 @@ def wall(dam, depth, thickness):
 
 
 @given(st.floats(0.02, 0.3), st.floats(0.01, 0.2))
+@pytest.mark.slow
 def test_unseen_walls_match_the_exact_solution(dam, family, depth, thickness):
     x = [0, depth, depth + thickness / 2, 0.6]
     found = family.temperature(x, TIMES, depth=depth, thickness=thickness)

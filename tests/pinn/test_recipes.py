@@ -35,6 +35,7 @@ def test_contact_resistance():
     assert example.ahead - example.behind == pytest.approx(0.1 * flux.item(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_varying_conductivity():
     # In the steady state Kirchhoff's integral u + 0.0025 u² of the rise u is linear in depth.
     rise = (np.sqrt(1 + 4 * 0.0025 * 150) - 1) / 0.005

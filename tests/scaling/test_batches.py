@@ -69,6 +69,7 @@ def rounded(name, data):
 
 
 @pytest.mark.parametrize("name", batch_jobs.ON_HOSTS | batch_jobs.ON_DEVICES)
+@pytest.mark.slow
 def test_several_hosts_and_devices_write_what_one_device_does(site, spread, name):
     one, several = contents(site / "plain" / name), contents(spread / name)
     assert one.keys() == several.keys() != set()

@@ -153,6 +153,7 @@ class Decomposing(tj.Law):
         return -2.16e7 * state
 
 
+@pytest.mark.slow
 def test_a_law_of_ones_own_and_its_gradient():
     def final(time):
         wall = tj.Slab(

@@ -39,6 +39,7 @@ def test_the_gradient_of_a_probe_in_a_reduced_basis():
     np.testing.assert_allclose(jax.grad(probe)(values), expected, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_jit_and_vmap_flag_bad_values_and_agree_with_plain_solves(float32):
     def probe(k):
         solution = tj.solve(nafems_t4(k), points=[(0.6, 0.2)])

@@ -59,6 +59,7 @@ def test_random_stacks_meet_the_tolerance_that_they_claim(dam, layers, log_h, lo
     assert solution.statistics["energy_imbalance"] < 1e-9
 
 
+@pytest.mark.slow
 def test_contacts_sources_kinks_and_a_profile():
     steel = tj.MATERIALS["steel"]
     heated = tj.Layer(0.2, tj.CONCRETE, source=tj.Decay(2000, 20000))

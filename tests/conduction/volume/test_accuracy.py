@@ -61,6 +61,7 @@ def drawn(seed):
 
 
 @pytest.mark.parametrize("float64", [True, False])
+@pytest.mark.slow(after=1)
 def test_pulses_and_steps_are_within_the_estimate_or_raise(float64):
     refused = 0
     for seed in range(40):

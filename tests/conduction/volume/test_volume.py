@@ -48,6 +48,7 @@ def test_no_void_is_the_sound_wall():
 
 @settings(max_examples=10)
 @given(st.floats(0.02, 0.3), st.floats(0.002, 0.3), st.sampled_from([AIR, WATER]))
+@pytest.mark.slow
 def test_a_void_over_the_whole_face_is_a_layer(depth, thickness, material):
     truth = front(hollow(SOUND, depth, thickness, material)) - front(SOUND)
     assert abs(contrast(np.ones(SHAPE), depth, thickness, material) - truth[:, None, None]).max() < 0.05

@@ -248,6 +248,7 @@ def test_dates_given_as_text_do_not_share_signatures(monkeypatch):
     assert detector.signatures("2023-12-01T15:00") is not summer
 
 
+@pytest.mark.slow
 def test_the_frames_of_an_hour_share_a_solve_yet_have_their_own_times(monkeypatch):
     solves = []
     monkeypatch.setattr(

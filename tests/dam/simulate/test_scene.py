@@ -175,6 +175,7 @@ def test_a_set_varies_as_its_survey_says():
         assert 40 * scene.pixel_size / height == pytest.approx(2 * (np.sqrt(2) - 1))
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_set_whose_scenes_do_not_depend_on_its_size(simulate, tmp_path):
     options = "--seed 3 --size 80 64 --fill air_gap --voids 1 1 --scenario a --scenario B"
     assert simulate(f"--count 4 {options}") == (0, "")
