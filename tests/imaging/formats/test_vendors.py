@@ -302,13 +302,21 @@ def test_a_cut_or_changed_file_gives_a_frame_or_a_clear_error(save, whole, data)
     [
         ("IMG_ROI.bmp", [21.2, 59.5, 63.5], 0.01),
         ("IMG_Fahrenheit.bmp", (np.array([67.6, 69.2, 71.0]) - 32) / 1.8, 0.01),
-        ("p1.jpg", [13.8, 25.4, 26.1], [0.1, 0.5, 0.4]),  # its readings are not of the stored frame
+        ("p1.jpg", [13.8, 25.4, 26.1], [0.1, 0.5, 0.4]),  # the camera moved: see the next test
     ],
 )
 def test_real_printed_readings(real_data, name, printed, tolerance):
     celsius = read(real_data / "more-cameras" / name).temperature
     centre = celsius[len(celsius) // 2, celsius.shape[1] // 2]
     assert (np.abs(np.subtract([celsius.min(), centre, celsius.max()], printed)) < tolerance).all()
+
+
+def test_hti_prints_the_readings_of_a_frame_that_lies_a_pixel_away(real_data):
+    frame = read(real_data / "more-cameras" / "p1.jpg")
+    assert "printed 13.8 to 26.1 °C, centre 25.4 °C" in frame.notes[0]
+    # The file puts its maximum at column 59, which in the stored frame is beside the warm rod.
+    assert frame.temperature[99, 59:61] == pytest.approx([23.6, 26.1], abs=0.05)
+    assert ndimage.shift(frame.temperature, (0, -0.85))[80, 60] == pytest.approx(25.4, abs=0.05)
 
 
 def test_real_infratec_against_the_cameras_screen(real_data):

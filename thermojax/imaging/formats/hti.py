@@ -1,6 +1,7 @@
 """HTI's JPEG, as from the HT-04D: the screen, a photograph, tenths of a °C, grey levels, and a description.
 
-The camera and its software read a point as the mean of 3 x 3 pixels, and so does this.
+The camera and its software read a point as the mean of 3 x 3 pixels, and so does this. Its printed readings
+are taken a moment apart from the stored frame, so they differ on a small object if the camera moved.
 """
 
 import re
@@ -18,7 +19,7 @@ from thermojax.imaging.formats.units import check_measurable, known
 from thermojax.imaging.thermogram import Thermogram
 
 _SIZE = struct.Struct("<HH")  # columns and rows, before each of the two matrices
-_DESCRIPTION = struct.Struct("<4x20s20x19s25xI")  # model, time, emissivity in %
+_DESCRIPTION = struct.Struct("<4x20s20x19s5xh6xh6xh2xI")  # model, time, centre, highest, lowest, emissivity
 _LARGEST_DESCRIPTION = 1024  # bytes
 
 
@@ -45,7 +46,7 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     description = data[start + 2 * _SIZE.size + 3 * tenths.size :]
     if len(description) < _DESCRIPTION.size:
         raise InputError(f"{path}: the HTI data after the picture is truncated")
-    model, clock, emissivity = _DESCRIPTION.unpack_from(description)
+    model, clock, centre, high, low, emissivity = _DESCRIPTION.unpack_from(description)
     time = None
     with suppress(ValueError):
         time = datetime.strptime(clock.decode("ascii"), "%Y/%m/%d-%H:%M:%S")
@@ -54,7 +55,8 @@ def frames(path: Path, options: Options) -> Sequence[Thermogram]:
     check_measurable(path, temperature, "the HTI data is damaged")
     note = (
         f"Each pixel is the mean of 3 x 3, as in the camera's own readings; the hottest single one is "
-        f"{tenths.max() / 10:g} °C. The camera was set to emissivity {emissivity / 100:g}."
+        f"{tenths.max() / 10:g} °C. The camera printed {low / 10:g} to {high / 10:g} °C, centre "
+        f"{centre / 10:g} °C, at emissivity {emissivity / 100:g}, a moment apart from this frame."
     )
     camera = model.partition(b"\0")[0].decode("latin-1").strip()
     return [
