@@ -200,3 +200,24 @@ def test_real_equipment_before_a_summer_sky(real_data):
     sound = imaging.read(real_data / "screenshots/state_grid_5.jpg")  # the sky is at 17 to 26 °C
     assert ranked(sound) == []
     assert ranked(imaging.read(real_data / "cameras/state_grid.jpg"))[0] == ("surroundings", 29)
+
+
+@pytest.mark.parametrize(
+    ("body", "level", "behind"),
+    [
+        ((abs(X - 80) < 8) & (Y > 90), 33, 5),  # the top of a pole
+        ((abs(X - 80) < 6) & (abs(Y - 60) < 12), 25, -20),  # an insulator on unseen wires
+        (Y > 40, 48, 18),  # a sunlit wall under an even overcast
+    ],
+)
+def test_a_small_body_or_a_skyline_is_not_graded_against_the_sky(body, level, behind):
+    assert ranked(seen(np.where(body, level, behind))) == []
+    assert ranked(seen(np.where(body, 95, behind)))[0][1] == pytest.approx(55, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_broken_clouds_are_no_findings_and_hide_none(seed):
+    field = gaussian_filter(np.random.default_rng(seed).normal(size=X.shape), 10)
+    scene = np.where(Y > 75, 30, -8 + 12 * np.tanh(1.5 * field / field.std()))
+    assert ranked(seen(scene)) == []
+    assert ranked(seen(scene + 14 * np.exp(-((X - 80) ** 2 + (Y - 100) ** 2) / 18))) == [("surroundings", 13)]

@@ -22,7 +22,15 @@ from thermojax.imaging.rasters import Raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
-from thermojax.imaging.sky import CLEAR_SKY, HOTTEST_ROOF, HOTTEST_WALL, WARMEST_AIR, looks_down, sky_limit
+from thermojax.imaging.sky import (
+    CLEAR_SKY,
+    HOTTEST_ROOF,
+    HOTTEST_WALL,
+    WARMEST_AIR,
+    looks_down,
+    sky_limit,
+    small_bodies,
+)
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.workflow.result import Result
 
@@ -147,8 +155,10 @@ class _Scene(NamedTuple):
             return cls(cool, None, True, HOTTEST_ROOF)
         cells = from_nearest(thermogram.temperature, known)[::step, ::step]
         sky = sky_limit(cells, _SKY_CONTRAST)
-        # Short patches alone are spots on a cold wall.
-        if sky is not None and long_patches(cells > sky, min(cells.shape) / 3)[1]:
+        # Other patches alone are spots on a cold wall.
+        if sky is not None and (
+            long_patches(cells > sky, min(cells.shape) / 3)[1] or small_bodies(cells, sky).any()
+        ):
             solid = cells[ndimage.binary_erosion(cells > sky, TOUCHING, 2)]  # edges and wires read partly sky
             cool = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR
             return cls(cool, sky, True, HOTTEST_WALL)

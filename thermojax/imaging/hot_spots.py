@@ -18,7 +18,7 @@ from thermojax.errors import InputError
 from thermojax.imaging.measuring import out_of_range
 from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.regions import Box
-from thermojax.imaging.sky import CLEAR_SKY, HOTTEST_WALL, WARMEST_AIR, looks_down, sky_limit
+from thermojax.imaging.sky import CLEAR_SKY, HOTTEST_WALL, WARMEST_AIR, looks_down, sky_limit, small_bodies
 from thermojax.imaging.thermogram import Thermogram
 
 NOISE_MULTIPLE = 6  # standard deviations by which a spot must stand out
@@ -187,7 +187,8 @@ def _background(frame: np.ndarray, size: float, sky: bool | None) -> np.ndarray:
         cells = np.maximum.reduceat(cells, np.arange(0, frame.shape[axis], step), axis)
     opened = diameter_opening(cells, math.ceil(size / step))
     if sky is None:
-        opened = _without_likely_sky(cells, opened, math.ceil(size / step))
+        fine = frame[:: -(-step // 2), :: -(-step // 2)]
+        opened = _without_likely_sky(cells, opened, math.ceil(size / step), sky_limit(fine, SKY_CONTRAST))
     elif sky:
         opened = _without_sky(opened)
     return opened.repeat(step, 0).repeat(step, 1)[: frame.shape[0], : frame.shape[1]]
@@ -205,25 +206,34 @@ def _without_sky(levels: np.ndarray) -> np.ndarray:
     return np.maximum(levels, from_nearest(ndimage.maximum_filter(broad, 3), solid))
 
 
-def _without_likely_sky(cells: np.ndarray, levels: np.ndarray, size: int) -> np.ndarray:
-    """The same for `cells` in °C, whose cold part may be sky, a cold wall or frozen ground."""
+def _without_likely_sky(cells: np.ndarray, levels: np.ndarray, size: int, fine: float | None) -> np.ndarray:
+    """The same for `cells` in °C, whose cold part may be sky, a cold wall or frozen ground.
+
+    `fine` is the sky's limit on a finer grid, which shows small things, and the soft rims of clouds.
+    """
     broad, floor = ndimage.minimum_filter(levels, 3), ndimage.grey_opening(levels, size)
     if (split := sky_limit(broad, SKY_CONTRAST)) is None:
         split = sky_limit(levels, SKY_CONTRAST)  # nothing may be broad
     solid = np.zeros(levels.shape, bool)
     if split is not None:
+        split = split if fine is None else max(split, fine)
         # A fitting's background is its wire, which makes a short patch that is no structure.
         solid = np.isin(*long_patches(broad > split, size / 2))
-    wire, clear = levels - floor > WIRE_CONTRAST, np.median(broad[~solid]) < CLEAR_SKY
-    cloud = split is not None and (levels < split) & (cells < split + SKY_CONTRAST / 2)
+    coldest, middle, warmest = np.percentile(broad[~solid], (10, 50, 90))
+    wire, clear = levels - floor > WIRE_CONTRAST, middle < CLEAR_SKY
+    cloud = split is not None and (levels < split) & (cells < min(split, warmest + 2) + SKY_CONTRAST / 2)
     if solid.any():
         nearest = from_nearest(ndimage.maximum_filter(broad, 3), solid)
         nearest[nearest > HOTTEST_WALL] = WARMEST_AIR  # hot equipment is no standard for its neighbours
-        return np.where(wire | clear | cloud, np.maximum(levels, nearest), levels)  # the rest is on a wall
+        broken = warmest - coldest > SKY_CONTRAST  # no wall is as uneven as clouds in a clear sky
+        return np.where(
+            wire | clear | broken | cloud, np.maximum(levels, nearest), levels
+        )  # the rest is on a wall
     # There may be only wires, before a sky that is far smoother than frozen ground.
     smooth = np.median(broad - ndimage.grey_opening(broad, 5)) < 0.1 and (broad - floor < 1).mean() > 0.9
     faint = wire & (levels - floor < SKY_CONTRAST)  # one that fills its pixels is a background
-    return np.where(faint & clear & smooth | cloud, np.maximum(levels, WARMEST_AIR), levels)
+    body = fine is not None and small_bodies(cells, fine)
+    return np.where(faint & clear & smooth | cloud | body & ~wire, np.maximum(levels, WARMEST_AIR), levels)
 
 
 def long_patches(mask: np.ndarray, length: float) -> tuple[np.ndarray, list[int]]:

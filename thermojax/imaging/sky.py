@@ -10,6 +10,7 @@ CLEAR_SKY, COLDEST_ROOM, WARMEST_SKY = -15.0, 15.0, 25.0
 WARMEST_AIR = 40.0  # °C
 HOTTEST_WALL, HOTTEST_ROOF = 65.0, 85.0  # °C that sun alone can give
 
+_USUAL_ROOM = 20.0  # °C
 _EDGE = 2.0  # K by which both sides of a sharp edge differ from a threshold between them
 _LEAST_SLOPE = 3.0  # K from the frame's top to its foot
 _BELOW_HORIZON = -40.0  # degrees of pitch
@@ -26,19 +27,25 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
 
     Clouds and the glow of the horizon are gradual, so it is the threshold with the most sharp edges. What is
     colder must be so by `contrast`, and lie where sky does. As warm as a room, it must also grow colder
-    upwards, which a room does not.
+    upwards, which a room does not, or lie above a skyline.
 
     Args:
         celsius: A coarse copy of the frame, with no unknown pixels.
         contrast: The least difference between the two classes' medians, in K.
     """
     rows = len(celsius)
-    # Two cells apart, since a lens blurs edges.
-    pairs = np.hstack([[c[:-2].ravel(), c[2:].ravel()] for c in (celsius, celsius.T)])
-    low, high = np.sort(pairs[:, np.abs(pairs[0] - pairs[1]) > 2 * _EDGE], axis=0)
+    # Two cells apart, since a lens blurs edges. A cloud's rim goes on rising beyond them.
+    padded = (np.pad(c, ((2, 2), (0, 0)), "edge") for c in (celsius, celsius.T))
+    pairs = np.hstack([[a.ravel() for a in (c[2:-4], c[4:-2], c[:-6], c[6:])] for c in padded])
+    pairs = pairs[:, abs(pairs[0] - pairs[1]) > 2 * _EDGE]
+    (low, high), wide = np.sort(pairs[:2], axis=0), abs(pairs[2] - pairs[3])
+    sharpness = ((high - low) / np.maximum(wide, high - low)) ** 4
     splits = np.arange(-100, WARMEST_SKY + 2 * _EDGE, 0.25)
-    edges = np.searchsorted(np.sort(low), splits - _EDGE) - np.searchsorted(np.sort(high), splits + _EDGE)
-    if not edges.any():
+    opened, closed = (
+        np.bincount(np.searchsorted(splits, ends, "right"), sharpness, len(splits) + 1)[:-1]
+        for ends in (low + _EDGE, high - _EDGE)
+    )
+    if (edges := np.cumsum(opened - closed)).max() < 1e-6:
         return None
     split = splits[np.argmax(edges >= 0.98 * edges.max())]
     cold = celsius <= split
@@ -52,9 +59,27 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
         return None
     # What stands before sky is held up from outside the frame.
     floating = cold[[0, -1]].all() and cold[:, [0, -1]].all()
-    if level > COLDEST_ROOM and (floating or not _colder_upwards(celsius, cold)):
+    skyline = level < _USUAL_ROOM and cold[0].mean() > 0.5 and cold[-1].mean() < 0.1
+    if level > COLDEST_ROOM and not skyline and (floating or not _colder_upwards(celsius, cold)):
         return None
     return float(split)
+
+
+def small_bodies(celsius: np.ndarray, split: float) -> np.ndarray:
+    """The mask of evenly warm things before a sky that is below `split` °C, such as the top of a pole.
+
+    A spot on a cold wall is rounded by conduction. A window in one is even too, so a body must also be held
+    from the frame's edge, unless the sky is unmistakable.
+    """
+    if not (cold := celsius <= split).any():
+        return cold
+    level, labels = np.median(celsius[cold]), ndimage.label(~cold)[0]
+    cores = labels * ndimage.binary_erosion(~cold, border_value=1)
+    chosen = np.flatnonzero(np.bincount(cores.ravel())[1:] >= 6) + 1
+    if level > CLEAR_SKY and not _colder_upwards(celsius, cold):
+        chosen = np.intersect1d(chosen, np.r_[labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()])
+    even = [n for n in chosen if np.divide(*np.percentile(celsius[cores == n] - level, (25, 75))) > 0.9]
+    return np.isin(labels, even)
 
 
 def _colder_upwards(celsius: np.ndarray, cold: np.ndarray) -> bool:
