@@ -25,6 +25,13 @@ def test_neighbouring_packages_are_two_parts(gap, rise):
     assert [spot.rise_k for spot in pcb.inspect(frame).hotspots] == pytest.approx([100, rise], rel=0.05)
 
 
+def test_a_long_trace_beside_a_hotter_part_is_listed():
+    frame = 30 + NOISE
+    frame[20:30, 20:30] += 150
+    frame[80:83, 50:140] += 12
+    assert [spot.rise_k for spot in pcb.inspect(frame).hotspots] == pytest.approx([150, 12], rel=0.05)
+
+
 def test_the_three_transistors_of_a_real_fault(real_data):
     spots = pcb.inspect(imaging.read(real_data / "pcb" / "IR_6357.jpg")).hotspots
     assert [spot.peak_c for spot in spots if spot.area_px > 300] == pytest.approx([99, 90, 60], abs=3)
@@ -32,7 +39,14 @@ def test_the_three_transistors_of_a_real_fault(real_data):
 
 @pytest.mark.parametrize(
     ("level", "step", "cause"),
-    [(25, 0, "blank"), (120, 0, "too hot"), (20, 60, "spans"), (-3, 2, "out of doors")],
+    [
+        (25, 0, "blank"),
+        (120, 0, "too hot"),
+        (20, 60, "spans"),
+        (7, 43, "out of doors"),
+        (16, 3, "a room"),
+        (25, 35, "no components"),
+    ],
 )
 def test_a_frame_unlike_a_board_is_not_normal(level, step, cause):
     found = pcb.inspect(level + NOISE + step * (np.arange(160) > 80))

@@ -85,7 +85,10 @@ def _with_missed(
     order = np.argsort(-rises)[: np.count_nonzero(rises > 0.8 * PART_RISE)]
     seeds += [(caps[i], (rows[i], columns[i], *(each[i] for each in around[:3]))) for i in order]
     for cap, seed in seeds:
-        if part := _part(frame, settled, *seed):
+        part = _part(frame, settled, *seed)
+        if not part and cap == np.inf:
+            part = _trace(frame, settled, *seed[:3])
+        if part:
             window, pixels, rise = *part[:2], min(part[2], cap)
             highest, added = max(highest, rise), True
             dwarfed = rise < min(_STRONG_RISE, _FAINT * highest) and not mask[window][pixels].any()
@@ -188,6 +191,19 @@ def _part(
     if not _LEAST_PIXELS <= np.count_nonzero(pixels) <= _LARGEST * frame.size:
         return None
     return (window, pixels, rise) if (rise := float(excess[pixels].max())) >= PART_RISE else None
+
+
+def _trace(
+    frame: np.ndarray, settled: np.ndarray, row: int, column: int, level: float
+) -> tuple[tuple[slice, slice], np.ndarray, float] | None:
+    """As `_part`, for one too long and thin to lie within its ring."""
+    if settled[row, column] or (rise := float(frame[row, column] - level)) < PART_RISE:
+        return None
+    pixels = _joined(frame > level + rise / 2, (row, column))
+    count, peak = np.count_nonzero(pixels), float(frame[pixels].max() - level)
+    if (pixels & settled).any() or peak > 1.25 * rise or not _LEAST_PIXELS <= count <= _LARGEST * frame.size:
+        return None
+    return (slice(None), slice(None)), pixels & ~_dilated(settled, 1), peak
 
 
 def _summit(excess: np.ndarray, seed: tuple[int, int], beyond: np.ndarray) -> np.ndarray | None:
