@@ -38,6 +38,11 @@ def test_classify_gives_the_labelled_ids_with_both_sensors_or_one(run, labels):
         Path("aside").rename(f"rack/{missing}")
 
 
+def test_the_demonstration_ends_with_every_state():
+    latest = {device["latest"]["state"] for device in rack.classify_folder()["devices"]}
+    assert latest == {"Normal", "Warning", "Critical"}
+
+
 def test_simulating_again_replaces_a_simulation_but_nothing_else(run, labels):
     assert run("rack", "simulate", "--count", 1, "--out", "rack")[0] == 0
     assert rack.classify_folder("rack").predictions["id"] == pd.read_csv("rack/labels.csv").id.tolist()

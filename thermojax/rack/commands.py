@@ -1,6 +1,7 @@
 """`thermojax rack classify`, `train` and `simulate`. Each imports only what it needs, to start quickly."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from thermojax.rack.layout import DEFAULT
 if TYPE_CHECKING:
     from thermojax.rack.classification import Outcome
 
-_DEMONSTRATION_FRAMES = 6
+_DEMONSTRATION_FRAMES, _DEMONSTRATION_SHOWN = 10, 7
 _MOST_SIMULATED, _MOST_FRAMES = 100_000, 100
 
 
@@ -57,7 +58,13 @@ def classify_folder(
         raise InputError("give the folder that these options are for")
     with tempfile.TemporaryDirectory() as scratch:
         simulate_folder(scratch, _DEMONSTRATION_FRAMES * len(DEFAULT.devices), frames=_DEMONSTRATION_FRAMES)
-        return _classify(open_folder(scratch), "A simulated rack, as a demonstration", out, file, progress)
+        opened = open_folder(scratch)
+        assert opened.recording
+        # By an episode's end every device has a fault, so it is shown up to where some are still sound.
+        early = replace(opened.recording, files=opened.recording.files[:_DEMONSTRATION_SHOWN])
+        return _classify(
+            replace(opened, recording=early), "A simulated rack, as a demonstration", out, file, progress
+        )
 
 
 def _is_image_classifier(file: Path) -> bool:

@@ -8,16 +8,16 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from thermojax.constants import DAY
-from thermojax.imaging import presentation
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.rack.data.folder import DeviceState, FrameOrigin, RackFolder
 from thermojax.rack.data.telemetry import PowerSeries, iso_time
 from thermojax.rack.layout import Layout
 from thermojax.rack.observations import STATES, UNKNOWN, WINDOW
 from thermojax.report import plots
-from thermojax.report.page import Badge, Mark, Page, Tone, number
+from thermojax.report.page import Badge, Page, Tone, number
 from thermojax.report.sections import add_rows
 from thermojax.report.training import MODELS
 from thermojax.workflow.result import Record
@@ -160,15 +160,23 @@ def add_rack(
     page: Page, title: str, frame: Thermogram, layout: Layout, found: Mapping[str, tuple[str, str]]
 ) -> None:
     """A frame with a box on each device in `found`, which maps its name to its state and fault."""
-    (rows, columns), marks, facts = frame.shape, [], {}
-    for place, device in enumerate(layout.devices, 1):
-        if device.name in found:
-            left, top, right, bottom = np.divide(device.box, (columns, rows) * 2).tolist()
-            marks.append(
-                Mark(str(place), left, top, right - left, bottom - top, _TONES[found[device.name][0]])
-            )
-            facts[f"{place}  {device.name}"] = _finding(*found[device.name])
-    page.plate(title, *presentation.view(frame, presentation.Layout()), marks, facts)
+    rows, columns = frame.shape
+    figure = Figure(figsize=(9, 4.6), dpi=130)
+    axes = figure.add_axes((0.1, 0.02, 0.56, 0.96), anchor="W")
+    axes.set_axis_off()
+    colours = axes.imshow(frame.temperature, "gray", extent=(0, columns, rows, 0))  # colour is for the states
+    figure.colorbar(colours, axes.inset_axes((-0.04, 0, 0.025, 1)), location="left", label="°C")
+    shown = [(place, device) for place, device in enumerate(layout.devices, 1) if device.name in found]
+    keys, size = {}, min(9, 180 / max(len(shown), 1))  # pt
+    for place, device in shown:
+        (left, top, right, bottom), colour = device.box, _STYLES[found[device.name][0]][0]
+        box = Rectangle((left, top), right - left, bottom - top, fill=False, color=colour, linewidth=1.6)
+        keys[f"{place}  {device.name[-14:]} – {_finding(*found[device.name])}"] = axes.add_patch(box)
+        tag = {"boxstyle": "square,pad=0.2", "color": colour}
+        axes.text(left, (top + bottom) / 2, str(place), c="w", size=size, ha="right", va="center", bbox=tag)
+    labels = [label.replace("$", r"\$") for label in keys]
+    axes.legend(keys.values(), labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=size, frameon=False)
+    page.figure(figure, f"{title}.")
 
 
 def _state_timeline(devices: Mapping[str, tuple[np.ndarray, Sequence[str]]], clock: str | None) -> Figure:

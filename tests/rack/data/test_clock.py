@@ -39,6 +39,24 @@ def test_another_racks_power_or_a_clock_that_jumps_conflicts(recording):
     assert clock(*recording, lambda times: times + 3600 * (times > 7500)).status == "conflict"
 
 
+def test_sparse_readings_are_no_shift(recording):
+    sparse = {name: (times[::60], watts[::60]) for name, (times, watts) in recording[1].items()}
+    assert clock(recording[0], sparse) == ("agrees", 0)
+    assert clock(recording[0], sparse, lambda times: times + 3600) == ("corrected", -3600)
+
+
+def test_four_frames_find_a_time_zone(recording):
+    found = [
+        clock(
+            {n: (t[at : at + 4], rises[at : at + 4]) for n, (t, rises) in recording[0].items()},
+            recording[1],
+            lambda times: times - 3600,
+        )
+        for at in range(12, 28, 4)
+    ]
+    assert found.count(("corrected", 3600)) >= 3 and set(found) <= {("corrected", 3600), ("unknown", 0)}
+
+
 def test_steady_power_cannot_tell(recording):
     steady = {name: (times, np.full(len(times), 300.0)) for name, (times, _) in recording[1].items()}
     assert "too little to check" in clock(recording[0], steady).notes[0]

@@ -21,6 +21,8 @@ _ROUND = 900.0  # s; time zones differ by multiples of it
 _FEWEST = 8  # changes
 # In standard errors of Fisher's z. Of some thousand lags, the best reaches about 4 by chance.
 _FOUND, _AGREES, _BETTER = 5.5, 3.0, 2.0
+_ZONE_FOUND = 3.8  # of a hundred half hours, the best reaches about 2.5 by chance
+_NEAR_BETTER = 1.2  # lags within minutes of each other share their chance errors
 
 Heat = Mapping[str, tuple[np.ndarray, np.ndarray]]  # by device, rising times in s and its rise in K at each
 
@@ -63,17 +65,29 @@ def find_clock(heat: Heat, power: Mapping[str, PowerSeries]) -> Clock:
     # Slower hardware would pass for a shift, so the time constant is fitted with it.
     near = lags[best] + np.arange(-WINDOW, WINDOW + 1, _STEP / 2)
     fine = np.max([_scores(pairs, near, time) for time in _THERMAL_TIMES], axis=0)
-    stated = max(_scores(pairs, np.zeros(1), time)[0] for time in _THERMAL_TIMES)
     shift, top = float(near[fine.argmax()]), fine.max()
-    if stated >= _AGREES and (abs(shift) <= _SAME or top < stated + _BETTER):
+    interval = float(np.median([series.interval for _, _, series in pairs]))
+
+    def fits(lag: float) -> bool:
+        # The reading just after a frame may follow it better than the one an interval before.
+        score = max(_scores(pairs, lag - np.array([0, interval]), time).max() for time in _THERMAL_TIMES)
+        margin = _NEAR_BETTER if top >= _FOUND and abs(shift - lag) <= WINDOW else _BETTER
+        return score >= _AGREES and (abs(shift - lag) <= _SAME or top < score + margin)
+
+    if fits(0):
         found = Clock("agrees")
     elif top < _FOUND:
+        # Few frames cannot single out one lag of thousands, but may one time zone.
+        zones = np.r_[0, lags[(lags % (2 * _ROUND) == 0) & (lags != 0)]]
+        coarse = np.max([_scores(pairs, zones, time) for time in _THERMAL_TIMES[:2]], axis=0)
+        if (zone := coarse.argmax()) and coarse[zone] >= max(_ZONE_FOUND, coarse[0] + _BETTER):
+            return Clock("corrected", float(zones[zone]))
         return Clock("conflict" if _varied(pairs) else "unknown")
     elif scores[abs(lags - shift) > 2 * WINDOW].max(initial=0) > scores[best] - _BETTER:
         return Clock("conflict")  # a load that repeats, or two clocks
     else:
         whole = _ROUND * round(shift / _ROUND)
-        found = Clock("corrected", whole if abs(shift - whole) <= _SAME else shift)
+        found = Clock("corrected", whole if fits(whole) else shift)
     return Clock("conflict") if _jumps(pairs, lags, found.shift) else found
 
 
