@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thermojax.cases import Case
-from thermojax.conduction.weather.sun import as_horizon
+from thermojax.conduction.weather.sun import as_horizon, sun_track
 from thermojax.errors import InputError
 
 VALLEY = [[0, 5], [90, 40], [180, 10], [270, 25]]
@@ -43,7 +43,7 @@ def test_the_sun_clears_the_hills_when_pvlib_says():
     sun = pvlib.solarposition.get_solarposition(minutes, 36.1, -79.95)
     clear = sun["apparent_elevation"] > np.interp(sun["azimuth"], *np.transpose(VALLEY), period=360)
     knots = minutes[0].timestamp() + 1800 + 3600 * np.arange(24)
-    fraction = as_horizon(VALLEY).sunlit_fraction(knots, 36.1, -79.95)
+    fraction = as_horizon(VALLEY).sunlit_fraction(sun_track(knots, 36.1, -79.95))
     np.testing.assert_allclose(fraction, clear.to_numpy().reshape(24, 60).mean(1), atol=0.06)
 
 

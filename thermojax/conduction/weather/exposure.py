@@ -30,11 +30,11 @@ from thermojax.conduction.weather.face import (
 from thermojax.conduction.weather.open_air import OpenAir
 from thermojax.conduction.weather.record import DIM, REQUIRED, SUNSHINE, Weather, seconds, usual_step
 from thermojax.conduction.weather.sun import (
-    Shade,
     Sun,
     as_horizon,
     locate_sun,
     split_global,
+    sun_track,
     sunshine_on_tilted_face,
 )
 from thermojax.constants import DAY, HOUR
@@ -219,13 +219,12 @@ def weather_face(
 
     at = sample(weather, zero - spin_up, zero + duration, max_gap)
     times = at.knots - zero
-    sunlit = None if hills is None else hills.sunlit_fraction(at.knots, weather.latitude, weather.longitude)
+    track = cache(lambda: sun_track(at.knots, weather.latitude, weather.longitude))
 
-    @cache
-    def irradiance(tilt: float, azimuth: float) -> tuple[np.ndarray, np.ndarray]:
+    def irradiance(tilt: float, azimuth: float, seen: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         shade = None
-        if hills is not None and sunlit is not None:
-            shade = Shade(sunlit, hills.sky_fraction(tilt, azimuth), hills.sky_fraction(0, 0))
+        if hills is not None or seen is not None:
+            shade = (hills or as_horizon(0)).shade(track(), tilt, azimuth, seen)
         return (
             sunshine_on_tilted_face(at.sun, at.ghi, at.dni, at.dhi, tilt, azimuth, albedo, shade),
             longwave_on_tilted_face(at.sky, at.temp_air, tilt, shade.sky if shade else 1.0),

@@ -1,7 +1,8 @@
-"""Weather on a body, where each part of the surface has the sun and sky of its own orientation."""
+"""Weather on a body, where each part of the surface has the sun and sky of its own orientation and view."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,9 @@ from thermojax.conduction.piecewise import interpolate
 from thermojax.conduction.pytree import Number, ValueRule, static
 from thermojax.conduction.weather.face import Convection, WeatherFace
 from thermojax.errors import InputError
+
+if TYPE_CHECKING:
+    from thermojax.conduction.geometry.shadows import Views
 
 _MOST_ORIENTATIONS = 100  # of a curved surface's more, the irradiances are interpolated on a grid
 _GRID = 7.5  # degrees
@@ -36,7 +40,7 @@ class OpenAir(Face):
         emissivity: 0 to 1.
         convection: The heat transfer coefficient h as a function of the wind.
         azimuth: Of the +x axis, in degrees clockwise from north.
-        irradiance: From a tilt and an azimuth to the sun and the long-wave irradiance at the air's times.
+        irradiance: From a tilt, an azimuth and the sky that is seen to the sun and the long-wave irradiance.
     """
 
     temp_air: Sampled
@@ -45,7 +49,7 @@ class OpenAir(Face):
     emissivity: Number
     convection: Convection
     azimuth: float = static()
-    irradiance: Callable[[float, float], tuple[np.ndarray, np.ndarray]] = static()
+    irradiance: Callable[..., tuple[np.ndarray, ...]] = static()
 
     def converted(self) -> dict[str, Any]:
         return self.floats("absorptance", "emissivity")
@@ -63,12 +67,18 @@ class OpenAir(Face):
     def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
         raise InputError("the weather on a slab's face needs a tilt")
 
-    def on(self, normals: np.ndarray) -> "OrientedWeather":
-        """The condition on facets with these outward unit normals [facet, axis]."""
+    def _angles(self, normals: np.ndarray) -> np.ndarray:
+        """[normal, 2]: the tilts and azimuths."""
         across = normals[:, 1] if normals.shape[1] == 3 else 0.0
-        tilt = np.degrees(np.arccos(normals[:, -1].clip(-1, 1)))
+        tilt = np.degrees(
+            np.arccos((normals[:, -1] / np.linalg.norm(normals, axis=1).clip(1e-9)).clip(-1, 1))
+        )
         turn = np.where(tilt % 180 > 0, np.degrees(np.arctan2(across, normals[:, 0])), 0)
-        angles = np.c_[tilt, (self.azimuth - turn) % 360].round(3)
+        return np.c_[tilt, (self.azimuth - turn) % 360].round(3)
+
+    def on(self, normals: np.ndarray, views: "Views") -> "OrientedWeather":
+        """The condition on facets with these outward unit normals [facet, axis], and their points' views."""
+        angles = self._angles(normals)
         corners, weights = angles[None], np.ones((1, len(angles)))
         if len(np.unique(angles, axis=0)) > _MOST_ORIENTATIONS:
             cell, within = np.divmod(angles / _GRID, 1)
@@ -76,15 +86,19 @@ class OpenAir(Face):
             corners = (_GRID * (cell + offsets)).clip(max=[180, 360])
             weights = np.where(offsets, within, 1 - within).prod(-1)
         distinct, row = np.unique(corners.reshape(-1, 2), axis=0, return_inverse=True)
-        times = self.temp_air.times
-        sun, longwave = np.stack([self.irradiance(*angle) for angle in distinct], axis=1)
-        return OrientedWeather(
-            self.dark,
-            SampledRows(times, sun),
-            SampledRows(times, longwave),
-            row.reshape(weights.shape),
-            weights,
-        )
+        in_the_open = cache(self.irradiance)
+        series = [in_the_open(*angle) for angle in distinct]
+        # A shaded point adds what its view changes, and any other a row of zeros.
+        series.append(tuple(np.zeros_like(series[0])))
+        if len(views.hidden):
+            from thermojax.conduction.weather.sun import SKY  # pvlib is slow to import
+
+            skies = views.seen(SKY[0] - self.azimuth, SKY[1])
+            for angle, seen in zip(self._angles(views.normals), skies, strict=True):
+                series.append(tuple(np.subtract(self.irradiance(*angle, seen), in_the_open(*angle))))
+        sun, longwave = (SampledRows(self.temp_air.times, values) for values in np.stack(series, axis=1))
+        shaded = len(distinct) + 1 + views.of_points.reshape(-1, len(normals))
+        return OrientedWeather(self.dark, sun, longwave, row.reshape(weights.shape), weights, shaded)
 
 
 class OrientedWeather(Face):
@@ -95,7 +109,9 @@ class OrientedWeather(Face):
     longwave: SampledRows
     rows: Number
     weights: Number
+    shaded: Number  # [point, facet]: the row that the body's shadow adds
 
     def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
         absorbed = self.face.absorptance * self.sun(t) + self.face.emissivity * self.longwave(t)
-        return self.face.heat_flux(surface_temperature, t) + (absorbed[self.rows] * self.weights).sum(0)
+        own = (absorbed[self.rows] * self.weights).sum(0) + absorbed[self.shaded]
+        return self.face.heat_flux(surface_temperature, t) + own

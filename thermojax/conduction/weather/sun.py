@@ -21,6 +21,7 @@ LOW_SUN_ZENITH = 85.0
 # The sun moves a little over a degree in this many seconds.
 _SUN_STEP = 300.0
 _BEARINGS = np.arange(0.125, 360, 0.25)
+SKY = np.arange(0.5, 360), np.arange(0.5, 90)[:, None]  # the azimuths and elevations of cells 1° wide
 
 
 class Sun(NamedTuple):
@@ -34,7 +35,7 @@ class Sun(NamedTuple):
 
 
 class Shade(NamedTuple):
-    """Fractions that hills leave: of the beam at each time, and of the sky of a face and of the ground."""
+    """What hills and a body leave: of the beam at each time, and of the sky of a face and of the ground."""
 
     beam: np.ndarray
     sky: float
@@ -149,17 +150,36 @@ class Horizon(NamedTuple):
         whole = below(high) - below(low)
         return (below(high) - below(skyline)) / whole if whole > 1e-9 else 1.0
 
-    def sunlit_fraction(self, knots: np.ndarray, latitude: float, longitude: float) -> np.ndarray:
-        """The fraction of the daylight around each evenly spaced knot in which the sun clears the skyline."""
-        step = knots[1] - knots[0]
-        count = int(np.ceil(step / _SUN_STEP))
-        day, clear = np.zeros((2, len(knots)))
-        for shift in ((np.arange(count) + 0.5) / count - 0.5) * step:
-            sun = locate_sun(knots + shift, latitude, longitude)
-            day += sun.zenith < 90
-            clear += 90 - sun.zenith > self.elevation(sun.azimuth)
+    def sunlit_fraction(self, track: np.ndarray, seen: Any = 1.0) -> np.ndarray:
+        """The fraction of the daylight on a `sun_track` in which the sun clears the skyline and is `seen`."""
+        azimuth, elevation = track
+        day, clear = (elevation > 0).sum(0), ((elevation > self.elevation(azimuth)) * seen).sum(0)
         # With the sun up for less than one look, it is too low to clear anything but a level skyline.
-        return np.where(day > 0, clear / day.clip(min=1), self.elevation(sun.azimuth) == 0)
+        return np.where(day > 0, clear / day.clip(min=1), ((self.elevation(azimuth) == 0) * seen)[-1])
+
+    def shade(self, track: np.ndarray, tilt: float, azimuth: float, seen: np.ndarray | None) -> Shade:
+        """On a face. `seen` is how much of each of the `SKY`'s cells nothing nearer than the hills hides."""
+        if seen is None:
+            return Shade(
+                self.sunlit_fraction(track), self.sky_fraction(tilt, azimuth), self.sky_fraction(0, 0)
+            )
+        areas = np.cos(np.radians(SKY[1])) * (SKY[1] > self.elevation(SKY[0]))
+
+        def sky(tilt: float) -> float:
+            weights = areas * irradiance.aoi_projection(tilt, azimuth, 90 - SKY[1], SKY[0]).clip(min=1e-12)
+            return self.sky_fraction(tilt, azimuth) * (weights * seen).sum() / weights.sum().clip(min=1e-300)
+
+        cells = track[1].clip(0, 89).astype(int), track[0].astype(int) % 360
+        return Shade(self.sunlit_fraction(track, seen[cells]), sky(tilt), sky(0))
+
+
+def sun_track(knots: np.ndarray, latitude: float, longitude: float) -> np.ndarray:
+    """The sun's azimuth and elevation [2, look, knot], in the interval around each evenly spaced knot."""
+    step = knots[1] - knots[0]
+    count = int(np.ceil(step / _SUN_STEP))
+    shifts = ((np.arange(count) + 0.5) / count - 0.5) * step
+    looks = (locate_sun(knots + shift, latitude, longitude) for shift in shifts)
+    return np.stack([(sun.azimuth, 90 - sun.zenith) for sun in looks], 1)
 
 
 def as_horizon(horizon: Any) -> Horizon:
