@@ -6,6 +6,7 @@ frkatona/ThermalImageFitter, ayfdeveloper/ReconocimientoImg, SasikaA073/software
 berrada99/ThermalImages, SwordofMorning/SGJW, jonathanschilling/irb and Santi-hr/UNI-T-Thermal-Utilities.
 """
 
+import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmarks.inversion import OFFSET, PRINTED, truth
 from benchmarks.measure import Row, real_data, warm_cpu_seconds
 from thermojax import imaging
 from thermojax.errors import InputError
+from thermojax.imaging.pictures.curve import Fitted, infer_curve
 from thermojax.imaging.pictures.inversion import read_colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.learning import regression_scores
@@ -150,6 +152,54 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
     return rows
 
 
+def camera(pair: Pair) -> str:
+    """The model of camera that a real pair is from."""
+    return next(
+        (part for part in ("state_grid", "/FLIR00", "/IMG_", "more-") if part in pair.group), pair.group
+    )
+
+
+def left_out(model: Restorer, pairs: Iterable[Pair]) -> dict[str, float]:
+    """Each camera's pictures, with the curve's constants that are best on all the other cameras.
+
+    The best have the least RMSE plus interval score, relative to plain inversion's RMSE.
+    """
+    grid = [Fitted(*each) for each in itertools.product([0, 0.05, 0.1], [0.5, 1, 2], [0.1, 0.2, 0.4])]
+    scored: dict[str, list[np.ndarray]] = {}
+    for pair in pairs:
+        try:
+            reading = read_colours(pair.picture, pair.limits)
+        except InputError:
+            continue
+        fractions, figures = model.fractions(reading), []
+        plain = inversion(pair.picture, pair.limits).temperature - pair.temperature
+        for fitted in grid:
+            curve = infer_curve(reading.evidence, fitted) if reading.evidence else reading.curve
+            field = model.on_curve(reading._replace(curve=curve), *fractions)
+            known = np.isfinite(field.temperature + plain)
+            error, std = np.abs(field.temperature - pair.temperature)[known], field.std[known]
+            rmse, base = np.sqrt(np.mean(error**2)), np.sqrt(np.mean(plain[known] ** 2))
+            score = np.mean(2 * 1.645 * std + 20 * (error - 1.645 * std).clip(0))
+            figures.append([(rmse + score) / base, rmse, base, coverage(error, std), std.mean() / rmse])
+        scored.setdefault(camera(pair), []).append(np.array(figures))
+    losses = {name: np.mean(frames, axis=0)[:, 0] for name, frames in scored.items()}
+    total = np.sum(list(losses.values()), axis=0)
+    held = [frame[(total - losses[name]).argmin()] for name, frames in scored.items() for frame in frames]
+    _, rmse, base, covered, ratio = np.transpose(held)
+    return {
+        "cameras": len(scored),
+        "frames": len(held),
+        "rmse_k": float(rmse.mean()),
+        "inversion_rmse_k": float(base.mean()),
+        "rmse_ratio": float(np.mean(rmse / base)),
+        "coverage_90": float(covered.mean()),
+        "worst_coverage_90": float(covered.min()),
+        "std_ratio": float(ratio.mean()),
+        "overstated": int((ratio > 2).sum()),
+        **grid[total.argmin()]._asdict(),
+    }
+
+
 def spots(data: Path, predict: Predict) -> dict[str, float]:
     """Against the printed readings. Each is an area's maximum: the hottest pixel at its marker."""
     errors = []
@@ -187,5 +237,8 @@ def run(quick: bool) -> list[Row]:
         "other cameras, real", (camera_pair(data, *item) for item in OTHER_CAMERAS.items()), tools
     )
     rows += compare("other screenshots, real", (camera_pair(data, *item) for item in LATER.items()), tools)
+    pairs = [camera_pair(data, *item) for item in (CAMERAS | OTHER_CAMERAS | LATER).items()]
+    pairs += itertools.islice(real_pairs(data, "pairs/e5xt", 0), 0, None, 3)  # its frames are much alike
+    rows.append(Row("leaving one camera out, real", "default model", left_out(model, pairs)))
     rows.append(Row("limits read, real", "RapidOCR", printed_limits(data)))
     return rows + [Row("transformers' spot readings, real", tool, spots(data, tools[tool])) for tool in tools]

@@ -15,10 +15,13 @@ from scipy import ndimage, special
 from thermojax.imaging.pictures.palettes import Range, Scale, from_level
 from thermojax.imaging.pictures.readings import Spot
 
-Maker = Literal["FLIR camera", "FLIR", "other", "unread"]
+Maker = Literal["FLIR camera", "FLIR", "other", "unknown", "unread"]
 LEVELS = np.linspace(0, 1, 256)
 # K. However finely a limit is printed, a camera's colours and its stored temperatures differ by about this.
 LIMIT_STD = 0.14
+_APPROXIMATE = 0.5  # K, between a scale and the readings that its camera marks with ~
+_HOT = 0.8  # the level from which colours are those of hot spots
+_SKY = 8.0  # K, from the coldest pixel of a sky to its usual temperature
 _SPOT_STD = 0.08  # K, between a printed reading and the frame that it is printed on
 _MISTAKEN = 0.04  # the probability that a reading is not of the place that it was matched with
 _MOST_SPOTS = 5
@@ -30,10 +33,41 @@ _FORMS = {
 }
 _PRIORS: dict[Maker, tuple[float, ...]] = {  # in that order
     "FLIR camera": (0.2, 0, 0.8, 0),
-    "FLIR": (0.87, 0, 0.13, 0),  # or its software, which draws the bar as it draws the scene
-    "other": (0.3, 0.4, 0.15, 0.15),
+    "FLIR": (0.9, 0, 0.1, 0),  # or its software, which draws the bar as it draws the scene
+    "other": (0.11, 0.76, 0.1, 0.03),
+    "unknown": (0.58, 0.18, 0.16, 0.08),
     "unread": (0.55, 0.1, 0.2, 0.15),
 }
+
+
+class Fitted(NamedTuple):
+    """The constants that were fitted to real pictures. The benchmark refits them without each camera."""
+
+    tail: float = 0.05  # of the scale: how far equalisation puts the hot colours below the line
+    spread: float = 1.0  # a factor on the uncertainty of a mildly equalised curve
+    drift: float = 0.2  # K, between a FLIR camera's scale and its own readings
+
+
+class Evidence(NamedTuple):
+    """What a camera's picture shows of its curve.
+
+    Attributes:
+        limits: The °C printed at the bar's ends.
+        step: In K, how coarsely they are printed.
+        counts: How many pixels of the scene are at each of `LEVELS`.
+        maker: Who drew it. A FLIR camera's own has a spot reading. Without OCR it is "unread".
+        spots: The printed temperatures of places in the scene.
+        maximum: The highest °C that is printed as a maximum.
+        approximate: Whether the camera marks a reading as approximate.
+    """
+
+    limits: Range
+    step: float
+    counts: np.ndarray
+    maker: Maker
+    spots: Sequence[Spot] = ()
+    maximum: float | None = None
+    approximate: bool = False
 
 
 class Curve(NamedTuple):
@@ -70,37 +104,29 @@ def known_curve(limits: Range, scale: Scale, limit_std: float = 0) -> Curve:
     return Curve(from_level(LEVELS, limits, scale), limit_std * np.hypot(LEVELS, 1 - LEVELS), _FORMS[scale])
 
 
-def infer_curve(
-    limits: Range, step: float, counts: np.ndarray, maker: Maker, spots: Sequence[Spot], extremes: bool
-) -> Curve:
-    """The curve of a camera's picture.
-
-    Args:
-        limits: The °C printed at the bar's ends.
-        step: In K, how coarsely they are printed.
-        counts: How many pixels of the scene are at each of `LEVELS`.
-        maker: Whose logo the picture has. A FLIR camera's own also has a spot reading.
-            Without OCR it is "unread".
-        spots: The printed temperatures of places in the scene.
-        extremes: Whether the picture suggests that its limits are the scene's extremes.
-    """
-    span = limits[1] - limits[0]
-    spots = [spot for spot in spots if 0 < spot.level < 0.98 and spot.celsius < limits[1]][:_MOST_SPOTS]
+def infer_curve(evidence: Evidence, fitted: Fitted | None = None) -> Curve:
+    """The posterior curve of a camera's picture."""
+    limits, span = evidence.limits, evidence.limits[1] - evidence.limits[0]
+    spots = [one for one in evidence.spots if 0 < one.level < 0.98 and one.celsius < limits[1]][:_MOST_SPOTS]
     updated = [
         _updated(hypothesis, list(itertools.compress(spots, right)), len(spots), span)
-        for hypothesis in _hypotheses(limits, step, counts, maker, extremes)
+        for hypothesis in _hypotheses(evidence, fitted or Fitted())
         for right in itertools.product([True, False], repeat=len(spots))
     ]
     weights = np.array([one.weight for one in updated])
     weights /= weights.sum()
     means = np.array([one.mean for one in updated])
-    # An unlikely form widens the interval, but should hardly move the estimate.
-    estimate = np.maximum.accumulate(np.average(means, axis=0, weights=weights**2))
-    if maker == "unread":  # the histogram alone is too weak a reason to leave the commonest form
-        estimate = from_level(LEVELS, limits, "radiance")
+    # A camera draws one form, so the others widen the interval but do not move the estimate.
+    forms = np.array([one.form for one in updated])
+    form = max(_FORMS, key=lambda form: weights[forms == form].sum())
+    estimate = np.maximum.accumulate(np.average(means, axis=0, weights=weights * (forms == form)))
+    if form == "equalised" and not spots:
+        # The histogram shows the pace of the crowded colours. Only a reading may lower the sparse hot ones.
+        below = (from_level(LEVELS, limits, "radiance") - estimate).clip(0)
+        estimate = np.maximum.accumulate(estimate + below * np.minimum(LEVELS / _HOT, 1))
     variances = np.array([(one.modes**2).sum(axis=1) for one in updated])
     std = _interval(means - estimate, np.sqrt(variances), weights) / 1.645
-    return Curve(estimate, std, _FORMS[updated[weights.argmax()].form])
+    return Curve(estimate, std, _FORMS[form])
 
 
 def evenness(counts: np.ndarray) -> float:
@@ -109,30 +135,43 @@ def evenness(counts: np.ndarray) -> float:
     return float(np.exp(special.entr(bins).sum())) / 32
 
 
-def _hypotheses(
-    limits: Range, step: float, counts: np.ndarray, maker: Maker, extremes: bool
-) -> Iterator[_Hypothesis]:
+def _hypotheses(evidence: Evidence, fitted: Fitted) -> Iterator[_Hypothesis]:
+    limits, step, counts, maker = evidence[:4]
     low, high = limits
     span, ends = high - low, np.c_[1 - LEVELS, LEVELS]
-    waves = span * np.sin(np.pi * np.outer(LEVELS, [1, 2, 3])) / [1, 2, 3]
     rounding = 0.45 * step / 1.645  # of the normal that has the same 90% interval
-    common = np.c_[max(rounding, LIMIT_STD) * ends, np.full(len(LEVELS), LIMIT_STD * (step < 0.5))]
+    offset = _APPROXIMATE if evidence.approximate else fitted.drift if maker == "FLIR camera" else LIMIT_STD
+    common = np.c_[max(rounding, LIMIT_STD) * ends, np.full(len(LEVELS), offset * (step < 0.5))]
+    waves = span * np.sin(np.pi * np.outer(LEVELS, [1, 2, 3])) / [1, 2, 3]
     weights = dict(zip(_FORMS, _PRIORS[maker], strict=True))
     for scale in ("radiance", "linear"):
+        mean = from_level(LEVELS, limits, scale)
         yield _Hypothesis(
-            scale, weights[scale], from_level(LEVELS, limits, scale), np.c_[common, 0.003 * waves]
+            scale, weights[scale], mean, np.c_[common, (0.003 if maker == "FLIR" else 0.01) * waves]
         )
+
+    # Equalisation belongs to an automatic scale, which spreads the scene over the whole bar. If the scene
+    # stops short of the top, or much of it is below the bottom, the scale was set by hand and is linear.
+    fractions = counts / max(counts.sum(), 1)
+    darkest, brightest = np.interp([0.002, 0.9998], fractions.cumsum(), LEVELS)
+    clipped = fractions[0]
+    automatic = np.interp(brightest, [0.88, 0.96], [0.05, 1]) * np.interp(clipped, [0.06, 0.15], [1, 0.05])
+    weight, even = weights["equalised"] * automatic, evenness(counts)
+    # A camera limits its gain, or it would show noise. So only a wide scale leaves room for a high cap.
+    strong = 0.01 if maker == "FLIR" else np.interp(span, [5, 50], [0.1, 0.8])
 
     # Plateau equalisation gives more of the bar to common temperatures, up to a cap, and the histogram of the
     # colours still shows which those are. A picture whose colours crowd together has had little of it.
-    density = ndimage.gaussian_filter1d(counts / max(counts.sum(), 1), 6, mode="constant") * len(counts)
-    flattened = _paced(1 - 0.6 * np.minimum(density / 0.8, 1), limits)
+    density = ndimage.gaussian_filter1d(fractions, 6, mode="constant") * len(counts)
+    flattened = _paced(np.maximum(1 - 0.6 * density, 0.5), limits)
     strength = flattened - from_level(LEVELS, limits, "radiance")
     # Its sparse hot tail is pressed into the last colours, where the histogram cannot show it.
-    flattened -= 0.09 * span * np.minimum(LEVELS, 9 * (1 - LEVELS))
-    even = np.clip((evenness(counts) - 0.4) / 0.25, 0.05, 1)
-    modes = np.c_[common, strength, waves * [0.055, 0.13, 0.08], 0.02 * span * ends]
-    yield _Hypothesis("equalised", 0.75 * weights["equalised"] * even, flattened, modes)
+    tail = span * np.minimum(LEVELS, 9 * (1 - LEVELS))
+    shape = np.c_[0.5 * strength, 0.07 * tail, 0.04 * waves, 0.02 * span * ends]
+    mean, modes = flattened - fitted.tail * tail, np.c_[common, fitted.spread * shape]
+    yield _Hypothesis(
+        "equalised", (1 - strong) * weight * np.interp(even, [0.4, 0.6], [0.05, 1]), mean, modes
+    )
 
     # With a high cap, a broad background takes much of the bar, and the colours of the rest stay sparse.
     # What is unknown is then a factor on the pace at each level, so the crowded levels stay close together.
@@ -141,20 +180,23 @@ def _hypotheses(
     factors = np.exp(0.6 * np.cos(np.pi * np.outer(orders, LEVELS)) / np.sqrt(orders[:, None]))
     changes = (_paced(pace * factors, limits) - _paced(pace / factors, limits)).T / 2
     modes = np.c_[common, changes, 0.02 * span * ends]
-    # A FLIR logo with no reading is mostly its software's, whose bar is equalised along with the scene.
-    broad = 0.01 if maker == "FLIR" else np.clip((evenness(counts) - 0.25) / 0.2, 0.01, 1)
-    yield _Hypothesis("equalised", 0.25 * weights["equalised"] * broad, _paced(pace, limits), modes)
+    yield _Hypothesis(
+        "equalised", strong * weight * np.interp(even, [0.25, 0.45], [0.01, 1]), _paced(pace, limits), modes
+    )
 
-    # Some cameras print the scene's extremes, and spread the colours over all but its outliers.
-    darkest, brightest = np.interp([0.002, 0.9995], counts.cumsum() / max(counts.sum(), 1), LEVELS)
-    filled = darkest < 0.06 and brightest > 0.85
-    weight = weights["stretched"] * ((30 if extremes else 1) if filled else 0.05)
+    # Some cameras print the scene's extremes, and spread the colours over all but its outliers. The sign is
+    # a maximum at the upper limit with a broad area in the first colour, which a linear scale would not give.
+    weight = weights["stretched"] * (1 if darkest < 0.06 and brightest > 0.85 else 0.05)
+    if evidence.maximum is not None and evidence.maximum < high + 0.06 and clipped > 0.05:
+        weight *= 1000 if evidence.maximum > high - 0.03 * span else 10
     # The outliers have the last colours, and lie anywhere from the end of the stretch to the limit.
     tails = np.c_[0.04 - LEVELS, LEVELS - 0.96].clip(0) / 0.04
-    mean = low + span * (0.22 + 0.65 * LEVELS + tails @ [-0.04, 0.13])
-    stretch = span * (ends - tails * [0, 1]) * [0.13, 0.2]
-    modes = np.c_[common, stretch, span * tails * [0.07, 0.1], 0.03 * waves]
-    yield _Hypothesis("stretched", weight, mean, modes)
+    cold = min(_SKY / span, 0.35)
+    for chance, top, top_std in ((0.6, 0.97, 0.05), (0.4, 0.65, 0.2)):  # without a hot outlier, and with one
+        mean = low + span * (cold + (top - cold) * LEVELS + tails @ [-0.2 * cold, 1 - top])
+        stretch = span * (ends - tails * [0, 1]) * [0.3 * cold, top_std]
+        modes = np.c_[common, stretch, span * tails * [0.25 * cold, top_std / 2], 0.015 * waves]
+        yield _Hypothesis("stretched", chance * weight, mean, modes)
 
 
 def _paced(pace: np.ndarray, limits: Range) -> np.ndarray:

@@ -13,13 +13,14 @@ from thermojax.imaging.pictures.curve import (
     LEVELS,
     LIMIT_STD,
     Curve,
+    Evidence,
     Maker,
     infer_curve,
     known_curve,
     rounding_step,
 )
 from thermojax.imaging.pictures.labels import Labels, UnreadError, read_labels
-from thermojax.imaging.pictures.overlays import FOREIGN, find_fringes, find_overlays
+from thermojax.imaging.pictures.overlays import FOREIGN, find_fringes, find_labels, find_overlays
 from thermojax.imaging.pictures.palettes import (
     INVALID,
     Range,
@@ -31,6 +32,7 @@ from thermojax.imaging.pictures.palettes import (
     match,
     rematch,
     resample,
+    resolve_ends,
 )
 from thermojax.imaging.pictures.pixels import Picture, from_nearest, load_picture
 from thermojax.imaging.pictures.readings import Spot, corner_reading, find_spots, maxima
@@ -39,7 +41,8 @@ from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
 from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
-_APPROXIMATE_STD = 0.3  # K
+_OTHER_MAKERS = "JENOPTIK|InfraTec|testo|FLUKE|HIKMICRO|UNI-T|optris|Guide|Seek|Workswell"
+_PLATE = 40  # the grey of a usual label's plate
 
 
 class NoLimitsError(InputError):
@@ -70,6 +73,7 @@ class InvertedPicture(NamedTuple):
     curve: Curve
     outside: np.ndarray  # the page or the photograph around the scene
     peaks: np.ndarray  # the °C printed for each marked maximum, at its marker; NaN elsewhere
+    evidence: Evidence | None  # what the curve was inferred from, if it had to be
 
     def corrected(self, nominal: np.ndarray) -> np.ndarray:
         """On the curve, and with the printed maxima, whose own colours their markers hide."""
@@ -164,15 +168,17 @@ def read_colours(
         bar = None if ours else box
     box, table = (None, colours(palette)) if palette else _bar_and_palette(rgb, bar, name)
     limits = labels.limits if labels else check_range(typed)
+    step = labels.step if labels else rounding_step(limits)
+    notes: list[str] = []
+    if box and not scale and lines is None and ocr and text.installed():
+        lines = text.find_text(rgb)
+        labels = _compared(rgb, box, lines, limits, notes)
 
     index, distance = match(rgb, table)
     page = find_page(rgb, distance, box) if box else None
     outside = page if page is not None or not box else find_photograph(rgb, distance)
-    notes = (
-        []
-        if outside is None
-        else [f"The {'photograph' if page is None else 'page'} around the scene is not read."]
-    )
+    if outside is not None:
+        notes.append(f"The {'photograph' if page is None else 'page'} around the scene is not read.")
     outside = np.zeros(index.shape, bool) if outside is None else outside
     unexplained = (distance[::2, ::2] > FOREIGN) & (rgb[::2, ::2] != INVALID).any(axis=2)
     if not ours and unexplained[~outside[::2, ::2]].mean() > 0.6:
@@ -182,12 +188,15 @@ def read_colours(
     foreign = distance > 0.01
     lossless = palette and (foreign & (distance < FOREIGN)).sum() <= 0.1 * (~foreign).sum()
     overlays = foreign if lossless else outside | find_overlays(*_within(outside, rgb, distance), box)
+    if box and lines and (plates := find_labels(rgb, lines) & ~outside).any():
+        overlays, rgb = overlays | plates, np.where(plates[..., None], np.uint8(_PLATE), rgb)
+        index, distance = match(rgb, table)
 
     levels = np.linspace(0, 1, len(table))
     if lossless:
         cold, hot = (table == table[0]).all(axis=1), (table == table[-1]).all(axis=1)
     else:
-        index = rematch(rgb, table, index, distance, overlays)
+        index = resolve_ends(table, rematch(rgb, table, index, distance, overlays), overlays)
         overlays |= find_fringes(index / np.float32(len(table) - 1), overlays)
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
@@ -198,19 +207,20 @@ def read_colours(
     levels[cold], levels[hot] = 0, 1
 
     nominal = scale or ("linear" if palette or page is not None else "radiance")
-    step = labels.step if labels else rounding_step(limits)
     spots: list[Spot] = []
+    evidence = None
     if box is None or scale:
         exact = ours or lossless
         curve = known_curve(limits, nominal, 0 if exact else max(step / 12**0.5, LIMIT_STD if box else 0))
     else:
-        if lines is None and ocr and text.installed():
-            lines = text.find_text(rgb)
-            labels = _compared(rgb, box, lines, limits, notes)
         level = np.where(distance > FOREIGN, np.nan, levels.astype(np.float32).take(index))
         if lines and labels:  # without the labels, the readings' unit is not known
             spots = find_spots(rgb, level, overlays, lines, labels.unit)
-        curve = _curve(level, overlays, limits, step, lines, labels, spots, page is not None)
+        if page is not None or (labels and len(labels.temperatures) > 2):
+            curve = _drawn_curve(limits, labels)
+        else:
+            evidence = _evidence(rgb, np.where(overlays, np.nan, level), limits, step, lines, labels, spots)
+            curve = infer_curve(evidence)
     temperatures = from_level(levels, limits, nominal).astype(np.float32)
     temperature = temperatures.take(index)
     temperature[overlays] = np.nan
@@ -229,6 +239,11 @@ def read_colours(
         notes.append(f"The limits were read from the picture{unit}.")
     if box:
         notes.append(f"The palette was read from the bar at (left, top, right, bottom) = {tuple(box)}.")
+    if (too_cold := (cold.take(index) & ~overlays).mean()) > 0.05:
+        bottom = round(float(curve.temperatures[0]), 1)
+        notes.append(
+            f"{too_cold:.0%} of the picture is at the foot of the scale, and may be below {bottom:g} °C."
+        )
     if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
         top = round(float(curve.temperatures[-1]), 1)
         notes.append(f"{too_hot:,} pixels are at the top of the scale, and may be hotter than {top:g} °C.")
@@ -249,6 +264,7 @@ def read_colours(
         curve,
         outside,
         _peaks(spots, index.shape, limits),
+        evidence,
     )
 
 
@@ -301,36 +317,49 @@ def _compared(
     return None
 
 
-def _curve(
-    level: np.ndarray,
-    overlays: np.ndarray,
-    limits: tuple[float, float],
-    step: float,
-    lines: list[text.Line] | None,
-    labels: Labels | None,
-    spots: Sequence[Spot],
-    figure: bool,
-) -> Curve:
-    """The bar's curve: from its ticks, else from what the scene shows. `level` is NaN off the palette."""
+def _drawn_curve(limits: Range, labels: Labels | None) -> Curve:
+    """The curve of a bar that has ticks, or else stands on a figure's page."""
     span = limits[1] - limits[0]
     if labels and len(ticks := labels.temperatures) > 2:
         curve = limits[0] + span * (ticks - ticks[0]) / (ticks[-1] - ticks[0])
         return Curve(curve, np.full(len(curve), 0.004 * span), "its ticks show it")
-    if figure:  # plotting programs draw it so, but a camera's software may not
-        linear, radiance = known_curve(limits, "linear", 0.004 * span), known_curve(limits, "radiance")
-        return linear._replace(std=np.hypot(linear.std, 0.4 * (radiance.temperatures - linear.temperatures)))
-    counts = np.histogram(level[~overlays & np.isfinite(level)], len(LEVELS), (0, 1))[0]
+    # Plotting programs draw it linear, but a camera's software may not.
+    linear, radiance = known_curve(limits, "linear", 0.004 * span), known_curve(limits, "radiance")
+    return linear._replace(std=np.hypot(linear.std, 0.4 * (radiance.temperatures - linear.temperatures)))
+
+
+def _evidence(
+    rgb: np.ndarray,
+    level: np.ndarray,
+    limits: Range,
+    step: float,
+    lines: list[text.Line] | None,
+    labels: Labels | None,
+    spots: Sequence[Spot],
+) -> Evidence:
+    """`level` is NaN on overlays and off the palette."""
+    counts = np.histogram(level[np.isfinite(level)], len(LEVELS), (0, 1))[0]
     if lines is None:
-        return infer_curve(limits, step, counts, "unread", [], False)
-    flir = any(re.search("FLI|LIR", line.text) for line in lines)  # the logo is hard to read
-    # A camera that tracks maxima prints one as its upper limit, or lets much of the scene share one colour.
-    tops = [top for top, _ in maxima(lines, labels.unit)] if labels else []
-    extremes = any(abs(top - limits[1]) < 0.06 or counts[0] > 0.05 * counts.sum() for top in tops)
-    spot = corner_reading(lines, *level.shape)
-    maker: Maker = "other" if not flir else "FLIR" if spot is None else "FLIR camera"
-    curve = infer_curve(limits, step, counts, maker, spots, extremes)
-    approximate = any(re.match(r"~\s?-?\d", line.text) for line in lines)  # as the camera marks it
-    return curve._replace(std=np.hypot(curve.std, _APPROXIMATE_STD * approximate))
+        return Evidence(limits, step, counts, "unread")
+    words = "\n".join(line.text for line in lines)
+    maximum = max((top for top, _ in maxima(lines, labels.unit)), default=None) if labels else None
+    maker: Maker = "unknown"
+    if re.search("FLI|LIR", words):  # the logo is hard to read
+        reading = corner_reading(lines, *level.shape)  # unless it is the bar's own label
+        measures = maximum is not None or (reading is not None and abs(reading - limits[1]) > 0.01)
+        maker = "FLIR camera" if measures else "FLIR"
+    elif re.search(_OTHER_MAKERS, words, re.IGNORECASE) or _indexed(rgb, level):
+        maker = "other"
+    return Evidence(limits, step, counts, maker, spots, maximum, bool(re.search(r"(?m)^~\s?-?\d", words)))
+
+
+def _indexed(rgb: np.ndarray, level: np.ndarray) -> bool:
+    """Whether the scene has just a few colours a level, and so was never a JPEG as FLIR's pictures are."""
+    inside = (level > 0.02) & (level < 0.98)
+    pixels, used = rgb[inside][::3], np.histogram(level[inside], len(LEVELS), (0, 1))[0]
+    counts = np.sort(np.unique(pixels @ [1 << 16, 1 << 8, 1], return_counts=True)[1])[::-1]
+    few = counts[: 5 * (used > 0.001 * used.sum()).sum()].sum() > 0.93 * counts.sum()
+    return bool(few and np.ptp(pixels, axis=1).mean() > 20)  # JPEG leaves grey as it is
 
 
 def _within(outside: np.ndarray, rgb: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,14 @@
 """Overlays that a camera draws over the scene (text, logos, markers): their detection and inpainting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import luma_chroma
 from thermojax.imaging.pictures.scale_bar import BarBox
+from thermojax.imaging.pictures.text import Line
 from thermojax.imaging.thermogram import Thermogram
 
 FOREIGN = 16  # a colour this far from the palette is not JPEG damage, unless at an edge
@@ -32,6 +35,20 @@ def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: BarBox | None = No
             mask[plate.slices(1)] = True
     if bar:
         mask[bar.slices(3 * unit)] = True
+    return mask
+
+
+def find_labels(rgb: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
+    """True on text that has a bright plate of its own. Its colours may be the palette's, and look hot."""
+    mask, reach = np.zeros(rgb.shape[:2], bool), 3 * _unit(rgb[..., 0])
+    for line in lines:
+        box = BarBox(*map(round, (line.left, line.top, line.right, line.bottom)))
+        colour = np.median(rgb[box.slices()], axis=(0, 1))
+        wide = np.abs(rgb[box.slices(2 * reach)] - colour).max(axis=2) < 12
+        near, own = (np.abs(rgb[box.slices(margin)] - colour).max(axis=2) < 12 for margin in (reach, 0))
+        around = (wide.sum() - near.sum()) / max(wide.size - near.size, 1)
+        if colour.max() > 150 and own.mean() > 0.3 and around < 0.6 * own.mean():
+            mask[box.slices(reach)] = True
     return mask
 
 

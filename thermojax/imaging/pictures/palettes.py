@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
@@ -92,6 +93,7 @@ _SEARCHED = 30_000  # pixels: up to here, searching is quicker than the page fau
 _JUMP = 0.07  # of the palette: a pixel may differ from its neighbours by this much without a penalty
 _PULL = 2.0  # the cost of each further jump, in multiples of the distance to the nearest colour
 _PASSES = 3
+_ALIKE = 16  # JPEG can turn colours this close into each other
 _AROUND = np.array([[-1, -1, -1, 0, 0, 1, 1, 1], [-1, 0, 1, -1, 1, -1, 0, 1]])
 
 
@@ -159,3 +161,16 @@ def rematch(
             ridge = misfit.max(axis=1, where=between, initial=0) > misfit[np.arange(len(chosen)), chosen]
             index[at] = np.where(ridge, chosen, first)
     return index
+
+
+def resolve_ends(table: np.ndarray, index: np.ndarray, overlays: np.ndarray) -> np.ndarray:
+    """`index`, where a palette's two ends look alike, with each area of that colour at the end of its rim."""
+    points, last = luma_chroma(table), len(table) - 1
+    if np.linalg.norm(points[0] - points[last]) > _ALIKE:
+        return index
+    alike = np.linalg.norm(points[:, None] - points[[0, last]], axis=2).min(axis=1) < _ALIKE
+    patches, count = ndimage.label(alike.take(index) & ~overlays)
+    rims = np.where((patches > 0) | overlays, 0, ndimage.maximum_filter(patches, 5))
+    votes = np.bincount(rims.ravel(), np.sign(index - last / 2).ravel(), count + 1)[patches]
+    wrong = (patches > 0) & (votes * (index - last / 2) < 0)
+    return np.where(wrong, np.where(votes > 0, last, 0), index)

@@ -44,10 +44,12 @@ def find_spots(
         # Most crosses leave their middle open, though it is masked with them. Ink there is uneven.
         middle = _around(level, columns / 2, rows / 2, 2 * size, 2 * size)
         around = _around(scene, columns / 2, rows / 2, 3 * size, 14 * size)
-        if middle.size and _spread(middle) < 0.08:
-            spots.append(Spot(float(celsius(value, unit)), float(np.median(middle)), _spread(middle)))
-        elif around.size:
-            spots.append(Spot(float(celsius(value, unit)), float(np.median(around)), 2 * _spread(around)))
+        own = middle if middle.size and _spread(middle) < 0.08 else around
+        if own.size:
+            # The meter may be a few pixels or a frame away from the cross, which matters on an uneven scene.
+            wide = _around(scene, columns / 2, rows / 2, 6 * size, 20 * size)
+            spread = np.hypot(_spread(own) * (0.5 if own is middle else 2), 0.8 * _spread(wide))
+            spots.append(Spot(float(celsius(value, unit)), float(np.median(own)), float(spread)))
     printed = maxima(lines, unit)
     markers = _markers(rgb, level, size) if printed else []
     for value, line in printed:
@@ -59,13 +61,13 @@ def find_spots(
         ):
             continue
         if (around := _around(scene, x, y, 6 * size, 10 * size)).size:
-            usual, top = np.percentile(around, [60, 98])
-            spots.append(Spot(value, float(top), max(float(top - usual) / 2, 0.04), (x, y)))
+            usual, top = np.percentile(around, [80, 98])
+            spots.append(Spot(value, float(top), max(float(top - usual) / 2, 0.08), (x, y)))
     return spots
 
 
 def _spread(levels: np.ndarray) -> float:
-    return float(np.ptp(np.percentile(levels, [16, 84]))) / 2
+    return float(np.ptp(np.percentile(levels, [16, 84]))) / 2 if levels.size else 0.0
 
 
 def corner_reading(lines: Sequence[Line], rows: int, columns: int) -> float | None:

@@ -106,7 +106,8 @@ def hot_cores(reading: InvertedPicture) -> np.ndarray:
     rims = np.bincount(around.ravel(), fractions.ravel(), count + 1) / np.bincount(
         around.ravel(), None, count + 1
     ).clip(1)
-    thick = np.bincount(patches[ndimage.minimum_filter(top, 3)], minlength=count + 1) > 0
+    stroke = max(3, min(top.shape) // 120)  # overlays are drawn in proportion to the picture
+    thick = np.bincount(patches[ndimage.minimum_filter(top, stroke)], minlength=count + 1) > 0
     return np.where((thick & (rims > 0.75))[patches], fractions, 0)
 
 

@@ -97,14 +97,23 @@ class Restorer:
 
     def restore(self, reading: InvertedPicture, passes: int | None = None, seed: int = 0) -> Field:
         """As `predict`, for a picture that has been inverted already."""
-        found, (low, high) = reading.thermogram, reading.limits
+        return self.on_curve(reading, *self.fractions(reading, passes, seed))
+
+    def fractions(
+        self, reading: InvertedPicture, passes: int | None = None, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's temperature as a fraction of the nominal scale, and its variance."""
         fraction, variance = self._tiled(RestorerInputs(reading), PASSES if passes is None else passes, seed)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So an estimate below
         # the scale only adds uncertainty. The flanks of a clipped peak do show how far it rises.
         least = hot_cores(reading)
         variance += np.minimum(fraction - least, 0) ** 2
         fraction = np.maximum(fraction, least)
-        variance += misalignment_variance(reading, fraction)
+        return fraction, variance + misalignment_variance(reading, fraction)
+
+    def on_curve(self, reading: InvertedPicture, fraction: np.ndarray, variance: np.ndarray) -> Field:
+        """The field for the result of `fractions`, with the reading's curve and its uncertainty."""
+        found, (low, high) = reading.thermogram, reading.limits
         nominal = low + (high - low) * fraction
         if reading.lossless:
             nominal = np.where(found.valid, found.temperature, nominal)
