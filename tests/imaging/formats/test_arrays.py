@@ -61,13 +61,24 @@ def test_fillers_are_unknown(save):
     np.testing.assert_array_equal(frame.valid, [[0, 0, 0, 0], [0, 1, 1, 1]])
 
 
-def test_every_truncation_is_refused(save):
+def test_every_truncation_is_refused_or_gives_whole_frames_and_a_note(save):
     path = save(STACK)
     data = path.read_bytes()
     for size in range(1, len(data), 7):
         path.write_bytes(data[:size])
-        with pytest.raises(InputError):
-            list(frames(path))
+        if path.suffix == ".tiff" and size > len(data) - 150:  # within the last frame's pixels
+            assert len(frames(path)) == 2
+        try:
+            recording = list(frames(path))
+        except InputError:
+            continue
+        np.testing.assert_array_equal([frame.temperature for frame in recording], STACK[:2])
+        assert "cut short: frame 2" in recording[0].notes[0]
+
+
+def test_no_scale_is_suggested_that_would_be_wrong(save):
+    with pytest.raises(InputError, match="no usual scale"):
+        read(save(np.full((6, 8), 4090, np.uint16)))  # 2 °C from a Workswell, and 136 °C at 0.1 K
 
 
 @settings(max_examples=150)

@@ -225,6 +225,13 @@ def test_a_truncated_file_never_looks_whole(saved, coding, in_jpeg, kept):
         assert all("cut short: frame 2" in frame.notes[-1] for frame in recording)
 
 
+@pytest.mark.parametrize("lost", [0, 200])
+def test_zeros_where_a_recording_was_not_written_are_no_frame(saved, lost):
+    data = writer.fff(COUNTS) * 3
+    recording = frames(saved(data[: len(data) - lost] + bytes(100_000)))
+    np.testing.assert_array_equal([frame.counts for frame in recording], [COUNTS] * (2 if lost else 3))
+
+
 def test_a_frame_that_claims_too_much_does_not_end_a_recording(saved):
     block = writer.fff(COUNTS)
     wrong = block[:80] + b"\0\x7f\x7f\0" + block[84:]

@@ -142,9 +142,19 @@ def _from_jpeg(path: Path, data: bytes) -> Thermogram:
     return frame.replace(pose=pose, **{name: getattr(frame, name) or fact for name, fact in facts.items()})
 
 
+def _written(file: BinaryIO) -> int:
+    """The file's size, less the long run of zeros that a power cut leaves where its end was not written."""
+    size = end = file.seek(0, io.SEEK_END)
+    while end:
+        start = file.seek(max(end - 2**16, 0))
+        if (end := start + len(file.read(end - start).rstrip(b"\0"))) > start:
+            break
+    return end + 32 if size - end > 4 * _MAX_PADDING else size  # a whole frame may end in a few
+
+
 def _index(path: Path, file: BinaryIO) -> tuple[list[dict[int, _Record]], bool]:
     """The records of every whole block, and whether the file ends within a further one."""
-    size = file.seek(0, io.SEEK_END)
+    size = _written(file)
     blocks: list[dict[int, _Record]] = []
     start = 0
     while start < size:

@@ -9,7 +9,7 @@ is read by `geotiff`.
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -20,7 +20,7 @@ import numpy as np
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError, check_version
 from thermojax.files.units import unit_named
-from thermojax.imaging.formats import Frames, Options, exif
+from thermojax.imaging.formats import Frames, Options, cut_note, exif
 from thermojax.imaging.formats.units import IntegerScale, to_celsius
 from thermojax.imaging.maps import Georeference
 from thermojax.imaging.thermogram import MAX_PIXELS, Pose, Position, Settings, Thermogram, check_size
@@ -64,19 +64,25 @@ class Place(NamedTuple):
     offset: int
     pixels: int
     gdal: bool
+    notes: tuple[str, ...] = ()
 
 
 def pages(path: Path) -> list[Place]:
     with _opened(path) as file:
-        found = [
-            (page.offset, page.size // getattr(page, "samplesperpixel", 1), getattr(page, "subfiletype", 0))
-            for page in file.pages
-        ]
-        _check_complete(path, file, len(found))
+        found, ends = [], []
+        with suppress(Exception):  # the cut may lie within a page's tags; `_whole_pages` finds that out
+            for page in file.pages:
+                ends.append(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)), default=0))
+                pixels = page.size // getattr(page, "samplesperpixel", 1)
+                found.append((page.offset, pixels, getattr(page, "subfiletype", 0)))
+        whole = _whole_pages(file, ends) if not any(kind & (_OVERVIEW | _MASK) for *_, kind in found) else 0
+        if not whole:
+            _check_complete(path, file, len(found))
+    found, notes = (found[:whole], (cut_note(whole),)) if whole else (found, ())
     beside = (path.with_suffix(".tfw"), Path(f"{path}.aux.xml"), Path(f"{path}.msk"))
     more = any(kind & _MASK for *_, kind in found) or any(map(Path.is_file, beside))
     if places := [
-        Place(offset, pixels, more) for offset, pixels, kind in found if not kind & (_OVERVIEW | _MASK)
+        Place(offset, pixels, more, notes) for offset, pixels, kind in found if not kind & (_OVERVIEW | _MASK)
     ]:
         return places
     raise InputError(f"{path}: the TIFF holds no image")
@@ -88,7 +94,7 @@ class Page:
     def __init__(self, path: Path, place: Place, options: Options) -> None:
         import tifffile
 
-        offset, _, gdal = place
+        offset, _, gdal, cut = place
         self._path, self._band, self._checked = path, None, False
         with _opened(path) as file:
             first = offset == file.pages.first.offset
@@ -111,7 +117,7 @@ class Page:
                 if self._own and (bits := page.tags.valueof(_VALID)) is not None:
                     valid = np.unpackbits(np.frombuffer(bits, np.uint8))[: self._values.size]
                     self._values.mask = ~valid.reshape(self.shape).astype(bool)
-        self._notes = self._facts.pop("notes", ())
+        self._notes = (*self._facts.pop("notes", ()), *cut)
         stacked = self._facts.pop(
             "georeference", None
         )  # the pages of a stack have it in their description alone
@@ -339,10 +345,27 @@ def _is_picture(page: "tifffile.TiffPage") -> bool:
     return not floats and (page.bitspersample <= 8 or colour)
 
 
+def _whole_pages(file: "tifffile.TiffFile", ends: list[int]) -> int:
+    """How many pages precede the cut of a recording, or 0. Their data have these `ends`."""
+    size = file.filehandle.size
+    whole = sum(end <= size for end in ends)
+    # One page may be a map that has lost its mask, or a stack whose tags all came after the data.
+    if whole < 2:
+        return 0
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    following = int.from_bytes(
+        file.filehandle.read(file.tiff.offsetsize), "big" if file.byteorder == ">" else "little"
+    )
+    cut = whole < len(ends) or following >= ends[-1]
+    return whole if cut and size - ends[whole - 1] < 2 * (ends[whole - 1] - ends[whole - 2]) else 0
+
+
 def _check_complete(path: Path, file: "tifffile.TiffFile", count: int) -> None:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
         raise InputError(f"{path}: the TIFF is truncated or damaged after {count} pages")
+    if count < len(file.pages):
+        raise InputError(f"{path}: the TIFF is truncated or damaged in page {count}")
     if count and (claimed := (file.imagej_metadata or {}).get("images", count)) > count:
         raise InputError(f"{path}: the ImageJ stack claims {claimed} images, but has {count} pages")
 

@@ -39,6 +39,10 @@ def _scale_example(values: np.ndarray) -> str:
     counts = np.ma.compressed(values)[:: max(1, values.size // 10_000)]
     middle = float(np.median(counts[counts > 0])) if (counts > 0).any() else 0.0
     scale = min(_USUAL_SCALES, key=lambda scale: abs(middle * scale - 293))
+    if not _ORDINARY[0] < middle * scale + ABSOLUTE_ZERO < _ORDINARY[1]:
+        return (
+            "--scale, --offset and --unit from its manual, since no usual scale makes an ordinary scene of it"
+        )
     return f"for {scale} K a count, --scale {scale} --unit K (in Python, scale={scale}, unit='K')"
 
 
