@@ -221,3 +221,9 @@ def test_broken_clouds_are_no_findings_and_hide_none(seed):
     scene = np.where(Y > 75, 30, -8 + 12 * np.tanh(1.5 * field / field.std()))
     assert ranked(seen(scene)) == []
     assert ranked(seen(scene + 14 * np.exp(-((X - 80) ** 2 + (Y - 100) ** 2) / 18))) == [("surroundings", 13)]
+
+
+def test_a_fault_on_the_top_of_a_pole_is_measured_against_the_pole():
+    scene = np.where((abs(X - 80) < 10) & (Y > 80), 17, -20 + Y / 15)
+    assert ranked(seen(scene)) == []
+    assert ranked(seen(scene + 14 * np.exp(-((X - 80) ** 2 + (Y - 100) ** 2) / 18))) == [("surroundings", 13)]

@@ -157,7 +157,7 @@ class _Scene(NamedTuple):
         sky = sky_limit(cells, _SKY_CONTRAST)
         # Other patches alone are spots on a cold wall.
         if sky is not None and (
-            long_patches(cells > sky, min(cells.shape) / 3)[1] or small_bodies(cells, sky).any()
+            long_patches(cells > sky, min(cells.shape) / 3)[1] or np.isfinite(small_bodies(cells, sky)).any()
         ):
             solid = cells[ndimage.binary_erosion(cells > sky, TOUCHING, 2)]  # edges and wires read partly sky
             cool = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR

@@ -221,19 +221,21 @@ def _without_likely_sky(cells: np.ndarray, levels: np.ndarray, size: int, fine: 
         solid = np.isin(*long_patches(broad > split, size / 2))
     coldest, middle, warmest = np.percentile(broad[~solid], (10, 50, 90))
     wire, clear = levels - floor > WIRE_CONTRAST, middle < CLEAR_SKY
+    own, body = ndimage.maximum_filter(broad, 3), np.zeros_like(solid)
+    if fine is not None and not solid.any():
+        own = small_bodies(cells, fine)
+        solid = body = np.isfinite(own) & (levels < fine)
     cloud = split is not None and (levels < split) & (cells < min(split, warmest + 2) + SKY_CONTRAST / 2)
     if solid.any():
-        nearest = from_nearest(ndimage.maximum_filter(broad, 3), solid)
+        nearest = from_nearest(own, solid)
         nearest[nearest > HOTTEST_WALL] = WARMEST_AIR  # hot equipment is no standard for its neighbours
         broken = warmest - coldest > SKY_CONTRAST  # no wall is as uneven as clouds in a clear sky
-        return np.where(
-            wire | clear | broken | cloud, np.maximum(levels, nearest), levels
-        )  # the rest is on a wall
+        outdoors = body | wire | clear | broken | cloud  # the rest is on a wall
+        return np.where(outdoors, np.maximum(levels, nearest), levels)
     # There may be only wires, before a sky that is far smoother than frozen ground.
     smooth = np.median(broad - ndimage.grey_opening(broad, 5)) < 0.1 and (broad - floor < 1).mean() > 0.9
     faint = wire & (levels - floor < SKY_CONTRAST)  # one that fills its pixels is a background
-    body = fine is not None and small_bodies(cells, fine)
-    return np.where(faint & clear & smooth | cloud | body & ~wire, np.maximum(levels, WARMEST_AIR), levels)
+    return np.where(faint & clear & smooth | cloud, np.maximum(levels, WARMEST_AIR), levels)
 
 
 def long_patches(mask: np.ndarray, length: float) -> tuple[np.ndarray, list[int]]:

@@ -66,20 +66,23 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
 
 
 def small_bodies(celsius: np.ndarray, split: float) -> np.ndarray:
-    """The mask of evenly warm things before a sky that is below `split` °C, such as the top of a pole.
+    """The sound temperature of even things, such as a pole's top, before a sky below `split`. NaN elsewhere.
 
     A spot on a cold wall is rounded by conduction. A window in one is even too, so a body must also be held
-    from the frame's edge, unless the sky is unmistakable.
+    from the frame's edge, unless the sky is unmistakable. One that floats is a fitting, and as cool as air.
     """
+    sound = np.full(celsius.shape, np.nan)
     if not (cold := celsius <= split).any():
-        return cold
+        return sound
     level, labels = np.median(celsius[cold]), ndimage.label(~cold)[0]
     cores = labels * ndimage.binary_erosion(~cold, border_value=1)
-    chosen = np.flatnonzero(np.bincount(cores.ravel())[1:] >= 6) + 1
-    if level > CLEAR_SKY and not _colder_upwards(celsius, cold):
-        chosen = np.intersect1d(chosen, np.r_[labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()])
-    even = [n for n in chosen if np.divide(*np.percentile(celsius[cores == n] - level, (25, 75))) > 0.9]
-    return np.isin(labels, even)
+    held = {*labels[[0, -1]].flat, *labels[:, [0, -1]].flat}
+    plain = level < CLEAR_SKY or _colder_upwards(celsius, cold)
+    for n in np.flatnonzero(np.bincount(cores.ravel())[1:] >= 6) + 1:
+        low, middle, high = np.percentile(celsius[cores == n], (25, 50, 75))
+        if (plain or n in held) and low - level > 0.9 * (high - level):
+            sound[labels == n] = middle if n in held else min(middle, WARMEST_AIR)
+    return sound
 
 
 def _colder_upwards(celsius: np.ndarray, cold: np.ndarray) -> bool:
