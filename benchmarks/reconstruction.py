@@ -73,6 +73,12 @@ LATER = {
     "more-cameras/IMG_Fahrenheit.bmp": (19.78, 21.67),
     "more-cameras/IMG_ROI.bmp": (21.2, 63.5),
 }
+# These were first scored after the curve was designed. The last prints its extremes, and no limits.
+LAST = {
+    "Aqua_Tower_thermal_image.jpg": (-12.78, 0.56),
+    "infiray_p2pro.jpg": (24.3, 27.5),
+    "more-cameras/p1.jpg": (13.8, 26.1),
+}
 # The limits printed on the bushings' pictures, in the order of their names (model-labelled).
 BUSHINGS = """
 4.4 13.9 11.2 19.7 11.8 20.2 11.9 21.5 11.7 21.8 5.3 14.7 13.6 23.0 14.4 23.8 5.2 15.4 16.9 31.7
@@ -237,6 +243,7 @@ def run(quick: bool) -> list[Row]:
         "other cameras, real", (camera_pair(data, *item) for item in OTHER_CAMERAS.items()), tools
     )
     rows += compare("other screenshots, real", (camera_pair(data, *item) for item in LATER.items()), tools)
+    rows += compare("other makers, real", (camera_pair(data, *item) for item in LAST.items()), tools)
     pairs = [camera_pair(data, *item) for item in (CAMERAS | OTHER_CAMERAS | LATER).items()]
     pairs += itertools.islice(real_pairs(data, "pairs/e5xt", 0), 0, None, 3)  # its frames are much alike
     rows.append(Row("leaving one camera out, real", "default model", left_out(model, pairs)))

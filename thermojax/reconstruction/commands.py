@@ -18,7 +18,8 @@ from thermojax import imaging, workflow
 from thermojax.errors import ComputationError, InputError, check_count
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.folders import Inputs, distinct_stems
-from thermojax.imaging.pictures.inversion import NoLimitsError, read_colours
+from thermojax.imaging.pictures.curve import EXTREMES
+from thermojax.imaging.pictures.inversion import OTHER_LIMITS, NoLimitsError, read_colours
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.imaging.reading import Reading
@@ -135,6 +136,7 @@ def predict_files(
         else:
             with lock:  # given the file, a model can name it in its errors; it reads only the pixels
                 field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
+        warnings += [note for note in field.notes if note.startswith(OTHER_LIMITS)]
         view = FieldView.of(picture, field, known)
         record = _describe(str(file), limits, view, notes, warnings)
         if folder:
@@ -181,7 +183,8 @@ def _describe(
     field = view.field
     if not np.isfinite(field.temperature).any():
         raise ComputationError(f"{name}: the model gave no finite temperature")
-    if np.nanmax(field.temperature) >= limits[1] - 0.01 * (limits[1] - limits[0]):
+    reaches = np.nanmax(field.temperature) >= limits[1] - 0.01 * (limits[1] - limits[0])
+    if reaches and not any(EXTREMES in note for note in field.notes):
         warnings = [*warnings, "The hottest pixel reaches the top of the scale, and may be far hotter."]
     return {
         "file": name,

@@ -7,8 +7,10 @@ from PIL import Image
 
 from thermojax import imaging
 from thermojax.errors import InputError
+from thermojax.imaging.pictures import text
 from thermojax.imaging.pictures.inversion import read_colours
 from thermojax.imaging.pictures.labels import UnreadError, read_labels
+from thermojax.imaging.pictures.palettes import colours, resample
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.imaging.pictures.scale_bar import BarBox
 from thermojax.imaging.pictures.text import Line
@@ -77,3 +79,30 @@ def test_a_photograph_around_an_inset_is_not_read(real_data):
     assert known[47:193, 47:193].sum() == known.sum() > 0.7 * 144**2
     panel = imaging.invert(load_picture(real_data / "cameras/FLIR_E40.jpg"), (18.3, 23.9))
     assert not any("photograph" in note for note in panel.notes)
+
+
+def screenshot(table, level):
+    """`level` in these colours, with their bar at (150, 20, 158, 100)."""
+    level = level.copy()
+    level[20:100, 150:158] = np.linspace(1, 0, 80)[:, None]
+    return table[(level * (len(table) - 1)).round().astype(int)].round().astype(np.uint8)
+
+
+def test_a_label_in_the_palettes_colours_is_no_hot_spot(monkeypatch):
+    table = resample(colours("rainbow"), 256)
+    picture = screenshot(table, 0.1 + X / 1600)
+    picture[40:56, 40:90], picture[44:52, 44:86:4] = table[190], table[20]
+    monkeypatch.setattr(text, "installed", lambda: True)
+    monkeypatch.setattr(text, "find_text", lambda rgb: [Line("Live", 1, 41, 41, 89, 55)])
+    monkeypatch.setattr("thermojax.imaging.pictures.labels.find_text_in", lambda *given: [])
+    found = imaging.invert(picture, (20, 40), bar=(150, 20, 158, 100))
+    assert np.nanmax(found.temperature) < 24.5
+    assert np.isfinite(found.temperature).mean() > 0.8
+
+
+def test_an_area_in_the_colour_of_both_ends_takes_the_end_of_its_rim():
+    table = resample(np.array([[40, 20, 30], [0, 0, 255], [0, 255, 0], [255, 0, 0], [50, 25, 30]]), 256)
+    picture = screenshot(table, ((X - 60) / 200).clip(0))
+    picture[:, :60] = table[-1]  # as JPEG may leave it
+    found = imaging.invert(picture, (20, 40), bar=(150, 20, 158, 100), scale="linear")
+    assert (found.temperature[:, :55] == 20).all()

@@ -25,11 +25,12 @@ _SKY = 8.0  # K, from the coldest pixel of a sky to its usual temperature
 _SPOT_STD = 0.08  # K, between a printed reading and the frame that it is printed on
 _MISTAKEN = 0.04  # the probability that a reading is not of the place that it was matched with
 _MOST_SPOTS = 5
+EXTREMES = "stretched within its limits, which are then the scene's extremes"
 _FORMS = {
     "radiance": "linear in radiance",
     "linear": "linear in °C",
     "equalised": "histogram-equalised",
-    "stretched": "stretched within its limits, which are then the scene's extremes",
+    "stretched": EXTREMES,
 }
 _PRIORS: dict[Maker, tuple[float, ...]] = {  # in that order
     "FLIR camera": (0.2, 0, 0.8, 0),
@@ -80,7 +81,7 @@ class Curve(NamedTuple):
     @property
     def ceiling(self) -> bool:
         """Whether nothing in the scene is hotter than the upper limit."""
-        return self.form == _FORMS["stretched"]
+        return self.form == EXTREMES
 
 
 class _Hypothesis(NamedTuple):

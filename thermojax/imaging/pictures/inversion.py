@@ -20,7 +20,13 @@ from thermojax.imaging.pictures.curve import (
     rounding_step,
 )
 from thermojax.imaging.pictures.labels import Labels, UnreadError, read_labels
-from thermojax.imaging.pictures.overlays import FOREIGN, find_fringes, find_labels, find_overlays
+from thermojax.imaging.pictures.overlays import (
+    FOREIGN,
+    find_fringes,
+    find_labels,
+    find_letters,
+    find_overlays,
+)
 from thermojax.imaging.pictures.palettes import (
     INVALID,
     Range,
@@ -41,6 +47,7 @@ from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
 from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
+OTHER_LIMITS = "The picture shows other limits"
 _OTHER_MAKERS = "JENOPTIK|InfraTec|testo|FLUKE|HIKMICRO|UNI-T|optris|Guide|Seek|Workswell"
 _PLATE = 40  # the grey of a usual label's plate
 
@@ -77,10 +84,11 @@ class InvertedPicture(NamedTuple):
 
     def corrected(self, nominal: np.ndarray) -> np.ndarray:
         """On the curve, and with the printed maxima, whose own colours their markers hide."""
+        return np.where(np.isnan(self.peaks), self.on_curve(nominal), self.peaks)
+
+    def on_curve(self, nominal: np.ndarray) -> np.ndarray:
         temperature = nominal + self.along(nominal, self.curve.temperatures - self._nominal)
-        if self.curve.ceiling:
-            temperature = np.minimum(temperature, self.limits[1])
-        return np.where(np.isnan(self.peaks), temperature, self.peaks)
+        return np.minimum(temperature, self.limits[1]) if self.curve.ceiling else temperature
 
     def uncorrected(self, temperature: np.ndarray) -> np.ndarray:
         """From the curve back to the nominal scale."""
@@ -197,7 +205,9 @@ def read_colours(
         cold, hot = (table == table[0]).all(axis=1), (table == table[-1]).all(axis=1)
     else:
         index = resolve_ends(table, rematch(rgb, table, index, distance, overlays), overlays)
-        overlays |= find_fringes(index / np.float32(len(table) - 1), overlays)
+        level = index / np.float32(len(table) - 1)
+        overlays |= find_letters(level, overlays, lines or ())
+        overlays |= find_fringes(level, overlays)
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
         if box and np.median(distance[::3, ::3][~outside[::3, ::3]]) > 1:
@@ -313,7 +323,7 @@ def _compared(
         if np.allclose(labels.limits, limits, 0, 0.06 + 0.02 * (limits[1] - limits[0])):
             return labels
         if check:
-            notes.append("The picture shows other limits: {:.1f} to {:.1f} °C.".format(*labels.limits))
+            notes.append("{}: {:.1f} to {:.1f} °C.".format(OTHER_LIMITS, *labels.limits))
     return None
 
 

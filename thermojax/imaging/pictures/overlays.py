@@ -42,7 +42,7 @@ def find_labels(rgb: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
     """True on text that has a bright plate of its own. Its colours may be the palette's, and look hot."""
     mask, reach = np.zeros(rgb.shape[:2], bool), 3 * _unit(rgb[..., 0])
     for line in lines:
-        box = BarBox(*map(round, (line.left, line.top, line.right, line.bottom)))
+        box = line.box
         colour = np.median(rgb[box.slices()], axis=(0, 1))
         wide = np.abs(rgb[box.slices(2 * reach)] - colour).max(axis=2) < 12
         near, own = (np.abs(rgb[box.slices(margin)] - colour).max(axis=2) < 12 for margin in (reach, 0))
@@ -50,6 +50,19 @@ def find_labels(rgb: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
         if colour.max() > 150 and own.mean() > 0.3 and around < 0.6 * own.mean():
             mask[box.slices(reach)] = True
     return mask
+
+
+def find_letters(level: np.ndarray, overlays: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
+    """True on letters that look hot, in text that is partly masked or lies along the top or the bottom.
+
+    Other writing may be part of the scene. `level` is 0 to 1 along the palette.
+    """
+    mask = np.zeros(level.shape, bool)
+    for line in lines:
+        own, edge = line.box.slices(), abs(line.centre[1] / len(level) - 0.5) > 0.38
+        if level[own].size and (edge or overlays[own].mean() > 0.4):
+            mask[own] |= level[own] > max(np.percentile(level[own], 25) + 0.3, 0.7)
+    return _dilate(mask & ~overlays, 1)
 
 
 def find_fringes(level: np.ndarray, overlays: np.ndarray) -> np.ndarray:

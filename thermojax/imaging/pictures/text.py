@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from thermojax.errors import InputError
+from thermojax.imaging.pictures.scale_bar import BarBox
 
 INSTALL = 'pip install "thermojax[ocr]"'
 _SIDES = (480, 1280)  # a whole picture is enlarged until its shorter side has the first, up to the second
@@ -32,6 +33,10 @@ class Line(NamedTuple):
     @property
     def centre(self) -> tuple[float, float]:
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def box(self) -> BarBox:
+        return BarBox(round(self.left), round(self.top), round(self.right), round(self.bottom))
 
     @property
     def height(self) -> float:

@@ -16,9 +16,8 @@ from scipy import ndimage
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
-from thermojax.imaging.pictures.curve import LEVELS
 from thermojax.imaging.pictures.inversion import InvertedPicture, read_colours
-from thermojax.imaging.pictures.palettes import Scale, from_level
+from thermojax.imaging.pictures.palettes import Scale
 from thermojax.imaging.pictures.pixels import Picture
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import KIND, Field, Model
@@ -32,6 +31,7 @@ _TILE, _HALO = 8 * _STEP, 4 * MULTIPLE
 MISALIGNMENT = 1.0
 _BROAD = 0.05  # of the picture: an automatic scale clips less, and only just
 _CLIPPED_STD = 15.0  # K, at most
+_FLAT = 16  # a clipped area is of one colour to within this, in each channel
 _SKY_STD = 25.0  # K: a clear sky looks up to about 40 K colder than the air
 _HOTTEST_AIR = 45.0  # °C
 _DISPATCH = threading.Lock()  # or each thread would compile the network
@@ -115,14 +115,17 @@ class Restorer:
         """The field for the result of `fractions`, with the reading's curve and its uncertainty."""
         found, (low, high) = reading.thermogram, reading.limits
         nominal = low + (high - low) * fraction
+        if reading.curve.ceiling:  # no peak is clipped, and its last colours magnify any overshoot
+            brightest = ndimage.maximum_filter(np.nan_to_num(found.temperature, nan=low), 5)
+            nominal = np.minimum(nominal, np.maximum(brightest, low + 0.95 * (high - low)))
         if reading.lossless:
             nominal = np.where(found.valid, found.temperature, nominal)
-        curve = reading.curve
-        # The network works on the nominal scale, whose errors the curve shrinks or enlarges.
-        slope = np.gradient(curve.temperatures) / np.gradient(from_level(LEVELS, (low, high), reading.scale))
-        std = (high - low) * np.sqrt(variance) * reading.along(nominal, slope)
+        # The network works on the nominal scale, whose errors the curve shrinks or enlarges. A stretched
+        # curve is very steep in its last colours, so its slope is taken over the whole interval.
+        reach = np.maximum(1.645 * (high - low) * np.sqrt(variance), 1e-4)
+        std = (reading.on_curve(nominal + reach) - reading.on_curve(nominal - reach)) / (2 * 1.645)
         std = np.maximum(std, _beyond_the_scale(reading, fraction))
-        std = self.spread_scale * np.hypot(std, reading.along(nominal, curve.std))
+        std = self.spread_scale * np.hypot(std, reading.along(nominal, reading.curve.std))
         std = np.where(exact_pixels(reading), (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
         temperature, std = np.where(reading.outside, np.nan, [reading.corrected(nominal), std]).astype(
             np.float32
@@ -200,6 +203,8 @@ def _beyond_the_scale(reading: InvertedPicture, fraction: np.ndarray) -> np.ndar
             overhead = end == 0 and reading.limits[0] < _HOTTEST_AIR and broad[: 2 * side].any(0).mean() > 0.2
             sky = overhead and np.percentile(depth[rim], 90) > 0.2
             beyond = _SKY_STD if sky else min(3 * span * steepness, _CLIPPED_STD)
+            if np.ptp(np.percentile(reading.rgb[broad], [25, 75], axis=0), axis=0).max() > _FLAT:
+                beyond = span / 4  # its colours go on past the bar's, so it is only just off the scale
             std[clipped & ndimage.maximum_filter(broad, side)] = beyond
     return std
 
