@@ -108,9 +108,9 @@ class Hydration(Maturing):
         yield from (positive("tau", self.tau), positive("beta", self.beta))
 
     def released(self, age: Number) -> Number:
-        return self.heat * jnp.exp(
-            -((self.tau / jnp.maximum(age, 1e-9 * self.tau)) ** self.beta).clip(max=80)
-        )
+        # XLA's power takes three times as long as this exponential of a logarithm.
+        power = jnp.exp(-self.beta * jnp.log(jnp.maximum(age / self.tau, 1e-9)))
+        return self.heat * jnp.exp(-power.clip(max=80))
 
     @classmethod
     def of_cement(cls, name: str, content: float, water_ratio: float = 0.5) -> Self:

@@ -1,6 +1,6 @@
 """A body's matrices on a space of elements, and the terms that depend on the temperature."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from thermojax.conduction.finite_element.elements import (
 )
 from thermojax.conduction.finite_element.sparse import Pattern
 from thermojax.conduction.finite_element.system import Operator, Stage, System, dot
-from thermojax.conduction.laws import Law, Maturing, MeasuredHydration, Melting
+from thermojax.conduction.laws import Law, Maturing, MeasuredHydration, Melting, Pipes
 from thermojax.conduction.materials import Material
 from thermojax.conduction.pytree import Number, is_traced, namespace
 from thermojax.conduction.slab import Profile
@@ -40,12 +40,6 @@ class Varying(NamedTuple):
     conductivity: Any  # that function, or a `Melting`
     placed: Number
 
-    def at(self, temperature: Number) -> Number:
-        if isinstance(self.conductivity, Melting):
-            return _slope(self.conductivity.potential, temperature)
-        value = jnp.vectorize(self.conductivity)(temperature)
-        return jnp.where(value > 0, value, jnp.nan)
-
     def conducted(self, temperature: Number) -> Number:
         """By Kirchhoff's transform: the integral of k from each cell's mean temperature to its nodes'."""
         local, (points, weights) = temperature[self.dofs], quadrature(1, 3)
@@ -53,12 +47,20 @@ class Varying(NamedTuple):
             potential = self.conductivity.potential(local) - self.conductivity.potential(local[0])
         else:
             excess = local - local.mean(0)
-            along = self.at(local - excess * points[:, :1, None])
+            along = _conductivity(self.conductivity, local - excess * points[:, :1, None])
             potential = excess * (weights[:, None, None] * along).sum(0)
         return jnp.zeros_like(temperature).at[self.dofs].add((self.stiffness * potential).sum(1))
 
     def values(self, temperature: Number) -> Number:
-        return self.pattern.assembled(self.stiffness * self.at(temperature[self.dofs]).mean(0))
+        local = _conductivity(self.conductivity, temperature[self.dofs])
+        return self.pattern.assembled(self.stiffness * local.mean(0))
+
+
+def _conductivity(function: Any, temperature: Number) -> Number:
+    if isinstance(function, Melting):
+        return _slope(function.potential, temperature)
+    value = jnp.vectorize(function)(temperature)
+    return jnp.where(value > 0, value, jnp.nan)
 
 
 def _slope(function: Operator, temperature: Number) -> Number:
@@ -110,11 +112,16 @@ class Reacting(NamedTuple):
         return held, generated, states
 
     def values(self, field: Number, known: list[Number], stage: Stage) -> Number:
+        """Their part of the Jacobian. That of hydration is small, and costs more than it saves."""
+        if not (kept := [index for index, law in enumerate(self.laws) if not isinstance(law, Maturing)]):
+            return 0.0
+        others = self._replace(laws=[self.laws[index] for index in kept])
+
         def residual(temperature: Number) -> Number:
-            held, generated, _ = self.terms(temperature, known, stage)
+            held, generated, _ = others.terms(temperature, [known[index] for index in kept], stage)
             return stage.rate * held - generated
 
-        # Hydration feeds on its own heat, which must not leave the matrix indefinite.
+        # A law that feeds on its own heat must not leave the matrix indefinite.
         slope = jnp.maximum(_slope(residual, self.temperature(field)), -0.7 * stage.rate * self.capacity)
         products = (self.basis[:, None] * self.basis).reshape(-1, self.basis.shape[1])
         return self.pattern.assembled(dot(products, self.volumes * slope).reshape(self.pattern.slots.shape))
@@ -228,8 +235,8 @@ def conductivity_tensor(region: Region, dimensions: int) -> Number:
 
 def conducted(region: Region, temperature: Number, gradient: Number) -> Number:
     """k∇T, for gradients [..., axis]."""
-    part = Varying(*[cast(Any, None)] * 3, _function(region.material), 0.0)  # type: ignore[call-arg]
-    factor = 1.0 if part.conductivity is None else part.at(temperature)[..., None]
+    function = _function(region.material)
+    factor = 1.0 if function is None else _conductivity(function, temperature)[..., None]
     return factor * dot(gradient, conductivity_tensor(region, gradient.shape[-1]))
 
 
@@ -274,7 +281,8 @@ def _reacting(body: Body, space: Space) -> list[Reacting]:
         ]
         if own:
             groups.setdefault((structure, *tables, *energies), []).append(index)
-    points, weights = quadrature(mesh.dimensions, space.order + 1)
+    smooth = all(isinstance(law, Maturing | Pipes) for own in laws for law in own)
+    points, weights = quadrature(mesh.dimensions, space.order + (not smooth))
     around = 2 * np.pi * points @ mesh.points[mesh.cells, 0].T if body.axisymmetric else 1
     volumes, parts = weights[:, None] * mesh.volumes * around, []
     for members in groups.values():
