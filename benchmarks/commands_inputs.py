@@ -25,6 +25,39 @@ layers = [{{ thickness = 0.8, material = "concrete" }}]
 front = {{ weather = "pvlib:723170TYA.CSV", tilt = 75, azimuth = 230, absorptance = 0.6, emissivity = 0.9 }}
 back = {{ temperature = 12 }}
 """
+SECTION = """duration = {duration}
+initial_temperature = 9
+output = {{ points = [[4, 38], [2, 20], [12, 12]], time_step = 604800 }}
+
+[[regions]]
+polygon = [[0, 0], [31, 0], [5, 35], [5, 41], [0, 41]]
+name = "dam"
+material = "concrete"
+
+[[boundaries]]
+path = [[31, 0], [5, 35], [5, 41], [0, 41], [0, 0]]
+h = 18
+ambient = {{ mean = 9, amplitude = 11, period = 31536000 }}
+"""
+LIFTS = """duration = {duration}
+initial_temperature = 11
+schedule = {{ interval = 345600, placing_temperature = 16 }}
+exposed = {{ h = 12, ambient = 14 }}
+output = {{ points = [[4, 1]], time_step = 86400 }}
+
+[[regions]]
+name = "rock"
+polygon = [[-3, -5], [11, -5], [11, 0], [-3, 0]]
+material = "granite"
+"""
+LIFT = """
+[[regions]]
+name = "lift {index}"
+polygon = [[0, {low}], [8, {low}], [8, {high}], [0, {high}]]
+material = "concrete"
+lift = {index}
+hydration = {{ cement = "type_iv", content = 190 }}
+"""
 
 
 def nothing(folder: Path, n: int) -> None:
@@ -41,6 +74,15 @@ def one_wall(folder: Path, n: int) -> None:
 
 def outdoors(folder: Path, days: int) -> None:
     (folder / "wall.toml").write_text(OUTDOORS.format(duration=86400 * days))
+
+
+def section(folder: Path, years: int) -> None:
+    (folder / "section.toml").write_text(SECTION.format(duration=31536000 * years))
+
+
+def lifts(folder: Path, n: int) -> None:
+    regions = (LIFT.format(index=index, low=2 * index, high=2 * index + 2) for index in range(n))
+    (folder / "lifts.toml").write_text(LIFTS.format(duration=345600 * (n + 2)) + "".join(regions))
 
 
 def readings(folder: Path, n: int) -> None:
@@ -62,6 +104,13 @@ def camera_files(folder: Path, n: int) -> None:
     for number in range(n):
         scene = simulate_scene(SEED + number, size=(480, 640))
         (folder / f"{number}.jpg").write_bytes(flir_writer.jpeg(scene.temperature, coding="raw"))
+
+
+def flight(folder: Path, n: int) -> None:
+    from thermojax.imaging import simulate_flight
+
+    for number, frame in enumerate(simulate_flight(n, SEED)):
+        np.save(folder / f"{number:03}.npy", frame.temperature.astype("f"))
 
 
 def dam_frames(folder: Path, n: int) -> None:

@@ -62,6 +62,12 @@ JOBS = {
     "solve": _solving("auto"),
     "solve --method fv": _solving("fv", inputs.outdoors, 30),
     "solve --method pinn": _solving("pinn", days=3),
+    "solve section.toml": Job(
+        "years", (1, 50), inputs.section, "", "cases", lambda p, n: p.solve_case("section.toml", out=OUT)
+    ),
+    "solve lifts.toml": Job(
+        "lifts", (2, 20), inputs.lifts, "", "cases", lambda p, n: p.solve_case("lifts.toml", out=OUT)
+    ),
     "sweep": _sweeping("auto", (10, 100_000)),
     "sweep --method fv": _sweeping("fv", (10, 1000)),
     "fit": Job(
@@ -77,6 +83,9 @@ JOBS = {
     ),
     "image report": Job(
         "files", (1, 200), inputs.camera_files, ".", "imaging", lambda p, n: p.inspect_files(".", OUT)
+    ),
+    "image mosaic": Job(
+        "frames", (4, 100), inputs.flight, ".", "imaging", lambda p, n: p.mosaic_files(".", OUT)
     ),
     "dam simulate": _simulating("dam", "frames", (2, 40), "simulate_set"),
     "dam detect": Job(

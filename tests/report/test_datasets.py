@@ -13,6 +13,7 @@ import pytest
 import thermojax as tj
 from thermojax import cases, imaging
 from thermojax.conduction.fitting import Measured
+from thermojax.conduction.volume import DiscSolution, VolumeSolution
 
 u = pint.UnitRegistry()
 
@@ -104,3 +105,14 @@ def test_the_numpyro_example_finds_the_true_depth_likeliest():
         log_density(example["model"], (readings,), {}, {"depth": d, "h": 11.0})[0] for d in (0.05, 0.06, 0.07)
     ]
     assert np.argmax(densities) == 1
+
+
+@pytest.mark.parametrize("more", [{}, {"r": np.arange(6.0)}])
+def test_a_face_over_voids_is_drawn_when_its_contrast_peaks(more):
+    contrast = np.multiply.outer([0.0, -2, 1], np.arange(6.0) if more else np.ones((2, 3)))
+    kind = DiscSolution if more else VolumeSolution
+    solution = kind(np.array([0.0, 60, 120]), np.full(3, 20.0), contrast, 0, {}, **more)
+    assert solution.to_xarray("2024-05-01").temperature.sel(time="2024-05-01 00:01:00").max() == (
+        20 if more else 18
+    )
+    assert "60" in solution.plot().get_title() and "OK" in repr(solution) and len(repr(solution)) < 100

@@ -98,7 +98,7 @@ def estimate(
     else:
         starts = [objective.at(np.array([p.coordinate(given.get(p.name, p.value)) for p in parameters]))]
     white = _pooled(objective, starts[0], 0).white
-    minima = [objective.minimise(start, unknown, white) for start in starts]
+    minima = objective.minima(starts, white)
     constrained = min(minima, key=lambda point: objective.cost(point, white))
     joint, noise, fitted = _with_constants_free(objective, constrained)
     if not joint.converged:

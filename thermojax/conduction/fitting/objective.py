@@ -262,7 +262,25 @@ class Objective:
         _, singular, axes = np.linalg.svd(self._stacked(point, noise), full_matrices=False)
         return (axes.T / singular**2) @ axes
 
+    def _newton(self, point: Point, free: np.ndarray, noise: float) -> tuple[np.ndarray, float]:
+        """Where a Gauss-Newton step leads, and by how much it would lower the cost."""
+        stacked, z = self._stacked(point, noise)[:, free], point.z.copy()
+        step = np.linalg.lstsq(stacked, -self._misfits(point, noise))[0]
+        z[free] += step
+        return z, float(np.sum((stacked @ step) ** 2))
+
+    def minima(self, starts: list[Point], noise: float) -> list[Point]:
+        """In the unknowns. A start whose first step leads to a minimum that is known is not followed."""
+        found: list[Point] = []
+        for start in starts:
+            ahead = self._newton(start, self.unknown, noise)[0]
+            if not any(math.dist(ahead, one.z) < 0.25 * math.dist(start.z, one.z) for one in found):
+                found.append(self.minimise(start, self.unknown, noise))
+        return found
+
     def minimise(self, start: Point, free: np.ndarray, noise: float, most: int | None = None) -> Point:
+        if self._newton(start, free, noise)[1] < 1e-4:  # within a hundredth of a standard deviation
+            return start._replace(converged=True)
         # SciPy's first step is as long as its starting vector, so that is given a length of 1.
         origin = np.full(free.sum(), free.sum() ** -0.5)
         shift, self._latest = start.z[free] - origin, start
@@ -272,12 +290,8 @@ class Objective:
             z[free] += x - origin
             return self.at(z)
 
-        def misfits(x: np.ndarray) -> np.ndarray:
-            reached = point(x)
-            return np.concatenate([-reached.residuals / noise, reached.z / self.spread])
-
         result = least_squares(
-            misfits,
+            lambda x: self._misfits(point(x), noise),
             origin,
             lambda x: self._stacked(point(x), noise)[:, free],
             (np.minimum(self.low[free] - shift, origin), np.maximum(self.high[free] - shift, origin)),
@@ -303,6 +317,9 @@ class Objective:
         if not best:
             raise ComputationError("the fit cannot start: the solver fails at the first guess")
         return best
+
+    def _misfits(self, point: Point, noise: float) -> np.ndarray:
+        return np.concatenate([-point.residuals / noise, point.z / self.spread])
 
     def _stacked(self, point: Point, noise: float) -> np.ndarray:
         return np.vstack([point.jacobian / noise, np.diag(1 / self.spread)])

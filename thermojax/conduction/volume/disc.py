@@ -55,6 +55,8 @@ class DiscSolution(SurfaceSolution):
 
     r: Number
 
+    __repr__ = SurfaceSolution.__repr__
+
 
 class Discs(NamedTuple):
     """r[..., n] in m from each void's middle, contrast[..., t, n] in K, and the sound face's °C [t]."""

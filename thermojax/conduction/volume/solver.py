@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +55,11 @@ from thermojax.conduction.volume.time_stepping import front_contrast, sun_on
 from thermojax.devices import floats, is_float64
 from thermojax.errors import ComputationError, InputError
 from thermojax.programs import is_staging
+from thermojax.report import datasets
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 TOLERANCE = 0.05  # K
 MOST_BYTES = 16e9
@@ -88,6 +94,35 @@ class SurfaceSolution(Node):
         lateral = tuple(range(np.ndim(self.sound), np.ndim(self.contrast)))
         return jnp.expand_dims(self.sound, lateral) + self.contrast
 
+    def to_xarray(self, start: datetime | str | None = None) -> "xr.Dataset":
+        """The face's `temperature` and `contrast`, and the `sound` wall's temperature.
+
+        Args:
+            start: The site's clock at t = 0, such as "2023-07-15 07:00".
+        """
+        radii = {"r": np.asarray(self.r)} if hasattr(self, "r") else {}
+        dims = "time", *(radii or ("row", "column"))
+        fields = {"temperature": (dims, self.surface), "contrast": (dims, self.contrast)}
+        axes = {"t": ("time", np.asarray(self.times))} | radii
+        return datasets.dataset(fields | {"sound": ("time", self.sound)}, axes, start)
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The contrast, at the time when it is greatest.
+
+        Args:
+            ax: Where to draw. By default, in a new figure.
+            **options: For xarray's plot.
+        """
+        contrast = self.to_xarray().contrast
+        peak = np.unravel_index(abs(contrast.values).argmax(), contrast.shape)[0]
+        return datasets.plot(contrast[peak].drop_vars("time"), ax, **options)
+
+    def __repr__(self) -> str:
+        if is_traced(self.status, self.contrast) or np.ndim(self.status):
+            return f"<{type(self).__name__}, a batch or traced>"
+        facts = f"{np.shape(self.contrast)}, {datasets.span(self.contrast, 'K')}"
+        return f"<{type(self).__name__}: contrast {facts}, {Status(int(self.status)).name}>"
+
 
 class VolumeSolution(SurfaceSolution):
     """The front face of a wall with voids. `surface` is its temperature in °C, [t, row, column].
@@ -99,6 +134,8 @@ class VolumeSolution(SurfaceSolution):
         status: A `Status`. Where it is not OK, the temperatures are NaN.
         statistics: The `error_estimate` in K, and the counts that were used.
     """
+
+    __repr__ = SurfaceSolution.__repr__
 
 
 class Attempt(NamedTuple):
