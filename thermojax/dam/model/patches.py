@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -27,6 +27,9 @@ APART = 3.0  # K by which another surface differs from the wall
 _RAYS = np.exp(2j * np.pi * np.arange(48) / 48)
 _REACH = np.geomspace(0.35, 2.8, 44)  # of a seed's radius
 _TURNS = np.arange(-4, 5)  # steps of `_REACH` from one ray to the next
+# As matrices along a ray: the derivative, and from that the fall over nine of its points.
+_DERIVATIVE = np.gradient(np.eye(len(_REACH), dtype=np.float32), _REACH, axis=1)
+_STEP = 9 * ndimage.uniform_filter1d(np.diag(np.gradient(_REACH)).astype(np.float32), 9)
 _INSIDE = np.sqrt(np.linspace(0.03, 1, 8))  # of the way to an outline: rings of equal area
 _ACROSS = np.linspace(-1, 1, 33)  # of a profile's half length
 _WIDTHS, _SHIFTS = (
@@ -65,9 +68,15 @@ class Frame:
         beside = _blurred(weights * self.temperature, 3) / _blurred(weights, 3).clip(1e-12)
         return Frame(np.where(lines & (beside != 0), beside, self.temperature), self.valid)
 
-    def at(self, points: np.ndarray, sigma: float) -> np.ndarray:
+    def at(self, points: np.ndarray, sigma: Any) -> np.ndarray:
+        """As `smoothed` over so many pixels: one number, or one for each row of the points."""
+        if np.ndim(sigma):
+            found, levels = np.empty(points.shape, np.float32), np.round(2 * np.log2(sigma))
+            for level in np.unique(levels):
+                found[levels == level] = self.at(points[levels == level], 2 ** (level / 2))
+            return found
         values, stride = self.smoothed(sigma)
-        return _sampled(values, points / stride, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        return _sampled(values, points * (1 / stride), cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
 
     def sees(self, points: np.ndarray) -> np.ndarray:
         return _sampled(self.valid.view(np.uint8), points, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
@@ -178,7 +187,7 @@ def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
 def _sampled(values: np.ndarray, points: np.ndarray, interpolation: int, border: int) -> np.ndarray:
     if not points.size:
         return np.zeros(points.shape, values.dtype)
-    places = points.astype(np.complex64).reshape(len(points), -1, 1).view(np.float32)
+    places = np.ascontiguousarray(points, np.complex64).reshape(len(points), -1, 1).view(np.float32)
     return cv2.remap(values, places, None, interpolation, borderMode=border).reshape(points.shape)
 
 
@@ -257,7 +266,7 @@ def _slabs(frame: Frame) -> Iterator[tuple[Frame, complex]]:
 def candidates(frame: Frame, sign: int) -> list[Patch]:
     """The outlines that the seeds settle on. Those that leak are dropped on the way."""
     centres, radii = _seeds(frame, sign)
-    patches = [_measured(frame, line, sign) for line in _level_lines(frame, sign)]
+    patches = _measured(frame, np.reshape(_level_lines(frame, sign), (-1, 96)), sign)
     for lap, least in enumerate((0.0, 0.25, 0.25)):
         if not len(centres := centres[kept := _distinct(centres, radii)]):
             break
@@ -276,12 +285,12 @@ def candidates(frame: Frame, sign: int) -> list[Patch]:
         )
         paths, before = paths[closed], centres[closed]
         centres, radii = 1.5 * paths.mean(1) - 0.5 * before, _radius(paths).clip(SMALLEST)
-        patches += [_measured(frame, path, sign) for path in paths[(weakest > 0.25 * step)[closed]]]
+        patches += _measured(frame, paths[(weakest > 0.25 * step)[closed]], sign)
         if lap:
             moving = abs(centres - before) > 0.1 * radii
             centres, radii = centres[moving], radii[moving]
         centres, radii = np.r_[centres, wider[0]], np.r_[radii, wider[1]]
-    return [patch for patch in patches if patch]
+    return patches
 
 
 def _seeds(frame: Frame, sign: int) -> tuple[np.ndarray, np.ndarray]:
@@ -312,30 +321,30 @@ def _outlines(
 
     Steeper than is usual for a path counts no more, or it would follow an object's edge.
     """
-    points = centres[:, None, None] + radii[:, None, None] * _RAYS[:, None] * _REACH
-    values = np.array([frame.at(own, max(radius / 12, 2)) for own, radius in zip(points, radii, strict=True)])
-    fall, seen = -sign * np.gradient(values, _REACH, axis=2), frame.sees(points)
+    disc = (_RAYS[:, None] * _REACH).astype(np.complex64)
+    points = centres.astype(np.complex64)[:, None, None] + radii.astype(np.float32)[:, None, None] * disc
+    values = frame.at(points, np.maximum(radii / 12, 2))
+    fall, seen = -sign * (values - values[..., :1]) @ _DERIVATIVE, frame.sees(points)
     # The wall's own slope is the part of the fall that is opposite on opposite rays, at most distances.
-    tilt = np.median(fall - np.roll(fall, len(_RAYS) // 2, 1), axis=2) / 2
-    fall = (fall - (2 * (tilt * _RAYS.conj()).mean(1)[:, None] * _RAYS).real[..., None]) * seen
+    opposed, middle = np.sort(np.subtract(*np.split(fall, 2, axis=1))), len(_REACH) // 2
+    tilt = (opposed[..., middle - 1 : middle + 1].mean(2) * np.split(_RAYS.conj(), 2)[0]).mean(1)
+    fall = (fall - (tilt[:, None] * _RAYS).real[..., None].astype(np.float32)) * seen
     usual = np.quantile(fall[..., (_REACH > 0.5) & (_REACH < 2)].max(2), 0.4, axis=1).clip(1e-6)
-    fall = fall / usual[:, None, None]
-    reward = np.where(fall < 1.3, fall, 1.3 - 0.3 * np.log(fall.clip(1.3) / 1.3)).clip(-1).astype(np.float32)
+    relative = np.divide(fall.transpose(1, 2, 0), usual, order="C")  # [ray, reach, seed]
+    reward = relative.clip(-1, 1.3) - 0.3 * np.log(relative.clip(1.3) / 1.3)
     # Twice round, of which the middle lap is as good as closed.
     count, bend = len(_RAYS), (-0.035 * _TURNS**2).astype(np.float32)
-    totals = [np.zeros_like(reward[:, 0])]
+    totals, options = (
+        [np.zeros_like(reward[0])],
+        (np.arange(len(_REACH)) + _TURNS[:, None]).clip(0, len(_REACH) - 1),
+    )
     for ray in range(2 * count):
-        totals.append(
-            ndimage.grey_dilation(totals[-1], structure=bend[None], mode="nearest") + reward[:, ray % count]
-        )
-    path, each = [totals[-1].argmax(1)], np.arange(len(centres))[:, None]
+        totals.append((totals[-1][options] + bend[:, None, None]).max(0) + reward[ray % count])
+    path, each = [totals[-1].argmax(0)], np.arange(len(centres))
     for total in totals[-2 : count // 2 : -1]:
-        options = (path[-1][:, None] + _TURNS).clip(0, len(_REACH) - 1)
-        path.append(options[each[:, 0], (total[each, options] + bend).argmax(1)])
+        path.append(options[(total[options[:, path[-1]], each] + bend[:, None]).argmax(0), path[-1]])
     lap = np.roll(np.array(path[::-1])[:count], count // 2, 0).T
-    steps = (9 * ndimage.uniform_filter1d(fall * usual[:, None, None] * np.gradient(_REACH), 9))[
-        each, np.arange(count), lap
-    ]
+    steps = (fall @ _STEP)[each[:, None], np.arange(count), lap]
     reach = ndimage.gaussian_filter1d(_REACH[lap], 0.7, axis=1, mode="wrap")
     paths, usual = (
         centres[:, None] + radii[:, None] * reach * _RAYS,
@@ -368,49 +377,99 @@ def _level_lines(frame: Frame, sign: int) -> list[np.ndarray]:
     return [line for line in lines if frame.sees(line).mean() > 0.55]
 
 
-def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
-    """None unless it looks like a void."""
-    radius, seen = _radius(outline), frame.sees(outline)
-    if seen.mean() < 0.45 or radius < SMALLEST:
-        return None
-    chords = np.roll(outline, -2) - np.roll(outline, 2)
-    ring, normals = outline[seen, None], (outwards := -1j * chords / abs(chords))[seen, None]
-    half = max(0.7 * 2 * np.pi * radius**2 / (abs(chords).mean() * len(outline) / 4), 7)
+class _Arc(NamedTuple):
+    """The points of closed outlines that count, moved to the front of their rows. The rest are padding."""
+
+    points: np.ndarray  # [outline, place]: indices
+    count: np.ndarray  # [outline, 1]
+
+    @classmethod
+    def of(cls, chosen: np.ndarray) -> "_Arc":
+        return cls(np.argsort(~chosen, axis=1, kind="stable"), chosen.sum(1, keepdims=True).clip(1))
+
+    @property
+    def real(self) -> np.ndarray:
+        return np.arange(self.points.shape[1]) < self.count
+
+    def taken(self, values: np.ndarray) -> np.ndarray:
+        return values[np.arange(len(values))[:, None], self.points]
+
+    def windows(self, values: np.ndarray, size: int) -> np.ndarray:
+        """[outline, place, size]: each of the values that were `taken`, and its neighbours around the arc."""
+        places = np.arange(values.shape[1])[:, None] + np.arange(size) - size // 2
+        return values[np.arange(len(values))[:, None, None], places % self.count[..., None]]
+
+
+def _measured(frame: Frame, outlines: np.ndarray, sign: int) -> list[Patch]:
+    """Those of `outlines` [outline, point] that look like voids. Most fail here, by their step."""
+    outlines = outlines[(frame.sees(outlines).mean(1) >= 0.45) & (_radius(outlines) >= SMALLEST)]
+    if not len(outlines):
+        return []
+    radius, seen = _radius(outlines), _Arc.of(frame.sees(outlines))
+    chords = np.roll(outlines, -2, 1) - np.roll(outlines, 2, 1)
+    outwards = -1j * chords / abs(chords)
+    ring, normals = seen.taken(outlines)[..., None], seen.taken(outwards)[..., None]
+    half = np.maximum(0.7 * 2 * np.pi * radius**2 / (abs(chords).sum(1) / 4), 7)
     # The edge's width is that of the error function which best fits the trimmed mean of the profiles.
-    falls = np.sort(np.diff(sign * frame.at(ring + normals * half * _ACROSS, 1.4), axis=1), axis=0)
-    profile = np.r_[0, falls[len(falls) // 5 : -len(falls) // 5].mean(0).cumsum()]
-    width = half * _WIDTHS[best := np.argmax(_STEPS @ profile)]
-    if abs(_SHIFTS[best]) * half > 0.15 * radius + 0.5:  # the outline is beside the edge
-        return None
-    gap, blur = max(2 * width, 4.0), max(width / 2, 2)
-    points = ring + normals * (gap * np.array([-1.1, -0.8, 0.8, 1.1, 1]) + [0, 0, 0, 0, 4])
+    falls = np.diff(sign * frame.at(ring + normals * half[:, None, None] * _ACROSS, 1.4))
+    falls, rank = np.sort(np.where(seen.real[..., None], falls, np.inf), axis=1), np.arange(ring.shape[1])
+    trimmed = (rank >= seen.count // 5) & (rank < seen.count + -seen.count // 5)
+    profile = np.pad(falls.mean(1, where=trimmed[..., None]).cumsum(1), ((0, 0), (1, 0)))
+    width = half * _WIDTHS[best := (profile @ _STEPS.T).argmax(1)]
+    gap, blur = np.maximum(2 * width, 4.0)[:, None, None], np.maximum(width / 2, 2)
     # Where an object adjoins it, its step cannot be measured.
-    rise = np.ptp(profile) / (2.5 * math.hypot(width, 1.4))
-    beside = frame.obstructed(ring + normals * (gap + np.array([0, blur / 2 + 2, blur + 5])), rise).any(1)
-    if (clear := ~ndimage.maximum_filter1d(beside, 3, mode="wrap")).mean() < 0.5:
-        return None
-    levels, outer = sign * frame.at(points := points[clear], blur), points[:, -1]
-    levels -= _plane(outer, levels[:, -1], points)
-    steps = levels @ [0.5, 0.5, -0.5, -0.5, 0] / 0.92
-    if (step := float(np.median(steps))) < frame.threshold(radius):
-        return None
+    rise = np.ptp(profile, axis=1) / (2.5 * np.hypot(width, 1.4))
+    beyond = ring + normals * (gap + blur[:, None, None] * [0, 0.5, 1] + [0, 2, 5])
+    beside = frame.obstructed(beyond, rise[:, None, None]).any(2)
+    clear = _Arc.of(seen.real & ~seen.windows(beside, 3).any(2))
+    points = clear.taken(ring + normals * (gap * [-1.1, -0.8, 0.8, 1.1, 1] + [0, 0, 0, 0, 4]))
+    levels = sign * frame.at(points, blur)
+    levels -= _plane(points[..., -1], levels[..., -1], points.reshape(len(points), -1), clear.real).reshape(
+        levels.shape
+    )
+    steps, threshold = levels @ [0.5, 0.5, -0.5, -0.5, 0] / 0.92, frame.threshold(radius)
+    step = np.nanmedian(np.where(clear.real, steps, np.nan), axis=1).clip(1e-9)
     # The wall's texture excuses a faint patch for being irregular, but not a strong one.
-    slack = step * min(math.hypot(0.5, 5 * frame.clutter(12) / step), 1)
-    faults = [
-        (0.92 * step - ndimage.uniform_filter1d(steps, 4, mode="wrap").min()) / (0.62 * slack),  # a leak
-        np.std(steps) / (slack * np.interp(radius, [8, 22], [0.24, 0.58])),
-        np.std(levels[:, -1]) / (0.38 * slack),  # more than one surface around it
-        width / radius / 0.42,  # a bump, with no edge
-        0.022 * radius / width,  # a pane or a panel
+    slack = step * np.minimum(np.hypot(0.5, 5 * frame.clutter(12) / step), 1)
+    irregular = [
+        (0.92 * step - clear.windows(steps, 4).mean(2).min(1)) / (0.62 * slack),  # a leak
+        steps.std(1, where=clear.real) / (slack * np.interp(radius, [8, 22], [0.24, 0.58])),
+        levels[..., -1].std(1, where=clear.real) / (0.38 * slack),  # more than one surface around it
     ]
     # The more regular it is, the less it need stand out from the wall's own blotches.
-    chance = np.clip(np.linalg.norm(faults[:3], 4) / 0.6, 0.55, 1.15)
-    faults.append(1.1 * chance * frame.threshold(radius) / step)
-    hidden = 1 - clear.mean()
-    faults[:2] = np.multiply(faults[:2], 1 + 3 * hidden)  # what can be seen must then be the more regular
-    if max(faults) > 1:
-        return None
-    patch = Patch(outline, sign * step, math.sqrt(max(width**2 - 1.4**2, 0)), 0)
+    chance = np.clip(np.linalg.norm(irregular, 4, axis=0) / 0.6, 0.55, 1.15)
+    hidden = 1 - (clear.count / seen.count)[:, 0]
+    faults = np.c_[
+        np.transpose(irregular[:2] * (1 + 3 * hidden)),  # what can be seen must be the more regular
+        irregular[2],
+        width / radius / 0.42,  # a bump, with no edge
+        0.022 * radius / width,  # a pane or a panel
+        1.1 * chance * threshold / step,
+        hidden / 0.6,
+    ]
+    on_edge = abs(_SHIFTS[best]) * half <= 0.15 * radius + 0.5
+    likely = on_edge & (hidden <= 0.5) & (step >= threshold) & (faults.max(1) <= 1)
+    found = (
+        _examined(frame, outlines[i], outwards[i], sign * step[i], width[i], half[i], chance[i], faults[i])
+        for i in np.flatnonzero(likely)
+    )
+    return [patch for patch in found if patch]
+
+
+def _examined(
+    frame: Frame,
+    outline: np.ndarray,
+    outwards: np.ndarray,
+    contrast: float,
+    width: float,
+    half: float,
+    chance: float,
+    of_step: np.ndarray,
+) -> Patch | None:
+    """None unless its inside and its edge look like a void's too. `of_step` are its faults so far."""
+    radius, seen, step = _radius(outline), frame.sees(outline), abs(contrast)
+    ring, gap, blur = outline[seen], max(2 * width, 4.0), max(width / 2, 2)
+    patch = Patch(outline, float(contrast), math.sqrt(max(width**2 - 1.4**2, 0)), 0)
     rows, columns = patch.pixels(frame.valid.shape, -min(gap + 1, half))
     inner = (columns + 1j * rows)[frame.valid[rows, columns]][:: len(rows) // 400 + 1]
     if len(inner) < 4:
@@ -421,14 +480,14 @@ def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
     steepness = np.median(abs(slope[ring.imag.round().astype(int), ring.real.round().astype(int)]))
     places = np.arange(0, len(outline), 1.5 * len(outline) / (2 * np.pi * radius))
     along = frame.at(np.interp(places, np.arange(len(outline)), outline, period=len(outline)), 1)
-    faults += [
+    faults = [
+        *of_step,
         5.3 * chance * usual / max(steepness, 1e-9) * math.sqrt(width / radius),
         np.std(inside - _plane(inner, inside, inner)) / step / 0.35,
         frame.sharp(inner, step).mean() / 0.25,
         frame.sharp(ring, 3 * step).mean() / 0.04,
         np.median(abs(along - ndimage.gaussian_filter1d(along, 2.5, mode="wrap")))
         / math.hypot(1.9 * frame.texture, 0.02 * step),  # leaves
-        hidden / 0.6,
     ]
     # A large patch has more of an outline to be judged by, and one at the frame's side less.
     misfit = float(np.linalg.norm(faults, 4) * (1 + min(radius, 60) / 1000) / np.sqrt(seen.mean())) - 0.02
@@ -438,9 +497,13 @@ def _measured(frame: Frame, outline: np.ndarray, sign: int) -> Patch | None:
     )
 
 
-def _plane(points: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
-    level, across, down = np.linalg.lstsq(np.c_[np.ones(len(points)), points.real, points.imag], values)[0]
-    return level + across * at.real + down * at.imag
+def _plane(points: np.ndarray, values: np.ndarray, at: np.ndarray, weights: Any = 1.0) -> np.ndarray:
+    """The plane that best fits the values along their last axis, at other points."""
+    at, points = at - points[..., :1], points - points[..., :1]
+    terms = np.stack([np.ones(points.shape), points.real, points.imag], -2)
+    weighted = terms * np.expand_dims(weights + 0 * values, -2)
+    fitted = np.linalg.pinv(weighted @ terms.mT, hermitian=True) @ weighted @ values[..., None]
+    return fitted[..., 0, :] + fitted[..., 1, :] * at.real + fitted[..., 2, :] * at.imag
 
 
 def _radius(outline: np.ndarray) -> Any:
