@@ -42,7 +42,7 @@ _PRIORS: dict[Maker, tuple[float, ...]] = {  # in that order
 
 
 class Fitted(NamedTuple):
-    """The constants that were fitted to real pictures. The benchmark refits them without each camera."""
+    """Constants chosen on real pictures, erring wide. The benchmark refits them without each camera."""
 
     tail: float = 0.05  # of the scale: how far equalisation puts the hot colours below the line
     spread: float = 1.0  # a factor on the uncertainty of a mildly equalised curve
