@@ -9,10 +9,11 @@ from scipy import ndimage
 
 from benchmarks.measure import Row, cold_and_warm
 from thermojax.cases import Case
-from thermojax.conduction.materials import AirGap
+from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.volume import Void, solve_volume
 from thermojax.dam import Sensor, map_depth, plan_survey, sound_wall
 from thermojax.dam.simulate.contrast import OUTLINES, draw, place
+from thermojax.dam.voids import WATER
 from thermojax.imaging.camera import Camera
 
 CAMERA = Camera(blur=1, noise=0.05, bias=2, gradient=1, texture=0.25, stains=2)
@@ -25,6 +26,8 @@ class Task(NamedTuple):
     case: Case
     hours: np.ndarray
     wall_error: float = 0.0
+    gaps: tuple[float, float] = 0.005, 0.05  # m
+    filling: Material | AirGap = AirGap()
 
 
 def valley() -> Case:
@@ -44,9 +47,9 @@ def valley() -> Case:
 
 
 def film(task: Task, seed: int, zoom: int = 2) -> tuple[list[np.ndarray], np.ndarray, float]:
-    """Frames of one void 0.3-0.9 m wide and 3-15 cm deep, with a gap of 5-50 mm; its mask and its depth."""
+    """Frames of one void 0.3-0.9 m wide and 3-15 cm deep, with its mask and its depth."""
     rng = np.random.default_rng(seed)
-    depth, gap, width = np.exp(rng.uniform(*np.log([[0.03, 0.005, 0.3], [0.15, 0.05, 0.9]])))
+    depth, gap, width = np.exp(rng.uniform(*np.log([(0.03, 0.15), task.gaps, (0.3, 0.9)]).T))
     outline = draw(OUTLINES[seed % 3], width, rng)
     outline = place(outline, CELLS * CELL * (1 + 1j), [], rng)
     points = (np.arange(CELLS * zoom) + 0.5) * CELL / zoom
@@ -54,7 +57,7 @@ def film(task: Task, seed: int, zoom: int = 2) -> tuple[list[np.ndarray], np.nda
     numbers = task.case.numbers()
     unsure = {"layers.0.conductivity", "layers.0.density", "front.h", "front.absorptance"} & numbers.keys()
     errors = {name: numbers[name] * (1 + task.wall_error * rng.uniform(-1, 1)) for name in sorted(unsure)}
-    void = Void(mask.reshape(CELLS, zoom, CELLS, zoom).mean((1, 3)), depth, gap, AirGap())
+    void = Void(mask.reshape(CELLS, zoom, CELLS, zoom).mean((1, 3)), depth, gap, task.filling)
     with jax.enable_x64(True):
         slab = task.case.with_numbers(errors).slab
         surfaces = np.asarray(solve_volume(slab, [void], CELL, 3600 * task.hours).surface)
@@ -96,6 +99,8 @@ def run(quick: bool) -> list[Row]:
     if not quick:
         tasks += [
             Task("the same, constants up to 10% off", wall, day, 0.1),
+            Task("gaps of 1-3 mm, 10% off", wall, day, 0.1, (0.001, 0.003)),
+            Task("2-8 cm of water, 10% off", wall, day, 0.1, (0.02, 0.08), WATER),
             Task("weather, every 2 h for 22 h, 10% off", valley(), np.arange(6.0, 29, 2), 0.1),
         ]
     rows = [accuracy(task, range(FIRST_SEED, FIRST_SEED + (1 if quick else 16))) for task in tasks]

@@ -260,7 +260,15 @@ def _add_depths(page: Page, mapped: "DepthMap") -> None:
         _map(mapped, mapped.depth, "Depth (cm)", "viridis"), "The cover over each void. Grey: none seen."
     )
     page.table(
-        ["Void", "Area (m²)", "Depth (cm)", "90% confidence interval (cm)", "Resistance (m²K/W)", "Misfit"],
+        [
+            "Void",
+            "Area (m²)",
+            "Depth (cm)",
+            "90% confidence interval (cm)",
+            "Resistance (m²K/W)",
+            "Chance of water",
+            "Misfit",
+        ],
         [
             [
                 number,
@@ -271,6 +279,7 @@ def _add_depths(page: Page, mapped: "DepthMap") -> None:
                         f"{100 * region.depth:.1f}",
                         "{:.1f} to {:.1f}".format(*np.multiply(100, region.interval)),
                         f"{region.resistance:.2g}",
+                        f"{region.wet:.0%}",
                         f"{region.misfit:.0%}",
                     ),
                 ),

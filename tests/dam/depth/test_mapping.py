@@ -11,6 +11,7 @@ from thermojax.conduction.volume import Void, solve_volume
 from thermojax.dam import map_depth, sound_wall
 from thermojax.dam.depth.mapping import clearance
 from thermojax.dam.depth.matched_filters import VoidOutline
+from thermojax.dam.voids import WATER
 from thermojax.errors import InputError
 from thermojax.imaging.camera import Camera
 
@@ -45,6 +46,15 @@ def test_stamped_files_in_any_order_give_each_void_its_depth(frames, tmp_path):
     assert deep["area_m2"] == pytest.approx(16 * 18 * PIXEL**2, rel=0.15)
     assert deep["depth_interval_m"][0] < 0.1 < deep["depth_interval_m"][1]
     assert 0.11 / 1.5 < shallow["resistance_m2k_w"] < 0.11 * 1.5
+
+
+def test_a_void_full_of_water_is_not_taken_for_a_deeper_gap():
+    footprints = np.zeros((2, 40, 44))
+    footprints[0][DEEP] = 1
+    voids = [Void(footprint, 0.05, 0.06, WATER) for footprint in footprints]  # two, to share a compilation
+    frames = filmed(np.asarray(solve_volume(sound_wall().slab, voids, PIXEL, TIMES).surface))
+    (region,) = map_depth(frames, pixel_size=PIXEL, times=TIMES, aligned=True).regions
+    assert region.interval[0] < 0.05 < region.interval[1] and region.wet > 0.5
 
 
 @pytest.mark.parametrize("cooling", [30, 6], ids=["sky", "shade"])

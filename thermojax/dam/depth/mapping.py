@@ -47,6 +47,7 @@ class MappedVoid:
         misfit: The fraction of its contrast-time curve that the fit leaves unexplained.
         measured: The contrast of its core at the map's times, in K.
         fitted: The modelled contrast at those times.
+        wet: The probability that it is full of water.
     """
 
     area: float
@@ -58,6 +59,7 @@ class MappedVoid:
     misfit: float
     measured: np.ndarray = field(repr=False)
     fitted: np.ndarray = field(repr=False)
+    wet: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,7 @@ class DepthMap:
                     "depth_m": region.depth,
                     "depth_interval_m": region.interval,
                     "resistance_m2k_w": region.resistance,
+                    "water_probability": region.wet,
                     "contrast_k": region.fitted[abs(region.fitted).argmax()],
                     "misfit": region.misfit,
                 }
@@ -127,6 +130,7 @@ class VoidSizing(NamedTuple):
     depth: np.ndarray
     spread: np.ndarray
     resistance: float
+    wet: float
     misfit: float
     curve: np.ndarray
     fitted: np.ndarray
@@ -136,6 +140,7 @@ class _PatchEstimate(NamedTuple):
     log_depth: float
     spread: float
     log_resistance: float
+    wet: float
     edge: float
     misfit: float
     curve: np.ndarray
@@ -177,7 +182,7 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
 
     notes = []
     if poor := [str(number) for number, region in enumerate(regions, 1) if region.misfit > _POOR_FIT]:
-        notes.append(f"No dry void fits region {', '.join(poor)} well: check the case, times and alignment.")
+        notes.append(f"No void fits region {', '.join(poor)} well: check the case, times and alignment.")
     if unlike:
         notes.append(f"Patches left out for changing unlike any void, as stains and shadows do: {unlike}.")
     if series.moved:
@@ -239,13 +244,22 @@ def _region(
     curves = table.basis @ sizing.curve, table.basis @ sizing.fitted
     area = float(outline.mask.sum() * cell**2)
     return MappedVoid(
-        area, row, column, depth, (depth / factor, depth * factor), sizing.resistance, sizing.misfit, *curves
+        area,
+        row,
+        column,
+        depth,
+        (depth / factor, depth * factor),
+        sizing.resistance,
+        sizing.misfit,
+        *curves,
+        sizing.wet,
     )
 
 
 WALL_ERROR = 0.06  # of depth: about what constants known to 10% leave
 
-_FINE = 13, 64, 48  # resistances, depths and radii
+_FINE = 13, 7, 64, 48  # dry and wet fillings, depths and radii
+_WET_ODDS = 0.5  # before the frames are seen
 _CORE = 0.6  # the fit uses cells within this fraction of the way from the middle to the outline
 _PATCH, _MOST_PATCHES = 0.2, 40  # m
 # Relative errors of the disc model: in the contrast's amplitude, in its curve and in the void's size.
@@ -264,8 +278,11 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
     seen = min(radius, float(half_radii.max(2).min()))
     size_cost = np.square((half_radii - seen) / (_SIZE_ERROR * seen + cell / 2)).ravel()
     likely = size_cost < size_cost.min() + 25
-    grids = np.meshgrid(*_fine_axes(table), indexing="ij")
+    dry, water, *others = _fine_axes(table)
+    grids = np.meshgrid(np.r_[dry, water], *others, indexing="ij")
     log_resistances, log_depths, _ = (grid.ravel()[likely] for grid in grids)
+    is_wet = np.flatnonzero(likely) >= grids[0][: len(dry)].size
+    prior = np.where(is_wet, _WET_ODDS / len(water), 1 / len(dry))
     edges, middle, ring = (part.reshape(len(likely), -1)[likely] for part in (edges, middle, ring))
 
     steady = table.stains[0] / np.linalg.norm(table.stains[0])
@@ -278,20 +295,27 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
         whitener = table.whitener(noise, _AMPLITUDE_ERROR * curve)
         cost = np.square((models - curve) @ whitener).sum(1) + size_cost[likely]
         # A curve that no void matches widens the estimate, as larger errors would.
-        weights = np.exp((cost.min() - cost) / (2 * max(1, cost.min() / len(curve))))
+        weights = prior * np.exp((cost.min() - cost) / (2 * max(1, cost.min() / len(curve))))
         weights /= weights.sum()
         mean, fitted = weights @ log_depths, models[cost.argmin()]
         plain = table.whitener(noise)
         left = np.sqrt(max(cost.min() - len(curve), 0)) / np.linalg.norm(curve @ plain)
         spread = np.sqrt(weights @ np.square(log_depths - mean))
         return _PatchEstimate(
-            mean, spread, weights @ log_resistances, weights @ edges[:, 0], left, curve, fitted
+            mean,
+            spread,
+            weights @ log_resistances,
+            weights @ is_wet,
+            weights @ edges[:, 0],
+            left,
+            curve,
+            fitted,
         )
 
     patches = _patches(core, cell)
     estimates = [estimate(patches == label) for label in range(1, patches.max() + 1)]
     owner = from_nearest(patches, patches != 0) - 1
-    log_depth, spread, log_resistance, edge, misfit, curve, fitted = map(
+    log_depth, spread, log_resistance, wet, edge, misfit, curve, fitted = map(
         np.array, zip(*estimates, strict=True)
     )
     weight = np.bincount(owner[outline.mask], minlength=len(estimates)) / outline.mask.sum()
@@ -305,6 +329,7 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
         depth,
         depth * relative,
         resistance,
+        float(weight @ wet),
         float(weight @ misfit),
         weight @ curve,
         weight @ fitted,
@@ -344,7 +369,7 @@ def _patches(core: np.ndarray, cell: float) -> np.ndarray:
 
 
 def _fine_axes(table: ContrastCurves) -> list[np.ndarray]:
-    nodes = RESISTANCES, table.depths, RADII
+    nodes = *np.split(table.resistances, [len(RESISTANCES)]), table.depths, RADII
     return [np.log(np.geomspace(axis[0], axis[-1], count)) for axis, count in zip(nodes, _FINE, strict=True)]
 
 
@@ -361,8 +386,12 @@ def _candidates(table: ContrastCurves, weights: np.ndarray) -> tuple[np.ndarray,
     grid = np.concatenate(
         [np.log(half_radii), np.log(strength), edges, contrast[..., 0, :] / strength, ring / strength], -1
     )
-    for axis, fine in enumerate(_fine_axes(table)):
-        grid = CubicSpline(np.linspace(fine[0], fine[-1], grid.shape[axis]), grid, axis)(fine)
+
+    def finer(values: np.ndarray, axis: int, count: int) -> np.ndarray:
+        return CubicSpline(np.linspace(0, 1, values.shape[axis]), values, axis)(np.linspace(0, 1, count))
+
+    dry, wet = np.split(grid, [len(RESISTANCES)])
+    grid = finer(finer(np.r_[finer(dry, 0, _FINE[0]), finer(wet, 0, _FINE[1])], 1, _FINE[2]), 2, _FINE[3])
     middle, ring = np.split(grid[..., 3:] * np.exp(grid[..., 1:2]), 2, -1)
     return np.exp(grid[..., 0]), grid[..., 2], middle, ring
 

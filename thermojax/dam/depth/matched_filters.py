@@ -16,13 +16,14 @@ from thermojax.conduction.slab import Slab
 from thermojax.conduction.weather.face import WeatherFace
 from thermojax.constants import NORMAL_MAD
 from thermojax.dam.depth.series import FrameSeries
-from thermojax.dam.voids import OPEN_GAP, depth_nodes, tabulate
+from thermojax.dam.voids import OPEN_GAP, WATER, depth_nodes, tabulate
 from thermojax.devices import float64
 from thermojax.progress import Progress
 
 # From a hairline crack, through an open cavity, to one filled with foam or still air: m²K/W, and m.
 RESISTANCES = np.geomspace(0.02, 1.62, 5)
 _THICKNESSES = (0.0006, 0.002, 0.035, OPEN_GAP, OPEN_GAP)
+_WATER = 0.012, 0.1, 3  # m: the thinnest and the thickest layer of it, and how many
 RADII = np.geomspace(0.04, 1.6, 7)
 _DEPTHS = 0.012, 0.4, 10
 
@@ -36,8 +37,9 @@ class ContrastCurves(NamedTuple):
 
     Attributes:
         depths: The cover over the voids, in m.
-        r: Distances [resistance, depth, radius, n] from a void's axis, in m, by `RESISTANCES` and `RADII`.
-        contrast: The curves [resistance, depth, radius, n, component] at `r`, in K.
+        resistances: Of each filling, in m²K/W: the dry `RESISTANCES`, and then layers of water.
+        r: Distances [filling, depth, radius, n] from a void's axis, in m, by `RADII`.
+        contrast: The curves [filling, depth, radius, n, component] at `r`, in K.
         stains: A row for each kind of stain, with the curve that it typically adds.
         basis: The orthonormal components [t, component], the strongest first.
         sound: The temperature of sound wall at each time, in °C.
@@ -45,6 +47,7 @@ class ContrastCurves(NamedTuple):
     """
 
     depths: np.ndarray
+    resistances: np.ndarray
     r: np.ndarray
     contrast: np.ndarray
     stains: np.ndarray
@@ -76,9 +79,13 @@ def contrast_curves(slab: Slab, times: np.ndarray, progress: Progress) -> Contra
 
 def _solved(slab: Slab, times: np.ndarray, progress: Progress) -> ContrastCurves:
     depths, tables = depth_nodes(slab, *_DEPTHS), []
-    for index, (resistance, thickness) in enumerate(zip(RESISTANCES, _THICKNESSES, strict=True)):
-        progress("Solving", index / len(RESISTANCES))
-        filling = STILL_AIR.replace(conductivity=thickness / resistance)
+    wet = np.geomspace(*_WATER) * min(1, 0.99 * (float(slab.thickness) - depths[-1]) / _WATER[1])
+    resistances = np.r_[RESISTANCES, wet / WATER.conductivity]
+    for index, (resistance, thickness) in enumerate(zip(resistances, [*_THICKNESSES, *wet], strict=True)):
+        progress("Solving", index / len(resistances))
+        filling = (STILL_AIR if index < len(RESISTANCES) else WATER).replace(
+            conductivity=thickness / resistance
+        )
         tables.append(tabulate(slab, times, thickness, depths, RADII, filling))
     sound = tables[0].sound
     stains = [np.full(len(times), _OFFSET), _GAIN * (sound - sound.mean())]
@@ -91,7 +98,7 @@ def _solved(slab: Slab, times: np.ndarray, progress: Progress) -> ContrastCurves
     curves = np.vstack([100 * _unit(np.array(stains)), _unit(middles)])
     basis = np.linalg.svd(curves, full_matrices=False)[2][:_COMPONENTS].T
     r = np.concatenate([table.r for table in tables])
-    return ContrastCurves(depths, r, contrast @ basis, stains @ basis, basis, sound)
+    return ContrastCurves(depths, resistances, r, contrast @ basis, stains @ basis, basis, sound)
 
 
 def _in_shade(slab: Slab) -> Slab | None:
