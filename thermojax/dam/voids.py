@@ -14,8 +14,8 @@ from thermojax.errors import InputError
 
 OPEN_GAP = 0.05  # m; past about 2 cm, a cavity's thickness hardly shows on the surface
 THIN_GAP = 0.001  # m: a delamination
-# It stays liquid in a wall below 0 °C. Ice is so like concrete that it would not show.
-WATER = cast(Material, MATERIALS["water"]).with_laws()
+# Each keeps its phase. Ice is so like concrete that it hardly shows.
+WATER, ICE = (cast(Material, MATERIALS[name]).with_laws() for name in ("water", "ice"))
 
 
 class VoidTable(NamedTuple):

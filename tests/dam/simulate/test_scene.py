@@ -84,6 +84,15 @@ def test_global_hollowing_is_the_layered_wall(fill):
     assert scene.thermogram.temperature.mean() == pytest.approx(layered(8, tj.MATERIALS[fill]), abs=0.01)
 
 
+def test_water_in_a_frozen_wall_is_ice_and_hardly_shows():
+    changes = {"initial_temperature": -60, "front.ambient.mean": -60, "back.temperature": -60}
+    scene = simulate_scene(
+        WALL.with_numbers(changes), kind="global", fill="water", depth=0.05, gap=0.05, **SMALL
+    )
+    ice = layered(8, tj.MATERIALS["ice"].with_laws()) - 80
+    assert scene.thermogram.temperature.mean() == pytest.approx(ice, abs=0.01)
+
+
 def test_a_void_replaces_whatever_layers_it_crosses():
     layers = [tj.Layer(0.04, tj.MATERIALS["mortar"]), tj.Contact(0.01), tj.Layer(0.2, CONCRETE)]
     slab = WALL.slab.replace(layers=[*layers, tj.Contact(0.02), tj.Layer(0.5, CONCRETE)])

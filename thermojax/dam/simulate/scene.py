@@ -27,7 +27,7 @@ from thermojax.dam.simulate.contrast import (
     surface,
 )
 from thermojax.dam.simulate.site import FEATURES, Site, Surroundings, surroundings
-from thermojax.dam.voids import WATER, cavity, hollowed
+from thermojax.dam.voids import ICE, WATER, cavity, hollowed
 from thermojax.errors import InputError, naming
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.camera import Camera
@@ -65,7 +65,7 @@ class Recipe:
         pixel_size: A pixel's side on the wall, in m.
         voids: The number of voids in a local scene. There are fewer if they do not fit.
         outline: "ellipse", "polygon", "blob" or "disc".
-        fill: "air_gap", "water" or "still_air".
+        fill: "air_gap", "water" (ice in a frozen wall) or "still_air".
         width: A void's narrowest width, in m.
         depth: The cover over it, in m.
         gap: Its thickness, in m.
@@ -485,7 +485,14 @@ def _outlines(
 
 def _filling(name: str, slab: Slab, seconds: np.ndarray, depth: float, aspect: float) -> Material | AirGap:
     """A cavity in a series has the mean of its temperatures at the frames' times."""
-    if name != "air_gap":
-        return WATER if name == "water" else STILL_AIR
+    if name == "still_air":
+        return STILL_AIR
     air = cavity(slab, seconds, depth, aspect)
-    return air.replace(mean_temperature=np.mean(air.mean_temperature))
+    if name == "air_gap":
+        return air.replace(mean_temperature=np.mean(air.mean_temperature))
+    frozen = air.mean_temperature < 0
+    if frozen.any() and not frozen.all():
+        raise InputError(
+            f"water {depth:.2g} m deep would freeze or thaw between the frames: choose another fill"
+        )
+    return ICE if frozen.all() else WATER
