@@ -144,6 +144,7 @@ class Elements(System):
     mass: Number  # J/K
     stiffness: Number  # of the constant conductivities, W/K
     boundary: Probes
+    boundary_slots: Number
     contacts: tuple[Joint, ...]
     varying: tuple[Varying, ...]
     reacting: tuple[Reacting, ...]
@@ -210,16 +211,19 @@ class Elements(System):
         )
         for part, known in zip(self.reacting, stage.states, strict=True):
             values += part.values(self.reference + at, known, stage)
+        weights = self.boundary.weights
+        values = (
+            jnp.ravel(values)
+            .at[self.boundary_slots]
+            .add(weights[:, None] * weights * conductance)
+            .reshape(values.shape)
+        )
 
         def matrix(x: Number) -> Number:
-            return (
-                self.pattern.product(values, x)
-                + self._across_contacts(x)
-                + self.spread(conductance * self.trace(x))
-            )
+            return self.pattern.product(values, x) + self._across_contacts(x)
 
         diagonal = jnp.ravel(values)[self.pattern.diagonal]
-        for (dofs, weights), own, *_ in (*self.contacts, (self.boundary, conductance)):
+        for (dofs, weights), own, *_ in self.contacts:
             diagonal = diagonal.at[dofs].add(weights**2 * own)
         return matrix, jnp.where(diagonal == 0, 1, diagonal)  # what is not yet placed stays as it is
 
@@ -368,6 +372,7 @@ def assemble(body: Body, space: Space, facets: list[Facets]) -> Elements:
         pattern.assembled(mass),
         pattern.assembled(stiffness),
         space.trace(facets),
+        space.trace_slots(facets),
         tuple(_joints(body, space)),
         tuple(varying),
         tuple(_reacting(body, space)),

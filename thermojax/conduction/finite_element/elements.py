@@ -177,9 +177,21 @@ class Space:
         simplices[turned, :2] = simplices[turned, 1::-1]
         return simplices
 
+    @cached_property
+    def _facet_nodes(self) -> np.ndarray:
+        """[opposite vertex, node]."""
+        return np.array([np.flatnonzero(column == 0) for column in self.lattice.T])
+
     def on_facets(self, values: np.ndarray, cell: np.ndarray, opposite: np.ndarray) -> np.ndarray:
-        on_facet = np.array([np.flatnonzero(column == 0) for column in self.lattice.T])
-        return values[cell[:, None], on_facet[opposite]].T
+        return values[cell[:, None], self._facet_nodes[opposite]].T
+
+    def trace_slots(self, parts: list[Facets]) -> np.ndarray:
+        """[node, node, point]: the places in the `pattern` of the entries that the points of `trace` add."""
+        slots = []
+        for facets in parts:
+            nodes = self._facet_nodes[facets.opposite].T
+            slots.append(np.tile(self.pattern.slots[nodes[:, None], nodes, facets.cell], len(facets.rule[1])))
+        return np.concatenate(slots, -1)
 
     def trace(self, parts: list[Facets]) -> Probes:
         """The values at the quadrature points of several sets of facets, flattened and joined."""
