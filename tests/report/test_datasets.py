@@ -116,3 +116,17 @@ def test_a_face_over_voids_is_drawn_when_its_contrast_peaks(more):
         20 if more else 18
     )
     assert "60" in solution.plot().get_title() and "OK" in repr(solution) and len(repr(solution)) < 100
+
+
+def test_a_signals_unit_must_suit_what_it_forces_and_dates_are_no_times():
+    sun = tj.Sinusoid(0.2 * u("kW/m²"), 0.1 * u("kW/m²"), 86400)
+    assert tj.Flux([sun, 5]).flux(0.0) == pytest.approx(205)
+    assert tj.Dirichlet(
+        tj.Sinusoid(293.15 * u.K, 9 * u.delta_degF, 86400)
+    ).temperature.amplitude == pytest.approx(5)
+    with pytest.raises(tj.InputError, match="temperature must be in degC, not in kilowatt"):
+        tj.Dirichlet([sun, 5])
+    series = pd.Series([10.0, 30], pd.date_range("2024-05-01", periods=2, freq="h"))
+    assert tj.Dirichlet(series.to_xarray()).temperature(1800.0) == pytest.approx(20)
+    with pytest.raises(tj.InputError, match="times must count from the start"):
+        Measured(series.index, series)

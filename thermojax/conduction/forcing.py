@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -32,11 +33,20 @@ from thermojax.conduction.pytree import (
     walk,
 )
 from thermojax.errors import InputError, naming
-from thermojax.quantities import magnitude
+from thermojax.quantities import magnitude, require_dimension
+
+# Those of pint, to be checked once it is known what a signal forces.
+_STATED_UNITS: "WeakKeyDictionary[Signal, list[Any]]" = WeakKeyDictionary()
 
 
 class Signal(Node):
     """A function of time in seconds. Signals and numbers can be added."""
+
+    def __post_init__(self) -> None:
+        given = (vars(self).get(name, 0) for name in ("mean", "amplitude", "values"))
+        if units := [one.units for one in given if hasattr(one, "m_as")]:
+            _STATED_UNITS[self] = units
+        super().__post_init__()
 
     def __call__(self, t: Number) -> Number:
         raise NotImplementedError
@@ -248,15 +258,19 @@ class Sum(Signal):
 def as_forcing(value: Any, name: str) -> Forcing:
     """A signal as it is, a list as the sum of its items, a pandas series as samples, and else a float."""
     if isinstance(value, Signal):
+        for unit in (
+            unit for term in terms(value) if isinstance(term, Signal) for unit in _STATED_UNITS.get(term, ())
+        ):
+            require_dimension(unit, name)
         return value
     if hasattr(value, "dropna") and value.ndim == 1:
-        return _from_series(value, name)
+        return _from_series(value if hasattr(value, "index") else value.to_series(), name)
     value = magnitude(value, name)
     if callable(value):
         raise InputError(
             f"{name} must be a number, Sinusoid, Sampled, Decay or a Signal subclass, not a function"
         )
-    return Sum(tuple(value)) if isinstance(value, list | tuple) else as_float(value, name)
+    return as_forcing(Sum(tuple(value)), name) if isinstance(value, list | tuple) else as_float(value, name)
 
 
 def terms(forcing: Forcing) -> tuple[Forcing, ...]:

@@ -22,7 +22,7 @@ from thermojax.dam.depth.matched_filters import (
     outlines,
 )
 from thermojax.dam.depth.series import FrameSeries
-from thermojax.dam.model.patches import APART, Frame
+from thermojax.dam.model.frame import APART, Frame
 from thermojax.dam.model.surface import survey
 from thermojax.errors import InputError, naming
 from thermojax.imaging.pictures.pixels import from_nearest

@@ -11,7 +11,8 @@ from scipy import ndimage
 
 from thermojax.cases.case import Case
 from thermojax.constants import HOUR
-from thermojax.dam.model.patches import APART, Frame, Patch
+from thermojax.dam.model.frame import APART, Frame
+from thermojax.dam.model.patches import Patch
 from thermojax.dam.model.segmentation import (
     FAINTEST,
     CellGrid,

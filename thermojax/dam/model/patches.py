@@ -18,12 +18,9 @@ import shapely
 from scipy import ndimage, special
 from skimage.measure import find_contours, regionprops
 from skimage.segmentation import clear_border
-from skimage.transform import downscale_local_mean
 
-from thermojax.constants import NORMAL_MAD
+from thermojax.dam.model.frame import APART, SMALLEST, Frame, plane, sampled
 
-SMALLEST = 7.0  # pixels of radius
-APART = 3.0  # K by which another surface differs from the wall
 _RAYS = np.exp(2j * np.pi * np.arange(48) / 48)
 _REACH = np.geomspace(0.35, 2.8, 44)  # of a seed's radius
 _TURNS = np.arange(-4, 5)  # steps of `_REACH` from one ray to the next
@@ -38,157 +35,6 @@ _WIDTHS, _SHIFTS = (
 _STEPS = special.ndtr((_SHIFTS[:, None] - _ACROSS) / _WIDTHS[:, None])
 _STEPS -= _STEPS.mean(1, keepdims=True)
 _STEPS /= np.linalg.norm(_STEPS, axis=1, keepdims=True)
-
-
-class Frame:
-    """Temperatures with the gaps filled, and their Gaussian pyramid. Points are x + iy, in pixels."""
-
-    def __init__(self, temperature: np.ndarray, valid: np.ndarray) -> None:
-        if not valid.all():
-            temperature = temperature[tuple(ndimage.distance_transform_edt(~valid, None, False, True))]
-        self.temperature, self.valid = (
-            np.ascontiguousarray(temperature, np.float32),
-            np.ascontiguousarray(valid),
-        )
-        self._levels: dict[int, tuple[np.ndarray, int]] = {}
-        self._slopes: dict[int, tuple[np.ndarray, float]] = {}
-
-    def smoothed(self, sigma: float) -> tuple[np.ndarray, int]:
-        """Over about so many pixels, and the stride at which that is kept."""
-        if (level := max(round(2 * math.log2(sigma)), 0)) not in self._levels:
-            stride = max(int(2 ** (level / 2) / 1.9), 1)
-            self._levels[level] = (
-                _blurred(self.temperature, 2 ** (level / 2))[::stride, ::stride].copy(),
-                stride,
-            )
-        return self._levels[level]
-
-    def painted_over(self, lines: np.ndarray) -> "Frame":
-        weights = (~lines).astype(np.float32)
-        beside = _blurred(weights * self.temperature, 3) / _blurred(weights, 3).clip(1e-12)
-        return Frame(np.where(lines & (beside != 0), beside, self.temperature), self.valid)
-
-    def at(self, points: np.ndarray, sigma: Any) -> np.ndarray:
-        """As `smoothed` over so many pixels: one number, or one for each row of the points."""
-        if np.ndim(sigma):
-            found, levels = np.empty(points.shape, np.float32), np.round(2 * np.log2(sigma))
-            for level in np.unique(levels):
-                found[levels == level] = self.at(points[levels == level], 2 ** (level / 2))
-            return found
-        values, stride = self.smoothed(sigma)
-        return _sampled(values, points * (1 / stride), cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
-
-    def sees(self, points: np.ndarray) -> np.ndarray:
-        return _sampled(self.valid.view(np.uint8), points, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
-
-    def sharp(self, points: np.ndarray, step: float) -> np.ndarray:
-        """Whether there is more detail than plain wall has, and than a soft step of so many K adds."""
-        return (
-            _sampled(self.detail, points, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
-            > 2.5 * self.texture + 0.02 * step
-        )
-
-    def obstructed(self, points: np.ndarray, rise: Any) -> np.ndarray:
-        """Whether there is an edge, other than the foot of one that rises by so many K a pixel."""
-        return (
-            _sampled(self.steepness, points, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
-            > self.steep + 0.35 * rise
-        )
-
-    @cached_property
-    def steepness(self) -> np.ndarray:
-        return abs(self.slope()[0])
-
-    def typical(self, values: np.ndarray) -> float:
-        """What plain wall has of a field that objects only add to. Sky and water, if ample, have less."""
-        values, temperature = values[self.valid][::7], self.temperature[self.valid][::7]
-        low, high = np.quantile(temperature, [0.25, 0.75])
-        warm = temperature > (low + high) / 2
-        parts = (
-            [values[warm], values[~warm]][: 1 + (high - low < 4 * APART)] if high - low > APART else [values]
-        )
-        return max(float(np.quantile(part, 0.3)) for part in parts)
-
-    @cached_property
-    def detail(self) -> np.ndarray:
-        """The local size in K of what is finer than any void's edge."""
-        return np.sqrt(_blurred((self.smoothed(1)[0] - self.smoothed(2)[0]) ** 2, 1.5))
-
-    @cached_property
-    def texture(self) -> float:
-        """The `detail` of plain wall."""
-        return max(self.typical(self.detail), 2e-3)
-
-    @property
-    def glassy(self) -> float:
-        """The `detail` under which a surface lacks the wall's texture, as a window does."""
-        return 0.6 * self.texture - 0.003
-
-    def slope(self, sigma: float = 2) -> tuple[np.ndarray, float]:
-        """The gradient over about so many pixels, in K a pixel, and its `typical` size."""
-        if (level := round(2 * math.log2(sigma))) not in self._slopes:
-            down, across = np.gradient(_blurred(self.temperature, 2 ** (level / 2)))
-            self._slopes[level] = across + 1j * down, self.typical(np.hypot(down, across))
-        return self._slopes[level]
-
-    @property
-    def steep(self) -> float:
-        """A gradient that plain wall seldom has."""
-        return max(4 * self.slope()[1], 0.02)
-
-    @cached_property
-    def relief(self) -> np.ndarray:
-        """The frame, `smoothed` over 4 pixels, less the plane that most of it lies on."""
-        values, stride = self.smoothed(4)
-        rows, columns = np.indices(values.shape)
-        points, seen, relief = columns + 1j * rows, self.valid[::stride, ::stride], values - np.median(values)
-        for _ in range(4):
-            near = (
-                np.flatnonzero(seen & (abs(relief) <= np.quantile(abs(relief[seen]), 0.55)))[::11]
-                if seen.any()
-                else [0]
-            )
-            relief = values - _plane(points.ravel()[near], values.ravel()[near], np.asarray(points))
-        return relief * seen
-
-    @cached_property
-    def blobs(self) -> list[tuple[float, int, np.ndarray, float]]:
-        """For each radius: a stride, the contrast of a disc at each place, and its standard deviation."""
-        slope = self.slope()[0] * self.valid / np.maximum(self.steepness / self.steep, 1)
-        flux = downscale_local_mean(-np.gradient(slope.imag, axis=0) - np.gradient(slope.real, axis=1), 2)
-        scales: list[tuple[float, int, np.ndarray, float]] = []
-        stride, blur, radius = 2, 0.0, 1.2 * SMALLEST
-        while radius < 0.4 * min(self.valid.shape) or not scales:
-            sigma = radius / 1.6
-            flux = ndimage.gaussian_filter(flux, math.sqrt(sigma**2 - blur**2) / stride, mode="constant")
-            contrast = flux * sigma**2 / 0.7 * (seen := self.valid[::stride, ::stride])
-            clutter = NORMAL_MAD / 0.47 * np.quantile(abs(contrast[seen]), 0.25) if seen.any() else math.inf
-            scales.append((radius, stride, contrast, float(clutter)))
-            if sigma > 4 * stride:
-                flux, stride = flux[::2, ::2], 2 * stride
-            blur, radius = sigma, radius * math.sqrt(2)
-        return scales
-
-    def clutter(self, radius: Any) -> Any:
-        """The standard deviation in K of the contrast that the frame's own blotches of this size have."""
-        return np.interp(radius, [one[0] for one in self.blobs], [one[3] for one in self.blobs])
-
-    def threshold(self, radius: Any) -> Any:
-        """The least contrast in K that stands out. Small blotches have more places to be strong."""
-        sizes = [8, 14, 25, 50]
-        least = np.interp(radius, sizes, [0.4, 0.2, 0.14, 0.14])
-        return np.maximum(self.clutter(radius) * np.interp(radius, sizes, [4.6, 2.3, 1.1, 0.6]), least)
-
-
-def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values, (2 * round(3 * sigma) + 1,) * 2, sigma, borderType=cv2.BORDER_REPLICATE)
-
-
-def _sampled(values: np.ndarray, points: np.ndarray, interpolation: int, border: int) -> np.ndarray:
-    if not points.size:
-        return np.zeros(points.shape, values.dtype)
-    places = np.ascontiguousarray(points, np.complex64).reshape(len(points), -1, 1).view(np.float32)
-    return cv2.remap(values, places, None, interpolation, borderMode=border).reshape(points.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -381,7 +227,7 @@ class _Arc(NamedTuple):
     """The points of closed outlines that count, moved to the front of their rows. The rest are padding."""
 
     points: np.ndarray  # [outline, place]: indices
-    count: np.ndarray  # [outline, 1]
+    length: np.ndarray  # [outline, 1]
 
     @classmethod
     def of(cls, chosen: np.ndarray) -> "_Arc":
@@ -389,7 +235,7 @@ class _Arc(NamedTuple):
 
     @property
     def real(self) -> np.ndarray:
-        return np.arange(self.points.shape[1]) < self.count
+        return np.arange(self.points.shape[1]) < self.length
 
     def taken(self, values: np.ndarray) -> np.ndarray:
         return values[np.arange(len(values))[:, None], self.points]
@@ -397,7 +243,7 @@ class _Arc(NamedTuple):
     def windows(self, values: np.ndarray, size: int) -> np.ndarray:
         """[outline, place, size]: each of the values that were `taken`, and its neighbours around the arc."""
         places = np.arange(values.shape[1])[:, None] + np.arange(size) - size // 2
-        return values[np.arange(len(values))[:, None, None], places % self.count[..., None]]
+        return values[np.arange(len(values))[:, None, None], places % self.length[..., None]]
 
 
 def _measured(frame: Frame, outlines: np.ndarray, sign: int) -> list[Patch]:
@@ -413,18 +259,18 @@ def _measured(frame: Frame, outlines: np.ndarray, sign: int) -> list[Patch]:
     # The edge's width is that of the error function which best fits the trimmed mean of the profiles.
     falls = np.diff(sign * frame.at(ring + normals * half[:, None, None] * _ACROSS, 1.4))
     falls, rank = np.sort(np.where(seen.real[..., None], falls, np.inf), axis=1), np.arange(ring.shape[1])
-    trimmed = (rank >= seen.count // 5) & (rank < seen.count + -seen.count // 5)
+    trimmed = (rank >= seen.length // 5) & (rank < seen.length + -seen.length // 5)
     profile = np.pad(falls.mean(1, where=trimmed[..., None]).cumsum(1), ((0, 0), (1, 0)))
     width = half * _WIDTHS[best := (profile @ _STEPS.T).argmax(1)]
     gap, blur = np.maximum(2 * width, 4.0)[:, None, None], np.maximum(width / 2, 2)
     # Where an object adjoins it, its step cannot be measured.
     rise = np.ptp(profile, axis=1) / (2.5 * np.hypot(width, 1.4))
     beyond = ring + normals * (gap + blur[:, None, None] * [0, 0.5, 1] + [0, 2, 5])
-    beside = frame.obstructed(beyond, rise[:, None, None]).any(2)
+    beside: Any = frame.obstructed(beyond, rise[:, None, None]).any(2)
     clear = _Arc.of(seen.real & ~seen.windows(beside, 3).any(2))
     points = clear.taken(ring + normals * (gap * [-1.1, -0.8, 0.8, 1.1, 1] + [0, 0, 0, 0, 4]))
     levels = sign * frame.at(points, blur)
-    levels -= _plane(points[..., -1], levels[..., -1], points.reshape(len(points), -1), clear.real).reshape(
+    levels -= plane(points[..., -1], levels[..., -1], points.reshape(len(points), -1), clear.real).reshape(
         levels.shape
     )
     steps, threshold = levels @ [0.5, 0.5, -0.5, -0.5, 0] / 0.92, frame.threshold(radius)
@@ -438,7 +284,7 @@ def _measured(frame: Frame, outlines: np.ndarray, sign: int) -> list[Patch]:
     ]
     # The more regular it is, the less it need stand out from the wall's own blotches.
     chance = np.clip(np.linalg.norm(irregular, 4, axis=0) / 0.6, 0.55, 1.15)
-    hidden = 1 - (clear.count / seen.count)[:, 0]
+    hidden = 1 - (clear.length / seen.length)[:, 0]
     faults = np.c_[
         np.transpose(irregular[:2] * (1 + 3 * hidden)),  # what can be seen must be the more regular
         irregular[2],
@@ -474,7 +320,7 @@ def _examined(
     inner = (columns + 1j * rows)[frame.valid[rows, columns]][:: len(rows) // 400 + 1]
     if len(inner) < 4:
         return None
-    if np.median(_sampled(frame.detail, inner, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)) < frame.glassy:
+    if np.median(sampled(frame.detail, inner, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)) < frame.glassy:
         return None
     inside, (slope, usual) = frame.at(inner, blur), frame.slope(blur)
     steepness = np.median(abs(slope[ring.imag.round().astype(int), ring.real.round().astype(int)]))
@@ -483,7 +329,7 @@ def _examined(
     faults = [
         *of_step,
         5.3 * chance * usual / max(steepness, 1e-9) * math.sqrt(width / radius),
-        np.std(inside - _plane(inner, inside, inner)) / step / 0.35,
+        np.std(inside - plane(inner, inside, inner)) / step / 0.35,
         frame.sharp(inner, step).mean() / 0.25,
         frame.sharp(ring, 3 * step).mean() / 0.04,
         np.median(abs(along - ndimage.gaussian_filter1d(along, 2.5, mode="wrap")))
@@ -495,15 +341,6 @@ def _examined(
     return (
         replace(patch, outline=outline + 0.22 * patch.edge * outwards, misfit=misfit) if misfit < 1 else None
     )
-
-
-def _plane(points: np.ndarray, values: np.ndarray, at: np.ndarray, weights: Any = 1.0) -> np.ndarray:
-    """The plane that best fits the values along their last axis, at other points."""
-    at, points = at - points[..., :1], points - points[..., :1]
-    terms = np.stack([np.ones(points.shape), points.real, points.imag], -2)
-    weighted = terms * np.expand_dims(weights + 0 * values, -2)
-    fitted = np.linalg.pinv(weighted @ terms.mT, hermitian=True) @ weighted @ values[..., None]
-    return fitted[..., 0, :] + fitted[..., 1, :] * at.real + fitted[..., 2, :] * at.imag
 
 
 def _radius(outline: np.ndarray) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import regionprops
 
-from thermojax.dam.model.patches import APART, Frame, Patch, find
+from thermojax.dam.model.frame import APART, Frame
+from thermojax.dam.model.patches import Patch, find
 
 _FRAGMENT = 0.01  # of the frame: a plain piece smaller than this belongs to an object
 _JOINT = 120  # pixels: the least length of one
