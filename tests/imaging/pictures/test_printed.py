@@ -106,3 +106,10 @@ def test_an_area_in_the_colour_of_both_ends_takes_the_end_of_its_rim():
     picture[:, :60] = table[-1]  # as JPEG may leave it
     found = imaging.invert(picture, (20, 40), bar=(150, 20, 158, 100), scale="linear")
     assert (found.temperature[:, :55] == 20).all()
+
+
+def test_a_dark_plate_on_a_black_scene_is_not_warm():
+    picture = screenshot(resample(colours("grey"), 256), np.full(X.shape, 1 / 255))
+    picture[10:34, 10:70], picture[18:26, 20:60:4] = 8, 255
+    found = imaging.invert(picture, (15, 300), bar=(150, 20, 158, 100), scale="radiance")
+    assert np.nanmax(found.temperature) == found.temperature[80, 60]

@@ -24,6 +24,7 @@ def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: BarBox | None = No
     mask = _dilate(_ink(rgb, distance, unit, bar), 1 + unit // 2)
     labels, _ = ndimage.label(mask)
     value = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]).astype(np.float32)
+    plates = np.zeros_like(mask)
     for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
         box, own = (
             BarBox(columns.start, rows.start, columns.stop, rows.stop),
@@ -32,7 +33,10 @@ def find_overlays(rgb: np.ndarray, distance: np.ndarray, bar: BarBox | None = No
         if max(own.shape) <= 8 + 2 * unit and distance[rows, columns].max() < 2.5 * FOREIGN:
             mask[rows, columns] &= ~own  # a small hot spot is sharp too, and must not be lost
         elif own.mean() > 0.4 and (plate := _plate(value, box, 14 * unit)):
-            mask[plate.slices(1)] = True
+            plates[plate.slices(unit)] = True
+    mask |= plates | _erode(_dilate(plates, 3 * unit), 3 * unit)  # an icon shares its number's plate
+    # JPEG rings through each 8 x 8 block that holds white. On black only the warm half of that is left.
+    mask |= _dilate(mask & (value > 200), 10) & (value < 10) & (distance < 1)
     if bar:
         mask[bar.slices(3 * unit)] = True
     return mask
@@ -126,7 +130,7 @@ def _touching(patches: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 
 
 def _plate(value: np.ndarray, text: BarBox, reach: int) -> BarBox | None:
-    """The darkened rectangle that a label is written on, if there is one."""
+    """The dark rectangle that a label is written on, if there is one."""
     rows, columns = text.slices()
     outwards = [
         value[rows, text.left + 2 :: -1].T,
@@ -137,9 +141,12 @@ def _plate(value: np.ndarray, text: BarBox, reach: int) -> BarBox | None:
     widths, found = [], 0
     for lines in outwards:
         near = lines[: reach + 2]
-        brighter = np.flatnonzero((near[2:] > 1.2 * near[:-2] + 6).mean(axis=1) > 0.75)
-        found += bool(brighter.size)
-        widths.append(int(brighter[0]) if brighter.size else len(lines) if len(lines) <= reach else 0)
+        steps = np.flatnonzero((near[2:] > 1.2 * near[:-2] + 6).mean(axis=1) > 0.75)
+        if not steps.size:  # on a black scene the plate is the lighter, and on a wide scale it looks warm
+            blacker = (near[2:] < 0.5 * near[:-2] - 1) & (near[:-2] < 30)
+            steps = np.flatnonzero(blacker.mean(axis=1) > 0.75)[-1:]
+        found += bool(steps.size)
+        widths.append(int(steps[0]) if steps.size else len(lines) if len(lines) <= reach else 0)
     if found < 2:
         return None
     return BarBox(
