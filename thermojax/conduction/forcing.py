@@ -264,7 +264,7 @@ def as_forcing(value: Any, name: str) -> Forcing:
             require_dimension(unit, name)
         return value
     if hasattr(value, "dropna") and value.ndim == 1:
-        return _from_series(value if hasattr(value, "index") else value.to_series(), name)
+        return _from_series(value.to_series() if hasattr(value, "to_series") else value, name)
     value = magnitude(value, name)
     if callable(value):
         raise InputError(

@@ -210,7 +210,7 @@ class Point(NamedTuple):
 
     @property
     def squares(self) -> float:
-        total = float(self.residuals @ self.residuals)
+        total = float(np.square(self.residuals).sum())  # a dot product would wake BLAS's threads
         return math.inf if math.isnan(total) else total
 
 
