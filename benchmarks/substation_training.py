@@ -1,40 +1,39 @@
-"""The detector of parts, trained on real bushings and tested on views that it has not seen.
+"""`thermojax substation train` with its defaults on real bushings, tested on views that it was not given."""
 
-A CPU trains for a quarter of the default length, and holds out one set of views. An accelerator trains for
-the whole length, in four folds.
-"""
-
+import os
+import subprocess
+import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
-from benchmarks.measure import Row, has_weights, real_data
+from benchmarks.measure import FRESH, Row, has_weights, real_data, timed
 from benchmarks.substation_detector import FAINTEST, bushings, recalls
-from thermojax.devices import on_accelerator
-from thermojax.substation.detection import Detector, fit, with_imagenet
+from thermojax.substation.detection import Detector
 
-FOLDS, CPU_EPOCHS, CPU_VIEWS = 4, 70, ("01", "04", "07", "11", "15")
-
-
-def held_out(folder: Path, tool: str, start: Detector) -> Row:
-    """What is found in each fold's pictures after `fit` on the others. Folds never divide a view."""
-    pictures, labels, views = bushings(folder)
-    chosen, found = np.isin(views, CPU_VIEWS), {}
-    folds, epochs = [(np.flatnonzero(~chosen), np.flatnonzero(chosen))], CPU_EPOCHS
-    if on_accelerator():
-        folds, epochs = list(GroupKFold(FOLDS).split(pictures, groups=views)), 0
-    for seen, unseen in folds:
-        own = [pictures[i] for i in seen], [labels[i] for i in seen]
-        detector, _ = fit(*own, classes=["bushing"], start=start, epochs=epochs or None)
-        found |= {i: detector.detect(pictures[i], FAINTEST) for i in unseen}
-    return Row(f"{len(found)} real bushings", tool, recalls([labels[i] for i in found], [*found.values()]))
+WITHHELD = ("00", "05", "08", "12", "13")  # views whose scores guided no choice
 
 
 def run(quick: bool) -> list[Row]:
-    if not (data := real_data("bushings")):
+    if quick or not (data := real_data("bushings")) or not has_weights("resnet18"):
         return []
-    rows = [held_out(data / "bushings", "without ImageNet", Detector.load())]
-    if has_weights("resnet18"):
-        rows.append(held_out(data / "bushings", "with ImageNet", with_imagenet(Detector.load())))
+    pictures, labels, views = bushings(folder := data / "bushings")
+    withheld = np.isin(views, WITHHELD)
+    given = np.array(sorted((folder / "images").iterdir()))[~withheld]
+    with TemporaryDirectory() as scratch:
+        out = Path(scratch, "trained")
+        command = [sys.executable, "-m", "thermojax", "substation", "train", *given]
+        command += ["--labels", folder / "labels", "--out", out]
+        usual = {name: value for name, value in os.environ.items() if name not in FRESH}
+        seconds = timed(lambda: subprocess.run(command, check=True, stdout=sys.stderr, env=usual))[1]
+        detectors = {
+            "as shipped": (Detector.load(), {}),
+            "trained": (Detector.load(out), {"train_s": seconds, "cpu_s": sum(os.times()[2:4])}),
+        }
+    test, rows = np.flatnonzero(withheld), []
+    for tool, (detector, times) in detectors.items():
+        found = [detector.detect(pictures[i], FAINTEST) for i in test]
+        figures = recalls([labels[i] for i in test], found) | times | {"images": detector.about["images"]}
+        rows.append(Row(f"{len(test)} real bushings", tool, figures))
     return rows

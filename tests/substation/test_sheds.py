@@ -5,7 +5,7 @@ from tests.substation.rectangles import SHAPE, frame_of
 from thermojax.imaging.boxes.geometry import paired_iou
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.model import gather
-from thermojax.substation.sheds import fit_to_sheds
+from thermojax.substation.sheds import fit_to_sheds, fit_to_symmetry
 
 
 def insulator(box, ripple=0.3, pitch=5):
@@ -30,3 +30,19 @@ def test_an_unsure_box_is_judged_only_on_sheds(score, judged):
     frame = insulator(boxes[0]) + insulator(boxes[1], ripple=0)
     profiles = gather(frame, Labels(boxes, ("bushing",) * 2, np.array([score, score]))).profiles
     assert [one.usable for one in profiles] == judged
+
+
+@pytest.mark.parametrize("angle", [0.0, 0.7])
+def test_a_box_is_moved_onto_the_axis_of_symmetry(angle):
+    box = np.array([120, 100, 100, 20, angle])
+    loose = box + np.array([-5 * np.sin(angle), 5 * np.cos(angle), 0, 0, 0.04])
+    centred, correlation, _ = fit_to_symmetry(insulator(box), loose)
+    assert paired_iou(centred, box) > 0.88 and correlation > 0.6
+    assert fit_to_symmetry(insulator(box, ripple=0), loose)[1] < 0.25
+
+
+def test_a_warm_band_that_is_taken_for_a_flange_is_not_masked():
+    boxes = np.array([[120, 100, 100, 20, np.pi / 2], [120, 110, 24, 10, 0]])
+    frame = insulator(boxes[0]) + 2 * frame_of(boxes[1])[1]
+    (profile,) = gather(frame, Labels(boxes, ("bushing", "flange"), np.array([0.98, 0.7]))).profiles
+    assert np.nanmax(profile.celsius) > 5.5

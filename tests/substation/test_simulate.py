@@ -14,6 +14,7 @@ from thermojax.substation.data import DIAGNOSED, PARTS
 from thermojax.substation.scenes import EQUIPMENT, simulate_folder, simulate_scene
 from thermojax.substation.simulate.equipment import FRACTIONS, OrientedRectangle, fin
 from thermojax.substation.simulate.rendering import Canvas, SceneWeather
+from thermojax.substation.simulate.sites import simulate_site
 
 
 @pytest.fixture(scope="module")
@@ -115,10 +116,27 @@ def test_sound_phases_are_within_tenths_of_a_kelvin(pairs):
     assert np.median(spreads) > 0.05 and max(spreads) < 0.7
 
 
+def test_sites_have_bushings_of_every_angle_size_and_contrast():
+    boxes, contrasts = [], []
+    for image, labels in (simulate_site(seed, (128, 160)) for seed in range(50)):
+        assert image.shape == (128, 160) and np.isfinite(image).all() and set(labels.names) <= set(PARTS)
+        for box in labels.boxes[np.isin(labels.names, DIAGNOSED)]:
+            boxes.append(box)
+            contrasts.append(image[int(box[1]), int(box[0])] - np.median(image))
+    length, width, angle = np.transpose(boxes)[2:]
+    assert np.histogram(angle % np.pi, 6, (0, np.pi))[0].min() > 0
+    assert (
+        length.min() < 20 and length.max() > 100 and (length / width).min() < 2 < 10 < (length / width).max()
+    )
+    assert 0.1 < np.mean(np.less(contrasts, 0)) < 0.5
+    np.testing.assert_array_equal(simulate_site(49, (128, 160))[1].boxes, labels.boxes)
+
+
 @pytest.mark.parametrize("arguments", [{"seed": -1}, {"seed": 0.5}, {"seed": 0, "size": (10, 10)}])
-def test_a_bad_seed_or_size_is_refused(arguments):
+@pytest.mark.parametrize("simulate", [simulate_scene, simulate_site])
+def test_a_bad_seed_or_size_is_refused(simulate, arguments):
     with pytest.raises(InputError, match=list(arguments)[-1]):
-        simulate_scene(**arguments)
+        simulate(**arguments)
 
 
 def test_a_folder_holds_the_scenes_and_their_truth(tmp_path):

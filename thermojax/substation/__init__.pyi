@@ -13,3 +13,4 @@ from .model import NormalModel as NormalModel
 from .model import gather as gather
 from .model import learn_normal as learn_normal
 from .simulate.scene import simulate_scene as simulate_scene
+from .simulate.sites import simulate_site as simulate_site

@@ -1,7 +1,7 @@
 """Refining a detected box on the thermogram, by the periodic ripple that an insulator's sheds leave along it.
 
 The ripple is demodulated at its pitch. It stops at the insulator's sides and at its fittings, and a pipe or a
-gap between phases has none, so it both places a box and confirms it.
+gap between phases has none, so it both places a box and confirms it. So does its mirror symmetry.
 """
 
 from functools import cache
@@ -14,12 +14,13 @@ from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.data import DIAGNOSED, confidences
 from thermojax.substation.strips import inside, points_of, sample
 
-# Confidence scores. Under the first, a box is used only once it is fitted to sheds. Under the second, it must
-# have them if others of its class in the frame do. A few misplaced boxes would widen every limit.
+# Confidence scores. Under the first, a box is used only if the thermogram confirms it. Under the second, it
+# must be confirmed if others of its class in the frame have sheds. A few misplaced boxes widen every limit.
 LEAST_CONFIDENCE, _BEYOND_DOUBT = 0.95, 0.99
 CANDIDATE_CONFIDENCE = 0.2  # from which sheds are worth a search
 LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
 _APART = 0.4  # widths from one insulator's side to the next one's axis, at least
+_MIDDLE = np.array([1, 1, 0.8, 1, 1])  # the part of an insulator's box in which it has no fitting
 
 _LANES = np.linspace(-1, 1, 25)  # in widths from the axis
 _CORE = np.abs(_LANES) < 0.3
@@ -30,6 +31,12 @@ _PRESENT = 0.45  # of the ripple's amplitude in the core
 _REACH = 0.3  # of the length, by which an end may move out
 _MOST_SAMPLES = 2048
 
+# The search for an axis of symmetry, in steps of `_STEP` widths: how far the centre moves, how far one end
+# moves against the other, and how far from the axis the lanes are compared.
+_STEP, _SHIFTS, _TILTS, _PAIRS = 0.05, np.arange(-12, 13), np.arange(-8, 9), np.arange(2, 11)
+# Correlations between the sides of an axis. The first two move a box onto it; the others let a box stay.
+_SYMMETRIC, _SYMMETRIC_PEER, _PLAUSIBLE, _PLAUSIBLE_ON_SHEDS = 0.45, 0.4, 0.25, 0.15
+
 
 def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The boxes, which of them are too uncertain to use, and which are kept at all.
@@ -38,7 +45,7 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
     """
     scores, boxes = confidences(labels), np.array(labels.boxes, float).reshape(-1, 5)
     names, diagnosed = np.array(labels.names, str), np.isin(labels.names, DIAGNOSED)
-    accepted, kept = diagnosed & (scores >= _BEYOND_DOUBT), scores >= LEAST_REPORTED
+    accepted, kept = diagnosed & (scores >= 1), scores >= LEAST_REPORTED
 
     @cache
     def fitted(index: int) -> np.ndarray | None:
@@ -48,15 +55,65 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
         pairs = ((a, b) for other in boxes[accepted] for a, b in ((box, other), (other, box)))
         return any(inside(a, b[:2], _APART * a[2:4].min()) for a, b in pairs)
 
+    def placed(index: int) -> np.ndarray | None:
+        box, score = canonical(boxes[index]), scores[index]
+        peers, sure = np.flatnonzero(accepted & (names == names[index])), score >= LEAST_CONFIDENCE
+        centred, best, own = fit_to_symmetry(temperature, box)
+        # An axis further off is more likely that of steelwork beside the part.
+        near = inside(box * [1, 1, 1, 0.7, 1], centred[:2])
+        if sure and near and best > _SYMMETRIC:
+            return centred
+        if sure and own > _PLAUSIBLE:
+            return box
+        if score >= LEAST_REPORTED and near and best > _SYMMETRIC_PEER and _as_wide(box, boxes[peers], 0.25):
+            return centred
+        if (better := fitted(index)) is not None and (not len(peers) or _as_wide(better, boxes[peers], 0.4)):
+            centred, best, own = fit_to_symmetry(temperature, better)
+            if best > _SYMMETRIC or own > _PLAUSIBLE_ON_SHEDS:
+                return centred if best > _SYMMETRIC else better
+        return box if score >= _BEYOND_DOUBT or (sure and all(fitted(n) is None for n in peers)) else None
+
     for index in sorted(np.flatnonzero(diagnosed & ~accepted), key=lambda n: (-scores[n], *boxes[n])):
-        if taken(boxes[index]):
+        if taken(boxes[index]) and scores[index] < _BEYOND_DOUBT:
             kept[index] = False
-        elif scores[index] >= LEAST_CONFIDENCE:
-            peers = np.flatnonzero(accepted & (names == names[index]))
-            accepted[index] = fitted(index) is not None or all(fitted(n) is None for n in peers)
-        elif (box := fitted(index)) is not None and not taken(box):
+        elif (box := placed(index)) is not None and (scores[index] >= _BEYOND_DOUBT or not taken(box)):
             boxes[index], accepted[index], kept[index] = box, True, True
+    # A warm band can look like a flange, whose box would then mask it.
+    for index in np.flatnonzero(~diagnosed & (names != "grading_ring")):
+        surer = boxes[accepted & (scores > scores[index]) & (scores < 1)]
+        kept[index] &= not any(inside(canonical(box) * _MIDDLE, boxes[index, :2]) for box in surer)
     return boxes, diagnosed & ~accepted, kept
+
+
+def _as_wide(box: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
+    """Whether the logarithm of a box's width is that near to another's, as among sections and phases."""
+    return bool((np.abs(np.log(box[3] / others[:, 2:4].min(1))) < tolerance).any())
+
+
+def fit_to_symmetry(temperature: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The box on the axis about which the fine detail near it is most nearly a mirror image.
+
+    An insulator is a solid of revolution, and what stands behind it is seldom alike on both sides.
+
+    Returns:
+        That box, and the correlation between the two sides of its axis, and of the given box's.
+    """
+    along = np.linspace(-0.45, 0.45, min(round(0.9 * box[2]) + 2, _MOST_SAMPLES)) * box[2]
+    reach = _SHIFTS[-1] + _PAIRS[-1]
+    strip = sample(temperature, points_of(box, along, _STEP * box[3] * np.arange(-reach, reach + 1)))
+    detail = _high_pass(strip, max(box[3] / 12, 1))
+    detail = np.clip(detail / (1.5 * np.median(np.abs(detail), axis=0) + 1e-9), -1, 1)
+    axes = reach + _SHIFTS[:, None]
+    products = (detail[:, axes - _PAIRS] * detail[:, axes + _PAIRS]).mean(-1) / (np.mean(detail**2) + 1e-9)
+    lanes = np.arange(len(_SHIFTS))[:, None] + np.rint(_TILTS[:, None, None] * along / box[2]).astype(int)
+    correlation = products[np.arange(len(along)), np.clip(lanes, 0, len(_SHIFTS) - 1)].mean(-1)
+    # Of tilts that fit alike, the least is chosen.
+    correlation = gaussian_filter1d(correlation, 1, axis=0) - 0.02 * (_TILTS[:, None] / _TILTS[-1]) ** 2
+    tilt, shift = np.unravel_index(correlation.argmax(), correlation.shape)
+    centre = points_of(box, np.zeros(1), _STEP * box[3] * _SHIFTS[[shift]])[0, 0]
+    centred = np.array([*centre, *box[2:4], box[4] + _STEP * _TILTS[tilt] * box[3] / box[2]])
+    own = correlation[np.abs(_TILTS) <= 2][:, np.abs(_SHIFTS) <= 1].max()
+    return centred, float(correlation.max()), float(own)
 
 
 def fit_to_sheds(temperature: np.ndarray, box: np.ndarray) -> np.ndarray | None:

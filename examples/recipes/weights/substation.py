@@ -1,9 +1,9 @@
 """Train the shipped detector of substation parts, on simulated scenes alone.
 
-    python examples/recipes/weights/substation.py first.h5 --scenes 2000 --epochs 4 --batch 4 --side 256
-    python examples/recipes/weights/substation.py OUT.h5 --scenes 8000 --epochs 1 --batch 4 --start first.h5
+    python examples/recipes/weights/substation.py OUT.h5 --scenes 9000 --epochs 2 --batch 4 --start OLD.h5
 
-That takes twenty minutes on a CPU. Without options it trains much longer, and wants a GPU.
+That takes about 50 minutes on one core, and continues if it is repeated after an interrupt. For OLD.h5, see
+docs/substation.md. Without options it trains from scratch for much longer, and wants a GPU.
 """
 
 from collections.abc import Iterator
@@ -23,9 +23,10 @@ from thermojax.substation.detection.preprocessing import (
 )
 from thermojax.substation.detection.training import CONFIGURATIONS, new_network, record, train
 from thermojax.substation.simulate.scene import simulate_scene
+from thermojax.substation.simulate.sites import simulate_site
 
 SCENES, EPOCHS, BATCH = 12000, 9, 16
-FIRST_SEED = 2_000_000  # those below are left for measuring
+FIRST_SEED = 3_000_000  # those below are left for measuring
 SIZES = (*[(256, 320)] * 6, (240, 320), (288, 384), (320, 256), (480, 640), (192, 256), (120, 160))
 # Scenes are plentiful, so they need less data augmentation than a user's few images.
 SETTINGS = replace(
@@ -38,8 +39,14 @@ SETTINGS = replace(
 
 
 def _example(side: int, number: int) -> DetectorExample:
-    scene = simulate_scene(FIRST_SEED + number, size=SIZES[number % len(SIZES)])
-    return prepare_example(scene.temperature, scene.labels, PARTS, side, f"scene {number}")
+    """Half are varied sites. The rest are scenes of the kind that is diagnosed, half of them at any angle."""
+    seed, size = FIRST_SEED + number, SIZES[number // 4 % len(SIZES)]
+    if number % 2:
+        image, labels = simulate_site(seed, size)
+    else:
+        scene = simulate_scene(seed, size=size, any_angle=number % 4 == 0)
+        image, labels = scene.temperature, scene.labels
+    return prepare_example(image, labels, PARTS, side, f"scene {number}")
 
 
 def examples(pool: Pool, count: int, side: int = SETTINGS.layout.side) -> Iterator[DetectorExample]:
@@ -53,6 +60,7 @@ def trained(
     batch: int = BATCH,
     progress: Progress | None = None,
     start: Detector | None = None,
+    checkpoint: str | None = None,
 ) -> Detector:
     """From random weights, or at half the rate from those of `start`, which are changed."""
     rate = SETTINGS.learning_rate / (2 if start else 1)
@@ -60,7 +68,9 @@ def trained(
         SETTINGS, layout=replace(SETTINGS.layout, side=data.square.shape[1]), batch=batch, learning_rate=rate
     )
     network = start.network if start else new_network(settings, len(PARTS), data, seed=0)
-    history = train(network, data, settings, epochs, seed=0, progress=progress)
+    # A scene has few parts, so half of the proposals are enough to learn from, and a step is faster.
+    settings = replace(settings, layout=replace(settings.layout, candidates=512, proposals=128))
+    history = train(network, data, settings, epochs, seed=0, checkpoint=checkpoint, progress=progress)
     about = {"trained_on": f"{len(data.square):,} simulated scenes and no real image"}
     losses = [round(float(value), 4) for value in history.training]
     earlier = {"start": start.about} if start else {}
@@ -78,7 +88,10 @@ def main() -> None:
     side = start.network.layout.side if start else options.side
     with workers() as pool:
         data = stacked(list(examples(pool, options.scenes, side)))
-    trained(data, options.epochs, options.batch, start=start).save(options.out, half=True)
+    detector = trained(
+        data, options.epochs, options.batch, start=start, checkpoint=f"{options.out}.checkpoint"
+    )
+    detector.save(options.out, half=True)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def test_a_detector_that_gains_imagenet_features_keeps_its_maps(shipped, monkeyp
 
 def test_a_bare_wall_has_no_parts(shipped):
     assert not shipped.detect(np.full((120, 160), 20.0)).names
-    assert not shipped.detect(np.random.default_rng(0).normal(20, 0.05, (256, 320))).names
+    assert not shipped.detect(np.random.default_rng(0).normal(20, 0.05, (256, 320)), 0.05).names
 
 
 def test_a_saved_model_detects_the_same(shipped, tmp_path):

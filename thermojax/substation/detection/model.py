@@ -26,7 +26,7 @@ from thermojax.imaging.boxes.overlap import nms
 from thermojax.imaging.boxes.rcnn import decode_rotated
 from thermojax.sharding import device_count, usable_devices
 from thermojax.substation.detection.network import OFFSET_SCALES, Layout, OrientedRCNN, as_regions, propose
-from thermojax.substation.detection.preprocessing import MAX_BOXES, to_square
+from thermojax.substation.detection.preprocessing import MAX_BOXES, is_blank, to_square
 
 KIND = "thermojax substation detector"
 WEIGHTS = Path(__file__).with_name("weights.h5")
@@ -82,7 +82,7 @@ class Detector:
         boxes, scores, classes = max([first, *views], key=lambda view: _certainty(*view[:2]))
         boxes = boxes / [scale, scale, scale, scale, 1]
         inside = ((boxes[:, :2] >= 0) & (boxes[:, :2] <= np.shape(image)[1::-1])).all(1)
-        kept = inside & (scores >= threshold)
+        kept = inside & (scores >= threshold) & (not is_blank(image))
         names = tuple(self.classes[number] for number in classes[kept])
         return Labels(boxes[kept], names, scores[kept].astype(np.float64))
 

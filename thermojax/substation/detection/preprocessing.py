@@ -54,6 +54,16 @@ def to_square(image: ArrayLike, side: int, name: str = "image") -> tuple[np.ndar
     return square, scale
 
 
+def is_blank(image: ArrayLike) -> bool:
+    """Whether an image is uniform but for noise, which `to_square` would stretch to full contrast."""
+    values = _plane(np.asarray(image), "image")
+    values = values[:: len(values) // 128 + 1]
+    known = np.isfinite(values[:, 1:]) & np.isfinite(values[:, :-1])
+    left, right = values[:, :-1][known], values[:, 1:][known]
+    # In white noise, neighbours differ as much as any two pixels do.
+    return not left.size or not np.ptp(left) or bool(np.var(right - left) > 1.9 * np.var(left))
+
+
 def _plane(image: np.ndarray, name: str) -> np.ndarray:
     """A frame's temperatures or a picture's lightness."""
     if not image.size or image.dtype.kind not in "iuf" or image.ndim < 2 or image.shape[2:] not in ((), (3,)):

@@ -50,6 +50,7 @@ from thermojax.substation.detection.preprocessing import (
 MAX_BYTES = 2**34  # of squares: 8,192 images at 1024 pixels
 _RESIDENT_BYTES = 2**32  # a smaller set stays on the accelerator
 _WARMUP, _CLIP = 0.05, 10.0
+_FINE_TUNING_STEPS = 800  # in place of `least_steps`, since a trained detector needs fewer
 
 ANCHORS = 256  # sampled from each image, at most half of them on parts
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3  # of an anchor with a part's axis-aligned box
@@ -280,6 +281,8 @@ def _configuration(given: str | Configuration, start: Detector | None) -> Config
         if start and given not in ("small", own := start.network.layout.backbone):
             raise InputError(f"configuration: {given!r} is not that of the model to start from, {own!r}")
         given = CONFIGURATIONS.get(start.network.layout.backbone if start else given, CONFIGURATIONS[given])
+        if start:
+            given = replace(given, least_steps=min(given.least_steps, _FINE_TUNING_STEPS))
     settings = replace(given, layout=start.network.layout) if start else given
     if settings.layout.side < 1 or settings.layout.side % STRIDES[-1]:
         raise InputError(f"side: {settings.layout.side} is not a multiple of {STRIDES[-1]}")

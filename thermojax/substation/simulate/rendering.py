@@ -99,6 +99,9 @@ class EquipmentDesign:
     taper: float
     reflectance: float  # of the metal
     tube: float  # a grading ring's radius, as a fraction of its width
+    bow: float = 0.12  # how far a shed's rim curves along the axis, in radii: more from a steeper view
+    skew: float = 0.0  # 0 for rounded sheds; towards 1, each is a cone with a flat underside
+    alternation: float = 0.0  # the fraction by which every other shed is smaller
 
 
 def draw_weather(rng: np.random.Generator) -> SceneWeather:
@@ -146,7 +149,9 @@ def _revolved(
     """A solid of revolution's relative radius, texture in K and reflectance, at x in ±1/2 and y in ±1."""
     if name in (BUSHING, CHAMBER):
         pitch = design.pitch * (2 if name == BUSHING else 1.4)
-        rim = np.cos((2 * np.pi / pitch) * (x * slender + 0.12 * y * y))  # seen from below, sheds curve
+        turn = (2 * np.pi / pitch) * (x * slender + design.bow * y * y)
+        rim = np.cos(turn + design.skew * np.cos(turn))
+        rim -= design.alternation * (1 + rim) * (np.cos(turn / 2) < 0)
         body = (
             1 - design.taper * np.clip(x + 0.5, 0, 1) if name == BUSHING else 1 - np.minimum(1.3 * x * x, 0.4)
         )
@@ -176,7 +181,7 @@ def draw_backdrop(
     y = (np.arange(rows, dtype=np.float32)[:, None] - rows / 2) / rows
     x = (np.arange(columns, dtype=np.float32) - columns / 2) / rows
     height, side = x * up.real + y * up.imag, y * up.real - x * up.imag
-    patches = _patches(rng, shape)
+    patches = patchy(rng, shape)
     over = height - rng.uniform(-0.9, 0.1)
     reading = weather.sky * (0.55 + 0.35 * over) + patches * rng.uniform(0, 0.06 * -weather.sky)
     ground = rng.uniform(-3, 2) + weather.sun * rng.uniform(0, 2.5) + patches * rng.uniform(0.2, 1)
@@ -194,7 +199,11 @@ def draw_backdrop(
 def add_clutter(rng: np.random.Generator, canvas: Canvas, up: complex, weather: SceneWeather) -> None:
     """Lattice towers and gantries, plain pipes and conductors, all behind the equipment."""
     (rows, columns), unit = canvas.shape, min(canvas.shape) / 256
-    for count, thinnest, thickest, paint in ((3, 14, 44, _lattice), (4, 4, 18, _pipe), (5, 0.7, 2.5, _pipe)):
+    for count, thinnest, thickest, paint in (
+        (3, 14, 44, paint_lattice),
+        (4, 4, 18, paint_pipe),
+        (5, 0.7, 2.5, paint_pipe),
+    ):
         for _ in range(rng.integers(count)):
             turn = rng.normal(0, 0.04) if thickest > 3 and rng.random() < 0.6 else rng.normal(np.pi / 2, 0.35)
             centre = complex(rng.uniform(0, columns), rng.uniform(0, rows))
@@ -213,19 +222,21 @@ def add_conductor(
 ) -> None:
     """A conductor along `direction` that passes through a point, or `ends` there."""
     reach, width = direction * sum(canvas.shape), rng.uniform(1.2, 3.2) * min(canvas.shape) / 256
-    _pipe(
+    paint_pipe(
         rng, canvas, OrientedRectangle.between(through - reach * (not ends), through + reach, width), weather
     )
 
 
-def _pipe(rng: np.random.Generator, canvas: Canvas, place: OrientedRectangle, weather: SceneWeather) -> None:
+def paint_pipe(
+    rng: np.random.Generator, canvas: Canvas, place: OrientedRectangle, weather: SceneWeather
+) -> None:
     rise, reflectance, radius = rng.uniform(-1, 3), rng.uniform(0, 0.25), place.width / 2
     canvas.paint(
         place, lambda _, v: (radius - np.abs(v), weather.reading(rise, v / (radius + 0.5), reflectance))
     )
 
 
-def _lattice(
+def paint_lattice(
     rng: np.random.Generator, canvas: Canvas, place: OrientedRectangle, weather: SceneWeather
 ) -> None:
     bar, bay = place.width * rng.uniform(0.025, 0.06), place.width * rng.uniform(0.7, 1.4)
@@ -239,7 +250,7 @@ def _lattice(
     canvas.paint(place, shade)
 
 
-def _patches(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+def patchy(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """A smooth random field of about unit spread: cloud, stains, uneven ground."""
     waves = np.arange(1, 13, dtype=np.float32)
     down, along = (

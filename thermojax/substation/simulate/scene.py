@@ -108,23 +108,27 @@ class Scene:
         }
 
 
-def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, int] | None = None) -> Scene:
+def simulate_scene(
+    seed: int, *, defect: bool | None = None, size: tuple[int, int] | None = None, any_angle: bool = False
+) -> Scene:
     """Simulate a thermogram of one piece of equipment, with its ground truth.
 
     Args:
         seed: The random seed. It gives the same scene with and without its defect, noise included.
         defect: Whether the scene has one. By default a quarter of the scenes do.
         size: (rows, columns) in pixels, each from 64 to 2048. By default, `SIZE`.
+        any_angle: Whether the equipment always stands at any angle. Otherwise 85% is within 25° of upright.
     """
     shape = frame_shape(SIZE if size is None else size, SIDES)
     rng, fault_rng = generator(seed).spawn(2)
-    equipment, any_angle = EQUIPMENT[rng.integers(len(EQUIPMENT))], rng.random() < ANY_ANGLE_FRACTION
+    equipment = EQUIPMENT[rng.integers(len(EQUIPMENT))]
+    any_angle |= rng.random() < ANY_ANGLE_FRACTION
     tilt = rng.uniform(-np.pi, np.pi) if any_angle else np.radians(rng.triangular(-25, 0, 25))
     pieces = draw_equipment(rng, equipment, tilt, shape)
-    shown = _visible_parts(pieces, shape)
+    shown = visible_parts(pieces, shape)
     while not (diagnosed := [i for i in shown if pieces[i].name in DIAGNOSED]):
         pieces = draw_equipment(rng, equipment, tilt, shape)
-        shown = _visible_parts(pieces, shape)
+        shown = visible_parts(pieces, shape)
     weather, design, rises = draw_weather(rng), draw_design(rng), sound_rises(rng, pieces)
     drawn = fault_rng.random() < DEFECT_FRACTION
     fault = (
@@ -146,8 +150,8 @@ def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, in
     if fault:
         fault = replace(fault, part=list(shown).index(fault.part), in_view=_in_view(fault, pieces, canvas))
     return Scene(
-        _through_camera(rng, canvas.reading, weather.air_c),
-        _labels(pieces, shown),
+        through_camera(rng, canvas.reading, weather.air_c),
+        part_labels(pieces, shown),
         fault is not None,
         fault,
         equipment,
@@ -159,17 +163,17 @@ def simulate_scene(seed: int, *, defect: bool | None = None, size: tuple[int, in
     )
 
 
-def _visible_parts(pieces: list[Piece], shape: tuple[int, int]) -> dict[int, OrientedRectangle]:
+def visible_parts(pieces: list[Piece], shape: tuple[int, int]) -> dict[int, OrientedRectangle]:
     """What the frame holds of each part, by its index among the pieces; slivers are left out."""
     places = {i: piece.place.clipped(shape) for i, piece in enumerate(pieces) if piece.name in PARTS}
     return {i: p for i, p in places.items() if p and min(p.length, p.width) > min(shape) / 128}
 
 
-def _labels(pieces: list[Piece], shown: dict[int, OrientedRectangle]) -> Labels:
+def part_labels(pieces: list[Piece], shown: dict[int, OrientedRectangle]) -> Labels:
     boxes = np.array(
         [[p.centre.real, p.centre.imag, p.length, p.width, phase(p.axis)] for p in shown.values()]
-    )
-    whole = np.array([[pieces[i].place.length, pieces[i].place.width] for i in shown])
+    ).reshape(-1, 5)
+    whole = np.array([[pieces[i].place.length, pieces[i].place.width] for i in shown]).reshape(-1, 2)
     difficult = (boxes[:, 2:4] / whole).prod(axis=1) < 0.35
     return Labels(boxes, tuple(pieces[i].name for i in shown), difficult=difficult)
 
@@ -212,7 +216,7 @@ def _add_leads(rng: np.random.Generator, canvas: Canvas, pieces: list[Piece], we
         add_conductor(rng, canvas, terminal.at(1), terminal.axis * turn, weather, ends=True)
 
 
-def _through_camera(rng: np.random.Generator, reading: np.ndarray, air_c: float) -> np.ndarray:
+def through_camera(rng: np.random.Generator, reading: np.ndarray, air_c: float) -> np.ndarray:
     """The lens's blur; the sensor's bias, shading towards its corners, column stripes and noise."""
     rows, columns = reading.shape
     frame = ndimage.gaussian_filter(reading, rng.uniform(0.45, 0.7 + min(rows, columns) / 1280), truncate=3)
