@@ -73,7 +73,9 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
                 return centred if best > _SYMMETRIC else better
         return box if score >= _BEYOND_DOUBT or (sure and all(fitted(n) is None for n in peers)) else None
 
-    for index in sorted(np.flatnonzero(diagnosed & ~accepted), key=lambda n: (-scores[n], *boxes[n])):
+    for index in sorted(
+        np.flatnonzero(diagnosed & ~accepted).tolist(), key=lambda n: (-scores[n], *boxes[n])
+    ):
         if taken(boxes[index]) and scores[index] < _BEYOND_DOUBT:
             kept[index] = False
         elif (box := placed(index)) is not None and (scores[index] >= _BEYOND_DOUBT or not taken(box)):

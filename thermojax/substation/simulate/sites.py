@@ -56,7 +56,7 @@ def simulate_site(seed: int, size: tuple[int, int] = SIZE) -> tuple[np.ndarray, 
     level = rng.uniform(-1, 3)
     if layout == 0 or rng.random() < 0.2:
         level = _add_cladding(rng, canvas, up)
-    _add_objects(rng, canvas, up, weather, level, rng.integers(3 if layout == 0 else 14))
+    _add_objects(rng, canvas, up, weather, level, int(rng.integers(3 if layout == 0 else 14)))
     groups: list[Group] = []
     if layout == 0:
         groups = _wall_bushing(rng, canvas, frame, up, level)
@@ -142,11 +142,11 @@ def _wall_bushing(
     bushing = _column(rng, foot, axis * diameter, slenderness)
     if rng.random() < 0.4 and slenderness > 6:
         bushing.append(_ring(rng, bushing[-2].place, diameter))
-    posts = []
+    posts: list[Group] = []
     for _ in range(rng.integers(3)):
         top = foot + axis * (length + diameter * rng.uniform(2, 8)) if not posts else _point(rng, frame)
         down = -up * rect(diameter * rng.uniform(0.7, 1.4), rng.normal(0, 0.1))
-        post = _column(rng, top, down, _spread(rng, 4, 11), rng.integers(1, 3))
+        post = _column(rng, top, down, _spread(rng, 4, 11), int(rng.integers(1, 3)))
         end = post[-2].place.at(1)
         support = Piece(
             PIPE, OrientedRectangle.between(end, end + 40 * down, abs(down) * rng.uniform(0.7, 1.3))
