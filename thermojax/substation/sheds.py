@@ -81,7 +81,7 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
         elif (box := placed(index)) is not None and (scores[index] >= _BEYOND_DOUBT or not taken(box)):
             boxes[index], accepted[index], kept[index] = box, True, True
     # A warm band can look like a flange, whose box would then mask it.
-    for index in np.flatnonzero(~diagnosed & (names != "grading_ring")):
+    for index in np.flatnonzero(~diagnosed & (names != "grading_ring")).tolist():
         surer = boxes[accepted & (scores > scores[index]) & (scores < 1)]
         kept[index] &= not any(inside(canonical(box) * _MIDDLE, boxes[index, :2]) for box in surer)
     return boxes, diagnosed & ~accepted, kept
