@@ -16,7 +16,6 @@ from benchmarks.commands_jobs import JOBS, OUT
 from benchmarks.measure import (
     Figures,
     Row,
-    best_of,
     first_call,
     in_fresh_process,
     memory,
@@ -25,10 +24,7 @@ from benchmarks.measure import (
 )
 
 QUICK = ("solve", "image report", "doe analyze")
-BARE = """import io, jax, matplotlib.figure
-figure = matplotlib.figure.Figure()
-figure.subplots().plot(jax.numpy.arange(3))
-figure.savefig(io.BytesIO())"""
+MAIN = ("solve section.toml", "solve lifts.toml", "image mosaic", "dam detect")  # left to `commands_main`
 WITHOUT_JAX = ("image ", "doe ", "substation simulate", "substation learn-normal", "substation diagnose")
 
 
@@ -87,24 +83,11 @@ def measured(name: str, n: int) -> list[Row]:
         ]
 
 
-def solves() -> list[Row]:
-    """The built-in case by each method, beside the least that any program with JAX and a plot must take."""
-    bare = partial(subprocess.run, [sys.executable, "-c", BARE], check=True)
-    rows = [Row("only importing JAX and drawing one plot", "command line", {"warm_s": best_of(bare, 3)})]
-    for method in ("exact", "fv", "pinn"):
-        with tempfile.TemporaryDirectory() as folder:
-            words = ["solve", "--method", method, "--out", OUT]
-            task = f"solve --method {method}, the built-in case"
-            rows.append(Row(task, "command line", from_command_line(words, Path(folder))))
-    return rows
-
-
 def run(quick: bool) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "in")).mkdir()
         rows = [Row("--help", "command line", from_command_line(["--help"], folder))]
-    rows += [] if quick else solves()
-    for name in QUICK if quick else JOBS:
+    for name in QUICK if quick else (name for name in JOBS if name not in MAIN):
         for n in JOBS[name].sizes[: 1 if quick else None]:
             rows += measured(name, n)
     return rows

@@ -66,7 +66,7 @@ JOBS = {
         "years", (1, 50), inputs.section, "", "cases", lambda p, n: p.solve_case("section.toml", out=OUT)
     ),
     "solve lifts.toml": Job(
-        "lifts", (2, 20), inputs.lifts, "", "cases", lambda p, n: p.solve_case("lifts.toml", out=OUT)
+        "lifts", (2, 10), inputs.lifts, "", "cases", lambda p, n: p.solve_case("lifts.toml", out=OUT)
     ),
     "sweep": _sweeping("auto", (10, 100_000)),
     "sweep --method fv": _sweeping("fv", (10, 1000)),
