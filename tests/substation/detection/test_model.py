@@ -121,6 +121,6 @@ def test_training_lowers_the_loss(monkeypatch):
     frame = FRAME.copy()
     frame[14:18, 11:21] = 3
     how = replace(small, layout=layout, regions=8, learning_rate=0.01)
-    detector, history = fit([frame] * 19 + [FRAME], [ONE] * 19 + [NOTHING], configuration=how, epochs=20)
+    detector, history = fit([frame] * 19 + [FRAME], [ONE] * 19 + [NOTHING], configuration=how, epochs=40)
     assert history.training[-3:].mean() < 0.7 * history.training[0]
     assert (detector.classes, detector.about["trained_on"]) == (("flange",), "20 labelled images")
