@@ -41,9 +41,10 @@ def magnitude(value: Any, name: str) -> Any:
     units = _UNITS.get(name, ())
     if units == ("s",) and isinstance(value, timedelta):
         return value.total_seconds()
-    if units == ("s",) and getattr(getattr(value, "dtype", None), "kind", "") == "m":
+    kind = getattr(getattr(value, "dtype", None), "kind", "")
+    if units == ("s",) and kind == "m":
         return np.asarray(value) / np.timedelta64(1, "s")
-    if units == ("s",) and getattr(getattr(value, "dtype", None), "kind", "") == "M":
+    if units == ("s",) and kind == "M":
         raise InputError(f"{name} must count from the start of the run: subtract its date from these")
     if not hasattr(value, "m_as"):
         return value

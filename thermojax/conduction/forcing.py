@@ -258,10 +258,9 @@ class Sum(Signal):
 def as_forcing(value: Any, name: str) -> Forcing:
     """A signal as it is, a list as the sum of its items, a pandas series as samples, and else a float."""
     if isinstance(value, Signal):
-        for unit in (
-            unit for term in terms(value) if isinstance(term, Signal) for unit in _STATED_UNITS.get(term, ())
-        ):
-            require_dimension(unit, name)
+        for signal in (term for term in terms(value) if isinstance(term, Signal)):
+            for unit in _STATED_UNITS.get(signal, ()):
+                require_dimension(unit, name)
         return value
     if hasattr(value, "dropna") and value.ndim == 1:
         return _from_series(value.to_series() if hasattr(value, "to_series") else value, name)

@@ -152,10 +152,10 @@ class Horizon(NamedTuple):
 
     def sunlit_fraction(self, track: np.ndarray, seen: Any = 1.0) -> np.ndarray:
         """The fraction of the daylight on a `sun_track` in which the sun clears the skyline and is `seen`."""
-        azimuth, elevation = track
-        day, clear = (elevation > 0).sum(0), ((elevation > self.elevation(azimuth)) * seen).sum(0)
+        skyline, elevation = self.elevation(track[0]), track[1]
+        day, clear = (elevation > 0).sum(0), ((elevation > skyline) * seen).sum(0)
         # With the sun up for less than one look, it is too low to clear anything but a level skyline.
-        return np.where(day > 0, clear / day.clip(min=1), ((self.elevation(azimuth) == 0) * seen)[-1])
+        return np.where(day > 0, clear / day.clip(min=1), ((skyline == 0) * seen)[-1])
 
     def shade(self, track: np.ndarray, tilt: float, azimuth: float, seen: np.ndarray | None) -> Shade:
         """On a face. `seen` is how much of each of the `SKY`'s cells nothing nearer than the hills hides."""

@@ -248,10 +248,10 @@ class _Arc(NamedTuple):
 
 def _measured(frame: Frame, outlines: np.ndarray, sign: int) -> list[Patch]:
     """Those of `outlines` [outline, point] that look like voids. Most fail here, by their step."""
-    outlines = outlines[(frame.sees(outlines).mean(1) >= 0.45) & (_radius(outlines) >= SMALLEST)]
-    if not len(outlines):
+    radius, visible = _radius(outlines), frame.sees(outlines)
+    if not (kept := (visible.mean(1) >= 0.45) & (radius >= SMALLEST)).any():
         return []
-    radius, seen = _radius(outlines), _Arc.of(frame.sees(outlines))
+    outlines, radius, seen = outlines[kept], radius[kept], _Arc.of(visible[kept])
     chords = np.roll(outlines, -2, 1) - np.roll(outlines, 2, 1)
     outwards = -1j * chords / abs(chords)
     ring, normals = seen.taken(outlines)[..., None], seen.taken(outwards)[..., None]
