@@ -31,8 +31,9 @@ SIZES = (*[(256, 320)] * 6, (240, 320), (288, 384), (320, 256), (480, 640), (192
 # Scenes are plentiful, so they need less data augmentation than a user's few images.
 SETTINGS = replace(
     CONFIGURATIONS["small"],
+    layout=replace(CONFIGURATIONS["small"].layout, side=320),
     augmentation=Augmentation(
-        (0.5, 0, 0), 12, scale=1.25, shift=0.08, contrast=1.6, polarity=0.1, noise=0.01
+        (0.5, 0, 0), 15, scale=1.3, shift=0.1, contrast=1.8, polarity=0.15, noise=0.015
     ),
     learning_rate=2e-3,
 )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from thermojax.imaging.boxes.labels import Labels
@@ -24,8 +23,21 @@ from thermojax.substation.simulate.equipment import (
     Piece,
     draw_equipment,
 )
-from thermojax.substation.simulate.rendering import NO_PART, Canvas, EquipmentDesign, SceneWeather
+from thermojax.substation.simulate.rendering import Canvas, EquipmentDesign, SceneWeather
 from thermojax.substation.simulate.scene import SIDES, SIZE, part_labels, through_camera, visible_parts
+from thermojax.substation.simulate.surroundings import (
+    add_cladding,
+    add_hardware,
+    add_objects,
+    add_shadow,
+    as_picture,
+    either_sign,
+    log_uniform,
+    paint_bar,
+    paint_slab,
+    point_in,
+    weathered,
+)
 
 ROLLED_FRACTION = 0.25  # of scenes, which are turned through any angle
 PICTURE_FRACTION = 0.45
@@ -50,13 +62,15 @@ def simulate_site(seed: int, size: tuple[int, int] = SIZE) -> tuple[np.ndarray, 
     roll = rng.uniform(-np.pi, np.pi) if rng.random() < ROLLED_FRACTION else rng.normal(0, 0.12)
     up = rect(1, roll - np.pi / 2)
     canvas = rendering.draw_backdrop(rng, shape, up, weather, walled=False)
-    layout = rng.choice(5, p=(0.42, 0.18, 0.17, 0.18, 0.05))  # the last has no equipment
+    layout = rng.choice(5, p=(0.38, 0.17, 0.19, 0.12, 0.14))  # the last has no equipment
     for _ in range(rng.integers(3)):
         rendering.add_clutter(rng, canvas, up * rect(1, rng.normal(0, 0.3)), weather)
     level = rng.uniform(-1, 3)
     if layout == 0 or rng.random() < 0.2:
-        level = _add_cladding(rng, canvas, up)
-    _add_objects(rng, canvas, up, weather, level, int(rng.integers(3 if layout == 0 else 14)))
+        level = add_cladding(rng, canvas, up)
+    add_objects(rng, canvas, up, weather, level, int(rng.integers(3 if layout == 0 else 14)))
+    for _ in range(rng.integers(2) if layout == 0 else rng.integers(layout == 4, 6)):
+        add_hardware(rng, canvas, up, weather, level)
     groups: list[Group] = []
     if layout == 0:
         groups = _wall_bushing(rng, canvas, frame, up, level)
@@ -66,7 +80,7 @@ def simulate_site(seed: int, size: tuple[int, int] = SIZE) -> tuple[np.ndarray, 
         groups = [_posts(rng, frame, up) for _ in range(rng.integers(1, 3))]
     elif layout == 3:
         stacks = draw_equipment(rng, EQUIPMENT[rng.integers(len(EQUIPMENT))], roll, shape)
-        zoom = _spread(rng, 0.7, 2.2)
+        zoom = log_uniform(rng, 0.7, 2.2)
         groups = [[replace(p, place=p.place.moved(zoom, frame / 2 * (1 - zoom))) for p in stacks]]
     pieces = [piece for group in groups for piece in group]
     shown, first = visible_parts(pieces, shape), 0
@@ -74,30 +88,16 @@ def simulate_site(seed: int, size: tuple[int, int] = SIZE) -> tuple[np.ndarray, 
         _paint(rng, canvas, group, first, weather, level)
         first += len(group)
     if rng.random() < 0.25:
-        _add_objects(rng, canvas, up, weather, level, 2, largest=0.15)
+        add_objects(rng, canvas, up, weather, level, 2, largest=0.15)
     for index, place in list(shown.items()):
         owners = canvas.owners(place.at(0) + place.axis * place.length * FRACTIONS)
         if pieces[index].name != RING and np.mean(owners == index) < _LEAST_SHOWING:
             del shown[index]
-    reading = canvas.reading
+    reading = weathered(rng, canvas.reading)
     if rng.random() < 0.15:  # out of focus, or a small sensor's frame enlarged
-        reading = ndimage.gaussian_filter(reading, rng.uniform(0.5, 1.4) * min(shape) / 256)
+        reading = ndimage.gaussian_filter(reading, rng.uniform(0.5, 1.6) * min(shape) / 256)
     image = through_camera(rng, reading, weather.air_c)
-    return _as_picture(rng, image) if rng.random() < PICTURE_FRACTION else image, part_labels(pieces, shown)
-
-
-def _spread(rng: np.random.Generator, low: float, high: float) -> float:
-    """A log-uniform draw."""
-    return float(low * (high / low) ** rng.random())
-
-
-def _signed(rng: np.random.Generator, low: float, high: float, warm: float = 0.6) -> float:
-    return _spread(rng, low, high) * (1 if rng.random() < warm else -1)
-
-
-def _point(rng: np.random.Generator, frame: complex, margin: float = 0.0) -> complex:
-    x, y = rng.uniform(margin, 1 - margin, 2)
-    return complex(x * frame.real, y * frame.imag)
+    return as_picture(rng, image) if rng.random() < PICTURE_FRACTION else image, part_labels(pieces, shown)
 
 
 def _column(
@@ -132,21 +132,23 @@ def _wall_bushing(
     rng: np.random.Generator, canvas: Canvas, frame: complex, up: complex, level: float
 ) -> list[Group]:
     """A bushing at any angle, with its plate in the wall, and the posts that carry its busbar."""
-    length = frame.imag * _spread(rng, 0.11, 1.1)
-    slenderness = np.clip(12 * (length / frame.imag) ** 0.55 * _spread(rng, 0.7, 1.4), 2.5, 16)
+    length = frame.imag * log_uniform(rng, 0.11, 1.1)
+    slenderness = np.clip(12 * (length / frame.imag) ** 0.55 * log_uniform(rng, 0.7, 1.4), 2.5, 16)
     diameter, axis = float(length / slenderness), rect(1, rng.uniform(-np.pi, np.pi))
-    foot = _point(rng, frame, 0.25) - axis * length / 2
+    foot = point_in(rng, frame, 0.25) - axis * length / 2
+    if rng.random() < 0.3:
+        add_shadow(rng, canvas, foot, foot - up * rect(length * rng.uniform(1, 3), rng.normal()), diameter)
     plate = OrientedRectangle(foot, up * rect(1, rng.normal(0, 0.2)), *diameter * rng.uniform(1.3, 3.2, 2))
     for scale in (1, 0.75)[: rng.integers(3) or 1]:
-        _slab(rng, canvas, plate.moved(scale, foot * (1 - scale)), level + _signed(rng, 0.7, 8))
+        paint_slab(rng, canvas, plate.moved(scale, foot * (1 - scale)), level + either_sign(rng, 0.7, 8))
     bushing = _column(rng, foot, axis * diameter, slenderness)
     if rng.random() < 0.4 and slenderness > 6:
-        bushing.append(_ring(rng, bushing[-2].place, diameter))
+        bushing += [_ring(rng, piece.place, diameter) for piece in bushing[-2:][: rng.integers(1, 3)]]
     posts: list[Group] = []
     for _ in range(rng.integers(3)):
-        top = foot + axis * (length + diameter * rng.uniform(2, 8)) if not posts else _point(rng, frame)
+        top = foot + axis * (length + diameter * rng.uniform(2, 8)) if not posts else point_in(rng, frame)
         down = -up * rect(diameter * rng.uniform(0.7, 1.4), rng.normal(0, 0.1))
-        post = _column(rng, top, down, _spread(rng, 4, 11), int(rng.integers(1, 3)))
+        post = _column(rng, top, down, log_uniform(rng, 4, 11), int(rng.integers(1, 3)))
         end = post[-2].place.at(1)
         support = Piece(
             PIPE, OrientedRectangle.between(end, end + 40 * down, abs(down) * rng.uniform(0.7, 1.3))
@@ -164,9 +166,9 @@ def _transformer(
     across = up * rect(1, np.pi / 2 + rng.normal(0, 0.2))
     width = frame.imag * rng.uniform(0.35, 1.2)
     tank = OrientedRectangle(lid - across / 1j * width / 2, across, width, width)
-    _slab(rng, canvas, tank, level + _spread(rng, 0.5, 25))
+    paint_slab(rng, canvas, tank, level + log_uniform(rng, 0.5, 25))
     for _ in range(rng.integers(1, 3)):
-        count, fan, slenderness = rng.integers(2, 5), rng.uniform(0, 0.6), _spread(rng, 1.6, 7)
+        count, fan, slenderness = rng.integers(2, 5), rng.uniform(0, 0.6), log_uniform(rng, 1.6, 7)
         diameter = min(width * rng.uniform(0.07, 0.16), 0.6 * frame.imag / slenderness)
         shift, design, group = across * width * rng.uniform(-0.15, 0.15), rng.integers(2**32), []
         for place in np.linspace(-1, 1, count).tolist():
@@ -179,10 +181,10 @@ def _transformer(
 
 def _posts(rng: np.random.Generator, frame: complex, up: complex) -> Group:
     """Like insulators in a receding row, from distant and slender ones to a squat one that fills the view."""
-    slenderness = _spread(rng, 1.2, 9)
-    diameter = frame.imag * min(_spread(rng, 0.18, 0.85) / slenderness, 0.35)
+    slenderness = log_uniform(rng, 1.2, 9)
+    diameter = frame.imag * min(log_uniform(rng, 0.18, 0.85) / slenderness, 0.35)
     axis = up * diameter * (1 if rng.random() < 0.8 else rect(1, rng.uniform(-np.pi, np.pi)))
-    foot = _point(rng, frame, 0.25) - axis * slenderness / 2
+    foot = point_in(rng, frame, 0.25) - axis * slenderness / 2
     step = axis * complex(rng.uniform(-1, 1), rng.choice((-1, 1)) * rng.uniform(1.4, 5))
     column, shrink = _column(rng, 0j, axis, slenderness), rng.uniform(0.75, 1)
     column.insert(0, Piece(PIPE, OrientedRectangle.between(-30 * axis, 0j, diameter * rng.uniform(0.3, 1.3))))
@@ -194,15 +196,14 @@ def _posts(rng: np.random.Generator, frame: complex, up: complex) -> Group:
 
 
 def _design(rng: np.random.Generator, diameter: float) -> EquipmentDesign:
-    pitch = _spread(rng, 0.09, 0.55)
-    resolved = float(
-        np.clip(pitch * diameter - 1.6, 0, 1)
-    )  # finer sheds would alias, where a lens blurs them
+    pitch = log_uniform(rng, 0.055, 0.55)
+    # Finer sheds would alias, where a lens blurs them.
+    resolved = float(np.clip(pitch * diameter - 1.6, 0, 1))
     return replace(
         rendering.draw_design(rng),
         pitch=pitch,
         overhang=resolved * min(pitch * rng.uniform(0.5, 1.8), 0.65),
-        ripple=resolved * _signed(rng, 0.15, 2, warm=0.8),
+        ripple=resolved * either_sign(rng, 0.15, 2, warm=0.8),
         taper=rng.uniform(0, 0.4) * (rng.random() < 0.4),
         bow=rng.uniform(-0.5, 0.5),
         skew=rng.uniform(-1, 1),
@@ -215,7 +216,11 @@ def _paint(
 ) -> None:
     """Equipment that is warmer or colder than `level`, with its leads and perhaps a hot joint."""
     diameter = next(piece.place.width for piece in group if piece.name == BUSHING)
-    design, own, metal = _design(rng, diameter), level + _signed(rng, 0.4, 6, 0.7), _spread(rng, 0.3, 4)
+    design, own, metal = (
+        _design(rng, diameter),
+        level + either_sign(rng, 0.4, 6, 0.7),
+        log_uniform(rng, 0.3, 4),
+    )
     if rng.random() < 0.5:  # among buildings, metal reflects little sky
         weather = replace(weather, sky=weather.sky / 5, sun=weather.sun / 2)
     for index, piece in enumerate(group, first):
@@ -223,9 +228,11 @@ def _paint(
         if piece.name != BUSHING:
             rise += metal * rng.normal(0.3, 1)
         elif rng.random() < 0.2:
-            rise += _spread(rng, 1, 8) * np.exp(-(((FRACTIONS - rng.random()) / rng.uniform(0.05, 0.3)) ** 2))
+            rise += log_uniform(rng, 1, 8) * np.exp(
+                -(((FRACTIONS - rng.random()) / rng.uniform(0.05, 0.3)) ** 2)
+            )
         if piece.name == PIPE and piece.place.length < 2 * diameter:
-            rise += _spread(rng, 5, 40) * (rng.random() < 0.1)
+            rise += log_uniform(rng, 5, 40) * (rng.random() < 0.1)
             _add_lead(rng, canvas, piece.place, diameter, own + metal * rng.normal(0.3, 1))
         canvas.paint(piece.place, rendering.shader(piece, rise, design, weather), index)
 
@@ -241,91 +248,6 @@ def _add_lead(
     for offset in (0,) if rng.random() < 0.6 else (-0.35, 0, 0.35):
         strand = (points + 1j * direction * diameter * offset).tolist()
         for start, end in pairwise(strand):
-            _bar(canvas, OrientedRectangle.between(start, end, width), rise)
+            paint_bar(canvas, OrientedRectangle.between(start, end, width), rise)
     width = diameter * rng.uniform(0.4, 0.9) if rng.random() < 0.4 else width
-    _bar(canvas, OrientedRectangle.between(points[-1], points[-1] + 40 * steps[-1], width), rise)
-
-
-def _bar(canvas: Canvas, place: OrientedRectangle, rise: float) -> None:
-    canvas.paint(place, lambda _, across: (place.width / 2 - np.abs(across), rise + 0 * across), NO_PART)
-
-
-def _slab(rng: np.random.Generator, canvas: Canvas, place: OrientedRectangle, rise: float) -> None:
-    """A plate, a cabinet or a tank: unevenly warm, with a second face, and perhaps a radiator's fins."""
-    slope, face, corner = rng.normal(0, 1.5), rng.normal(0, 1), place.length * rng.uniform(-0.5, 0.5)
-    fins, pitch = rng.uniform(0.2, 1.5) * (rng.random() < 0.35), rng.uniform(3, 12)
-
-    def shade(along: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        other = (along > corner) * (face + fins * np.cos(2 * np.pi / pitch * along))
-        return place.width / 2 - np.abs(across), rise + slope * across / place.width + other
-
-    canvas.paint(place, shade)
-
-
-def _add_objects(
-    rng: np.random.Generator,
-    canvas: Canvas,
-    up: complex,
-    weather: SceneWeather,
-    level: float,
-    count: int,
-    largest: float = 0.7,
-) -> None:
-    """Steelwork, cabinets and lamps, which a detector must not take for parts."""
-    frame = complex(*canvas.shape[::-1])
-    for _ in range(count):
-        axis = up * rect(1, rng.uniform(0, np.pi) if rng.random() < 0.4 else np.pi / 2 * rng.integers(2))
-        size, kind = frame.imag * _spread(rng, 0.04, largest), rng.random()
-        place = OrientedRectangle(_point(rng, frame), axis, size, size * rng.uniform(0.3, 1))
-        if kind < 0.35:
-            _slab(rng, canvas, place, level + _signed(rng, 0.5, 10))
-        elif kind < 0.55 and largest > 0.5:
-            rendering.paint_lattice(rng, canvas, replace(place, length=4 * size + 20), weather)
-        else:
-            beam = replace(place, length=3 * size, width=max(size * rng.uniform(0.05, 0.25), 1))
-            rendering.paint_pipe(rng, canvas, beam, weather)
-
-
-def _add_cladding(rng: np.random.Generator, canvas: Canvas, up: complex) -> float:
-    """A hall's wall of panels in perspective, with thermal bridges at the joints. Returns its level in K."""
-    rows, columns = canvas.shape
-    y, x = np.indices(canvas.shape, np.float32)
-    local = (x - columns / 2 + 1j * (y - rows / 2)) / (max(rows, columns) * up)
-    depth = 1 - rng.uniform(0, 0.5) * local.real + rng.uniform(-0.4, 0.4) * local.imag
-    side = local.imag / depth
-    height = local.real / depth + rng.uniform(-0.9, 0.9) * side
-    level, stains = rng.uniform(-3, 4), rendering.patchy(rng, canvas.shape)
-    wall = level + stains * _spread(rng, 0.05, 0.5) + rng.normal(0, 1.5) * height
-    for position, count in ((side, _spread(rng, 8, 45)), (height, _spread(rng, 1, 5))):
-        panels = position * count + rng.random()
-        index = np.rint(panels).astype(int)
-        joints = np.exp(-(((panels - index) * rows / count / rng.uniform(0.6, 2)) ** 2))
-        leaks = _signed(rng, 0.15, 2.5, 0.8) * rng.exponential(1, 64)[index % 64]
-        wall += joints * leaks * np.clip(1 + 0.6 * rendering.patchy(rng, canvas.shape), 0, None)
-        wall += rng.normal(0, _spread(rng, 0.02, 0.35), 64)[np.floor(panels).astype(int) % 64]
-    inside = np.minimum(rng.uniform(0.1, 1.2) - height, rng.uniform(0.05, 1.2) + side * rng.choice((-1, 1)))
-    canvas.reading += np.clip(inside * rows, 0, 1) * (wall - canvas.reading)
-    return level
-
-
-def _as_picture(rng: np.random.Generator, frame: np.ndarray) -> np.ndarray:
-    """A screenshot's lightness: a span that may saturate, a palette's curve, text, markers and a bar."""
-    low, high = np.percentile(frame, (_spread(rng, 0.1, 20), 100 - _spread(rng, 0.02, 3)))
-    margin = rng.uniform(0, 4, 2) * (rng.random() < 0.5)
-    levels = np.clip((frame - low + margin[0]) / (high - low + margin.sum()), 0, 1) ** _spread(rng, 0.6, 1.6)
-    picture = Image.fromarray(np.uint8(255 * levels))
-    draw, (columns, rows) = ImageDraw.Draw(picture), picture.size
-    font, ink = ImageFont.load_default(rows * rng.uniform(0.03, 0.06)), int(rng.choice((0, 200, 255)))
-    for x, y in ((0.01, 0.01), (0.01, 0.06), (0.01, 0.93), (0.85, 0.02), (0.85, 0.92), rng.random(2)):
-        if rng.random() < 0.6:
-            text = f"{rng.choice(('Max', 'Min', 'Sp1', 'Dist 10.0 Trefl', ''))} {rng.uniform(-20, 90):.1f}"
-            draw.text((x * columns, y * rows), text, ink, font)
-    for x, y in rng.random((rng.integers(4), 2)) * picture.size:
-        draw.line([x - rows / 40, y, x + rows / 40, y, x, y, x, y - rows / 40, x, y + rows / 40], ink)
-    bar = (
-        Image.linear_gradient("L")
-        .rotate(180)
-        .resize((int(columns * rng.uniform(0.02, 0.05)), int(0.78 * rows)))
-    )
-    picture.paste(bar, (int(columns * rng.choice((0.02, 0.9, 0.94))), int(0.11 * rows)))
-    return np.asarray(picture, np.float32)
+    paint_bar(canvas, OrientedRectangle.between(points[-1], points[-1] + 40 * steps[-1], width), rise)
