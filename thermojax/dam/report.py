@@ -279,14 +279,19 @@ def _add_depths(page: Page, mapped: "DepthMap") -> None:
                         f"{100 * region.depth:.1f}",
                         "{:.1f} to {:.1f}".format(*np.multiply(100, region.interval)),
                         f"{region.resistance:.2g}",
-                        f"{region.wet:.0%}",
+                        "< 1%"
+                        if region.wet < 0.01
+                        else "> 99%"
+                        if region.wet > 0.99
+                        else f"{region.wet:.0%}",
                         f"{region.misfit:.0%}",
                     ),
                 ),
             ]
             for number, region in enumerate(mapped.regions, 1)
         ],
-        "An open cavity has about 0.18 m²K/W, and a gap of 2 mm about 0.06.",
+        "An open cavity has about 0.18 m²K/W, and a gap of 2 mm about 0.06. The chance of water "
+        "starts from one in three, before the frames are seen.",
     )
     page.figure(
         _map(mapped, mapped.uncertainty, "Uncertainty (cm)", "magma"),
@@ -311,6 +316,7 @@ def _map(mapped: "DepthMap", metres: np.ndarray, label: str, colours: str) -> "F
         100 * metres[::stride, ::stride],
         colours,
         vmin=0,
+        vmax=125 * np.nanmax(metres),  # the palest colours hardly show on grey
         extent=(0, width, height, 0),
         interpolation="nearest",
     )

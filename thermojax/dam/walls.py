@@ -14,9 +14,11 @@ import numpy as np
 from thermojax.cases.build import load_weather
 from thermojax.cases.case import Case, as_case, read_case
 from thermojax.cases.schema import WeatherTable
-from thermojax.conduction.forcing import Signal, Sinusoid
+from thermojax.conduction.faces import Robin
+from thermojax.conduction.forcing import Forcing, Signal, Sinusoid, bounds, evaluate
 from thermojax.conduction.materials import MATERIALS, AirGap
 from thermojax.conduction.slab import Contact, Layer, Slab
+from thermojax.conduction.weather.face import WeatherFace
 from thermojax.constants import DAY, HOUR
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
@@ -209,6 +211,25 @@ def _rerun(case: Case, start: datetime | None, duration: float) -> Slab:
     changes: dict[str, Any] = {"output": None} | ({"start": start} if start else {})
     return (
         replace(case, table=case.table.model_copy(update=changes)).with_numbers({"duration": duration}).slab
+    )
+
+
+def sunshine(slab: Slab, seconds: np.ndarray) -> np.ndarray:
+    """How strongly the sun shines on the face, from 0 at night to 1 at its strongest in the run."""
+    face = slab.front
+    if isinstance(face, WeatherFace):
+        return _above(face.sun, 0.0, seconds)
+    if not isinstance(face, Robin):
+        return np.zeros(len(seconds))
+    if bounds(face.absorbed_flux)[1] > 0:
+        return _above(face.absorbed_flux, 0.0, seconds)
+    # The sun is then part of the ambient temperature, as in the paper.
+    return _above(face.ambient, sum(bounds(face.ambient)) / 2, seconds)
+
+
+def _above(forcing: Forcing, level: float, seconds: np.ndarray) -> np.ndarray:
+    return np.clip(
+        (np.asarray(evaluate(forcing, seconds)) - level) / max(bounds(forcing)[1] - level, 1e-9), 0, 1
     )
 
 

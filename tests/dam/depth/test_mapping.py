@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 import tifffile
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from thermojax import imaging
 from thermojax.conduction.volume import Void, solve_volume
+from thermojax.conduction.volume.disc import sound_face
 from thermojax.dam import map_depth, sound_wall
 from thermojax.dam.depth.mapping import clearance
 from thermojax.dam.depth.matched_filters import VoidOutline
@@ -26,11 +27,16 @@ def filmed(surfaces):
 
 
 @pytest.fixture(scope="module")
-def frames():
+def surfaces():
     footprints = np.zeros((2, 40, 44))
     footprints[0][SHALLOW] = footprints[1][DEEP] = 1
     voids = [Void(footprints[0], 0.04, 0.005), Void(footprints[1], 0.1, 0.05)]
-    return filmed(np.asarray(solve_volume(sound_wall().slab, voids, PIXEL, TIMES).surface))
+    return np.asarray(solve_volume(sound_wall().slab, voids, PIXEL, TIMES).surface)
+
+
+@pytest.fixture(scope="module")
+def frames(surfaces):
+    return filmed(surfaces)
 
 
 def test_stamped_files_in_any_order_give_each_void_its_depth(frames, tmp_path):
@@ -54,7 +60,27 @@ def test_a_void_full_of_water_is_not_taken_for_a_deeper_gap():
     voids = [Void(footprint, 0.05, 0.06, WATER) for footprint in footprints]  # two, to share a compilation
     frames = filmed(np.asarray(solve_volume(sound_wall().slab, voids, PIXEL, TIMES).surface))
     (region,) = map_depth(frames, pixel_size=PIXEL, times=TIMES, aligned=True).regions
-    assert region.interval[0] < 0.05 < region.interval[1] and region.wet > 0.5
+    assert region.interval[0] < 0.05 < region.interval[1] and region.wet > 0.9
+    assert region.depth == pytest.approx(0.05, rel=0.15)
+
+
+@pytest.mark.parametrize("cause", ["box", "panel", "dark patch"])
+def test_what_lies_on_the_surface_gets_no_depth(surfaces, cause):
+    seconds = np.arange(0.0, TIMES[-1] + 1, 60)
+    ambient = 20 + 40 * np.sin(2 * np.pi * seconds / 86400)
+    wall = sound_face(sound_wall().slab, TIMES)
+    if cause == "dark patch":  # it absorbs a third more
+        contrast, blur = (wall - 20) / 3, 0.05
+    else:  # a lumped heat capacity, which follows the ambient temperature
+        lag = np.exp(-60 / {"box": 300, "panel": 6000}[cause])
+        contrast, blur = 20 + signal.lfilter([1 - lag], [1, -lag], ambient - 20)[60::60] - wall, 0.02
+    place = np.zeros((40, 20))
+    place[12:28, 4:16] = 1
+    beside = wall[:, None, None] + contrast[:, None, None] * ndimage.gaussian_filter(place, blur / PIXEL)
+    series = filmed(np.concatenate([surfaces, beside], 2))
+    mapped = map_depth(series, pixel_size=PIXEL, times=TIMES, aligned=True)
+    assert [region.depth for region in mapped.regions] == pytest.approx([0.1, 0.04], rel=0.15)
+    assert "an object, a stain or shade" in mapped.notes[0] and "column 5" in mapped.notes[0]
 
 
 @pytest.mark.parametrize("cooling", [30, 6], ids=["sky", "shade"])

@@ -31,6 +31,8 @@ from thermojax.progress import Progress
 _Z90 = 1.645
 _POOR_FIT, _NO_FIT = 0.1, 0.4  # fractions of a curve left unexplained
 _LEAST_REACH = 0.05  # m
+_ON_SURFACE = "an object, a stain or shade explains the contrast as well as a void does"
+_UNEXPLAINED = "the contrast changes unlike any void's"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +125,7 @@ class VoidSizing(NamedTuple):
 
     `mask` is the outline corrected for lateral diffusion, and `radius` that of the uncorrected one.
     `misfit` is the fraction of the curve, stains aside, that the best void leaves unexplained.
+    `on_surface` is whether another absorptance or an object explains its history and its edge as well.
     """
 
     mask: np.ndarray
@@ -132,6 +135,7 @@ class VoidSizing(NamedTuple):
     resistance: float
     wet: float
     misfit: float
+    on_surface: bool
     curve: np.ndarray
     fitted: np.ndarray
 
@@ -143,6 +147,7 @@ class _PatchEstimate(NamedTuple):
     wet: float
     edge: float
     misfit: float
+    on_surface: bool
     curve: np.ndarray
     fitted: np.ndarray
 
@@ -166,30 +171,32 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
             "a void under 5 cm of cover looks like a stain. Film for longer, while the wall warms or cools"
         )
     maps = np.full((2, *series.known.shape), np.nan, np.float32)
-    regions, unlike = [], 0
+    regions, unlike = list[MappedVoid](), list[tuple[str, MappedVoid]]()
     for outline in outlines(contrast, table, cell):
-        sizing = size_void(outline, contrast, table, cell)
+        sizing = size_void(outline, contrast, table, cell, pixel_size)
         if (seen := sizing.mask & series.known[outline.box]).sum() <= other[outline.box][sizing.mask].sum():
             continue
         # Even a point's contrast spreads over about its own depth.
         too_sharp = sizing.radius < 0.7 * np.median(sizing.depth[seen])
-        if too_sharp or sizing.misfit > _NO_FIT:
-            unlike += 1
+        region = _region(outline._replace(mask=seen), sizing, table, series.block, cell)
+        if sizing.on_surface or too_sharp or sizing.misfit > _NO_FIT:
+            unlike.append((_ON_SURFACE if sizing.on_surface or too_sharp else _UNEXPLAINED, region))
             continue
         maps[:, *outline.box][:, seen] = sizing.depth[seen], sizing.spread[seen]
-        regions.append(_region(outline._replace(mask=seen), sizing, table, series.block, cell))
+        regions.append(region)
     regions.sort(key=lambda region: -region.area)
 
     notes = []
     if poor := [str(number) for number, region in enumerate(regions, 1) if region.misfit > _POOR_FIT]:
         notes.append(f"No void fits region {', '.join(poor)} well: check the case, times and alignment.")
-    if unlike:
-        notes.append(f"Patches left out for changing unlike any void, as stains and shadows do: {unlike}.")
+    for cause in _ON_SURFACE, _UNEXPLAINED:
+        if own := sorted((one for why, one in unlike if why == cause), key=lambda one: -one.area):
+            places = [f"{one.area:.2g} m² at row {one.row:.0f}, column {one.column:.0f}" for one in own]
+            notes.append(f"No depth is given where {cause}: {_first(places, '; ')}.")
     if series.moved:
         notes.append(f"Frames were moved by up to {series.moved:.2f} m. The map has the earliest one's view.")
     if series.unplaced:
-        more = f" and {len(series.unplaced) - 5} more" * (len(series.unplaced) > 5)
-        notes.append(f"Left out, as they cannot be aligned: {', '.join(series.unplaced[:5])}{more}.")
+        notes.append(f"Left out, as they cannot be aligned: {_first(series.unplaced, ', ')}.")
     if not measured.all():
         notes.append(
             f"{1 - measured.mean():.1%} of the view is not measured in every frame, and is left out."
@@ -201,6 +208,10 @@ def map_series(case: Case, series: FrameSeries, pixel_size: float, progress: Pro
     return DepthMap(
         case, depth, spread, regions, pixel_size, series.frames, series.times, reach, 2 * RADII[3], notes
     )
+
+
+def _first(names: list[str], separator: str) -> str:
+    return separator.join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
 
 
 def _not_wall(series: FrameSeries, table: ContrastCurves) -> np.ndarray:
@@ -264,20 +275,32 @@ _CORE = 0.6  # the fit uses cells within this fraction of the way from the middl
 _PATCH, _MOST_PATCHES = 0.2, 40  # m
 # Relative errors of the disc model: in the contrast's amplitude, in its curve and in the void's size.
 _AMPLITUDE_ERROR, _CURVE_ERROR, _SIZE_ERROR = 0.1, 0.004, 0.06
+# And in its edge's width: a void that thins out at its rim has a softer one, but none has a sharper.
+_EDGE_ERROR, _TAPER = 0.1, 0.25
+_SHARPENING = 1.08  # how much narrower than the table's an edge is measured, on simulated voids
+_SKIN = 0.02  # m: so thin a cover has the history of a thin object
+_TIE = 2.0  # in χ²
 _LATTICE_SUM = 9.0336  # of 1/r³ over all other points of a square lattice
 
 
-def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves, cell: float) -> VoidSizing:
+def size_void(
+    outline: VoidOutline, field: ContrastField, table: ContrastCurves, cell: float, pixel_size: float
+) -> VoidSizing:
     """Fit each patch of the void's core. Its rim, blurred by lateral diffusion, takes the nearest's depth."""
     reach = cell * clearance(outline, field.contrast.shape[:2])
     radius = reach.max()
     # In a disc, clearance falls as 1 - 0.8 (r / radius)².
     outward = (1 - reach / radius) / (0.8 * _CORE**2)
     core = outline.mask & (outward <= 1)
-    half_radii, edges, middle, ring = _candidates(table, outline.weights)
+    half_radii, widths, edges, middle, ring = _candidates(table, outline.weights)
     seen = min(radius, float(half_radii.max(2).min()))
     size_cost = np.square((half_radii - seen) / (_SIZE_ERROR * seen + cell / 2)).ravel()
     likely = size_cost < size_cost.min() + 25
+    # Water has the history of a thin gap that lies deeper, but not its soft edge.
+    width = _edge_width(outline, field, cell)
+    sharp = width < np.hypot(2 * pixel_size, 1.5 * cell)  # as the optics and the cells blur a step
+    softer = np.log(np.hypot(widths.ravel() / _SHARPENING, cell / 2) / width)
+    size_cost += np.square(softer / np.where(softer > 0, _EDGE_ERROR, _TAPER))
     dry, water, *others = _fine_axes(table)
     grids = np.meshgrid(np.r_[dry, water], *others, indexing="ij")
     log_resistances, log_depths, _ = (grid.ravel()[likely] for grid in grids)
@@ -300,6 +323,10 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
         mean, fitted = weights @ log_depths, models[cost.argmin()]
         plain = table.whitener(noise)
         left = np.sqrt(max(cost.min() - len(curve), 0)) / np.linalg.norm(curve @ plain)
+        sunlit = np.linalg.lstsq((table.sunlit @ plain).T, curve @ plain)[0] @ table.sunlit
+        surface = np.square((sunlit - curve) @ plain).sum() - _TIE
+        if sharp:  # it may be an object, of any history, unless a void fits it well
+            surface = min(surface, 2 * len(curve) * (mean > np.log(_SKIN)))
         spread = np.sqrt(weights @ np.square(log_depths - mean))
         return _PatchEstimate(
             mean,
@@ -308,6 +335,7 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
             weights @ is_wet,
             weights @ edges[:, 0],
             left,
+            cost.min() >= surface,
             curve,
             fitted,
         )
@@ -315,7 +343,7 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
     patches = _patches(core, cell)
     estimates = [estimate(patches == label) for label in range(1, patches.max() + 1)]
     owner = from_nearest(patches, patches != 0) - 1
-    log_depth, spread, log_resistance, wet, edge, misfit, curve, fitted = map(
+    log_depth, spread, log_resistance, wet, edge, misfit, on_surface, curve, fitted = map(
         np.array, zip(*estimates, strict=True)
     )
     weight = np.bincount(owner[outline.mask], minlength=len(estimates)) / outline.mask.sum()
@@ -331,9 +359,22 @@ def size_void(outline: VoidOutline, field: ContrastField, table: ContrastCurves,
         resistance,
         float(weight @ wet),
         float(weight @ misfit),
+        bool(weight @ on_surface >= 0.5),
         weight @ curve,
         weight @ fitted,
     )
+
+
+def _edge_width(outline: VoidOutline, field: ContrastField, cell: float) -> float:
+    """The distance in m over which the contrast falls from three quarters of its peak to a quarter."""
+    level, mask = field.contrast[outline.box] @ outline.weights, outline.mask
+    level *= outline.level[mask].sum() / level[mask].sum()
+    outwards = ndimage.distance_transform_edt(~mask) - ndimage.distance_transform_edt(mask) + mask
+    own = (outline.level != 0) | (outwards < 3)
+    rings = np.round(outwards[own])
+    profile, at = (ndimage.mean(values[own], rings, np.unique(rings)) for values in (level, outwards))
+    rising = np.maximum.accumulate(profile[::-1])
+    return cell * max(float(np.ptp(np.interp([0.25, 0.75], rising, at[::-1]))), 1)
 
 
 def clearance(outline: VoidOutline, shape: tuple[int, ...]) -> np.ndarray:
@@ -374,17 +415,26 @@ def _fine_axes(table: ContrastCurves) -> list[np.ndarray]:
 
 
 def _candidates(table: ContrastCurves, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For a finer grid of voids: the half-peak radius, the level at the edge, and two curves of the core."""
+    """For a finer grid of voids: the half-peak radius, the edge's width and level, and two core curves."""
     contrast, r = table.contrast, table.r
     level = contrast @ weights
     level /= np.where(level[..., :1] == 0, 1, level[..., :1])
     half_radii = _where_below(level, 0.5, r[..., None])
+    widths = _where_below(level, 0.25, r[..., None]) - _where_below(level, 0.75, r[..., None])
     ring = _where_below(-r, -_CORE * half_radii, contrast)
     edges = _where_below(-r, -RADII[:, None], level[..., None])
     # The amplitude spans decades, so it is interpolated apart from the curve's shape.
     strength = np.linalg.norm(contrast[..., 0, :], axis=-1, keepdims=True) + 1e-9
     grid = np.concatenate(
-        [np.log(half_radii), np.log(strength), edges, contrast[..., 0, :] / strength, ring / strength], -1
+        [
+            np.log(half_radii),
+            np.log(strength),
+            edges,
+            np.log(widths.clip(1e-3)),
+            contrast[..., 0, :] / strength,
+            ring / strength,
+        ],
+        -1,
     )
 
     def finer(values: np.ndarray, axis: int, count: int) -> np.ndarray:
@@ -392,8 +442,8 @@ def _candidates(table: ContrastCurves, weights: np.ndarray) -> tuple[np.ndarray,
 
     dry, wet = np.split(grid, [len(RESISTANCES)])
     grid = finer(finer(np.r_[finer(dry, 0, _FINE[0]), finer(wet, 0, _FINE[1])], 1, _FINE[2]), 2, _FINE[3])
-    middle, ring = np.split(grid[..., 3:] * np.exp(grid[..., 1:2]), 2, -1)
-    return np.exp(grid[..., 0]), grid[..., 2], middle, ring
+    middle, ring = np.split(grid[..., 4:] * np.exp(grid[..., 1:2]), 2, -1)
+    return np.exp(grid[..., 0]), np.exp(grid[..., 3]), grid[..., 2], middle, ring
 
 
 def _where_below(profile: np.ndarray, level: float | np.ndarray, values: np.ndarray) -> np.ndarray:

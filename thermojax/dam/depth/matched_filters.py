@@ -17,6 +17,7 @@ from thermojax.conduction.weather.face import WeatherFace
 from thermojax.constants import NORMAL_MAD
 from thermojax.dam.depth.series import FrameSeries
 from thermojax.dam.voids import OPEN_GAP, WATER, depth_nodes, tabulate
+from thermojax.dam.walls import sunshine
 from thermojax.devices import float64
 from thermojax.progress import Progress
 
@@ -41,6 +42,7 @@ class ContrastCurves(NamedTuple):
         r: Distances [filling, depth, radius, n] from a void's axis, in m, by `RADII`.
         contrast: The curves [filling, depth, radius, n, component] at `r`, in K.
         stains: A row for each kind of stain, with the curve that it typically adds.
+        sunlit: The sun, and the wall's response to it. Another absorptance adds a mixture of the two.
         basis: The orthonormal components [t, component], the strongest first.
         sound: The temperature of sound wall at each time, in °C.
         clutter: The rows of `ContrastField.clutter`, once those are known.
@@ -51,6 +53,7 @@ class ContrastCurves(NamedTuple):
     r: np.ndarray
     contrast: np.ndarray
     stains: np.ndarray
+    sunlit: np.ndarray
     basis: np.ndarray
     sound: np.ndarray
     clutter: tuple[np.ndarray, ...] = ()
@@ -98,7 +101,8 @@ def _solved(slab: Slab, times: np.ndarray, progress: Progress) -> ContrastCurves
     curves = np.vstack([100 * _unit(np.array(stains)), _unit(middles)])
     basis = np.linalg.svd(curves, full_matrices=False)[2][:_COMPONENTS].T
     r = np.concatenate([table.r for table in tables])
-    return ContrastCurves(depths, resistances, r, contrast @ basis, stains @ basis, basis, sound)
+    sunlit = np.array([sunshine(slab, times), stains[-1]]) @ basis
+    return ContrastCurves(depths, resistances, r, contrast @ basis, stains @ basis, sunlit, basis, sound)
 
 
 def _in_shade(slab: Slab) -> Slab | None:
@@ -251,7 +255,7 @@ def outlines(field: ContrastField, table: ContrastCurves, cell: float) -> list[V
     strict = table.whitener(field.noise)
     curves = curves[np.linalg.norm(curves @ strict, axis=1) > SIGNIFICANT]
     significance = _best_match(field.smooth, _filters(curves, strict))
-    if significance.max() < SIGNIFICANT:
+    if significance.max() < SIGNIFICANT / 2:
         return []
     # A filter that is blind to stains responds mostly to timing, which changes across a void's rim and
     # would cut it into rings. Shapes are therefore drawn by one that only attenuates stains.
@@ -267,7 +271,9 @@ def outlines(field: ContrastField, table: ContrastCurves, cell: float) -> list[V
     for label, box in enumerate(ndimage.find_objects(basins), 1):
         smooth = field.smooth[box]
         for part, high in _plateaus(score[box] * (basins[box] == label), flat[box], cell):
-            if np.median(significance[box][high]) < SIGNIFICANT:
+            # Water can be so like a stain that only the fit, which pools its cells, tells them apart.
+            strong = np.median(score[box][high]) > 3 * SIGNIFICANT
+            if np.median(significance[box][high]) < SIGNIFICANT / (1 + strong):
                 continue
             weights = filters[:, (smooth[high].mean(0) @ filters).argmax()]
             level = part * (smooth @ weights)

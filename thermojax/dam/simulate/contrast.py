@@ -10,13 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from thermojax.conduction.faces import Robin
-from thermojax.conduction.forcing import Forcing, bounds, evaluate
 from thermojax.conduction.materials import AirGap, Material
 from thermojax.conduction.slab import Slab
 from thermojax.conduction.solve import solve
 from thermojax.conduction.volume import Void, solve_volume
-from thermojax.conduction.weather.face import WeatherFace
 from thermojax.constants import DAY
 
 OUTLINES = ("ellipse", "polygon", "blob", "disc")
@@ -165,25 +162,6 @@ def solve_patch(
     void = Void(footprint, depth, gap, material)
     solution = solve_volume(slab, void, side / CELLS, seconds, tolerance=_TOLERANCE)
     return ContrastPatch(np.asarray(solution.contrast, np.float32), corner, side / CELLS)
-
-
-def sunshine(slab: Slab, seconds: np.ndarray) -> np.ndarray:
-    """How strongly the sun shines on the face, from 0 at night to 1 at its strongest in the run."""
-    face = slab.front
-    if isinstance(face, WeatherFace):
-        return _above(face.sun, 0.0, seconds)
-    if not isinstance(face, Robin):
-        return np.zeros(len(seconds))
-    if bounds(face.absorbed_flux)[1] > 0:
-        return _above(face.absorbed_flux, 0.0, seconds)
-    # The sun is then part of the ambient temperature, as in the paper.
-    return _above(face.ambient, sum(bounds(face.ambient)) / 2, seconds)
-
-
-def _above(forcing: Forcing, level: float, seconds: np.ndarray) -> np.ndarray:
-    return np.clip(
-        (np.asarray(evaluate(forcing, seconds)) - level) / max(bounds(forcing)[1] - level, 1e-9), 0, 1
-    )
 
 
 def _penetration_depth(slab: Slab) -> float:

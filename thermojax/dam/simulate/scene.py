@@ -23,11 +23,11 @@ from thermojax.dam.simulate.contrast import (
     draw,
     place,
     solve_patch,
-    sunshine,
     surface,
 )
 from thermojax.dam.simulate.site import FEATURES, Site, Surroundings, surroundings
 from thermojax.dam.voids import ICE, WATER, cavity, hollowed
+from thermojax.dam.walls import sunshine
 from thermojax.errors import InputError, naming
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.camera import Camera
