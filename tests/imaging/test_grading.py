@@ -167,7 +167,9 @@ def test_a_sound_fitting_on_a_thin_wire_is_no_finding(level, pole):
 def test_what_is_not_sky_is_a_basis():
     spot, pipe = 12 * np.exp(-((X - 120) ** 2 + (Y - 70) ** 2) / 18), abs(X - 30) < 12
     assert ranked(seen(np.where(pipe, 30, -3) + spot)) == [("surroundings", 11)]  # a frozen wall
-    assert ranked(seen(np.where(SHAPES["tank"], 50, 20 - Y / 100))) == [("cool level", 31)]  # a room
+    motor = SHAPES["tank"] & (Y < 100)  # nothing but the wall holds it up
+    assert ranked(seen(np.where(motor, 50, 20 - Y / 100))) == [("cool level", 31)]
+    assert ranked(seen(np.where(motor, 34, 4 - Y / 100))) == [("cool level", 31)]
     down = imaging.Pose(0, -90)
     assert ranked(seen(np.where(pipe, 20, -30) + spot, pose=down)) == [
         ("cool level", 50),
@@ -187,11 +189,11 @@ def test_the_hottest_place_is_listed(criteria):
     spot = 11 * np.exp(-((X - 30) ** 2 + (Y - 30) ** 2) / 18)
     frame = seen(np.where(abs(X - 90) < 6, 36 - abs(Y - 60) / 40, 23) + spot)
     found = imaging.findings(frame, Criteria(**criteria))
-    assert (len(found), found[0].peak_c) == (2, frame.temperature.max())
+    assert (len(found), max(one.peak_c for one in found)) == (2, frame.temperature.max())
 
 
 def test_each_large_warm_part_is_a_finding():
-    frame = seen(20 + 70 * (abs(X - 30) < 10) + 45 * (abs(X - 110) < 10))
+    frame = seen(20 + (70 * (abs(X - 30) < 10) + 45 * (abs(X - 110) < 10)) * (abs(Y - 60) < 50))
     assert ranked(frame) == [("cool level", 70), ("cool level", 45)]
     assert ranked(frame, ambient=25) == [("ambient", 65), ("ambient", 40)]
 
@@ -227,3 +229,58 @@ def test_a_fault_on_the_top_of_a_pole_is_measured_against_the_pole():
     scene = np.where((abs(X - 80) < 10) & (Y > 80), 17, -20 + Y / 15)
     assert ranked(seen(scene)) == []
     assert ranked(seen(scene + 14 * np.exp(-((X - 80) ** 2 + (Y - 100) ** 2) / 18))) == [("surroundings", 13)]
+
+
+def inspected(tmp_path, celsius, **criteria):
+    np.save(tmp_path / "a.npy", celsius.astype(np.float32))
+    return imaging.inspect_files(tmp_path / "a.npy", criteria=Criteria(**criteria))["images"][0]
+
+
+@pytest.mark.parametrize("behind", [4, 17, 22, 27])
+def test_a_background_that_may_be_sky_or_wall_gives_no_grade(tmp_path, behind):
+    frame = seen(np.where(SHAPES["pole"], behind + 25, behind)).temperature
+    image = inspected(tmp_path, frame)
+    assert (image["severity"], image["rank"], image["hottest"]["peak_c"]) == (
+        "undecided",
+        0,
+        pytest.approx(frame.max()),
+    )
+    assert "25 K over it. Deficiency if the background is a wall" in image["notes"][-1]
+    assert inspected(tmp_path, frame, ambient=behind)["severity"] == "deficiency"
+
+
+def test_a_fault_before_such_a_background_keeps_the_grade_that_holds_either_way():
+    fault = 14 * np.exp(-((X - 80) ** 2 + (Y - 70) ** 2) / 18)
+    (found,) = imaging.findings(seen(np.where(SHAPES["pole"], 45, 22) + fault))
+    assert (found.basis, round(found.rise_k), found.rank) == ("surroundings", 13, 2)
+    assert "at least" in found.action
+
+
+@pytest.mark.parametrize("level", [-35, -10, 5])
+def test_clouds_alone_are_no_findings_and_hide_none(level):
+    field = gaussian_filter(np.random.default_rng(0).normal(size=X.shape), 4)
+    clouds = level + 8 + 8 * np.tanh(field / field.std() - 1)
+    assert imaging.findings(seen(clouds)) == []
+    assert ranked(seen(clouds + 90 * np.exp(-((X - 80) ** 2 + (Y - 70) ** 2) / 18)))
+
+
+def test_real_clouds_and_real_scenes_made_cold(real_data, tmp_path):
+    clouds = imaging.read(real_data / "screenshots/state_grid_2.jpg").temperature[60:230, 400:620]
+    assert inspected(tmp_path, 2 * clouds - 20)["findings"] == []
+    cup, loaf = (imaging.read(real_data / n) for n in ("more-cameras/IMG_ROI.bmp", "cameras/example.irg"))
+    assert inspected(tmp_path, cup.temperature - 18)["rank"] == imaging.findings(cup)[0].rank
+    (finding,) = inspected(tmp_path, loaf.temperature - 22)["findings"]
+    assert (finding["severity"], round(finding["rise_k"])) == ("undecided", 23)
+
+
+def test_a_limit_that_was_passed_is_no_basis():
+    true = seen(np.where(SHAPES["pole"], 55, 5)).temperature
+    frame = imaging.Thermogram(true.clip(35), true > 35)
+    assert ranked(frame) == []
+    with pytest.raises(InputError, match="reference is beyond"):
+        ranked(frame, reference=Box(0, 0, 20, 20))
+    spot = 20 + 80 * np.exp(-((X - 80) ** 2 + (Y - 70) ** 2) / 50)
+    (found,) = imaging.findings(
+        seen(spot), Criteria(reference=imaging.Thermogram(spot.clip(0, 60), spot < 60))
+    )
+    assert (found.severity, found.reference_c) == ("undecided", None)

@@ -15,7 +15,7 @@ from scipy import ndimage
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
 from thermojax.imaging.hot_spots import TOUCHING, HotSpot, hot_spots, long_patches, without_dead_pixels
-from thermojax.imaging.measuring import difference, out_of_range
+from thermojax.imaging.measuring import difference, measure, out_of_range
 from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.presentation import describe, describe_raster, rounded
 from thermojax.imaging.rasters import Raster
@@ -24,21 +24,31 @@ from thermojax.imaging.regions import Box, Region
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
 from thermojax.imaging.sky import (
     CLEAR_SKY,
+    COLDEST_ROOM,
+    COLDEST_STORE,
     HOTTEST_ROOF,
     HOTTEST_WALL,
     WARMEST_AIR,
+    WARMEST_CLOUD,
+    featureless,
     looks_down,
+    overcast_limit,
+    possible_clouds,
     sky_limit,
     small_bodies,
+    surely_sky,
+    surely_wall,
+    wall_spots,
 )
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.workflow.result import Result
 
-NORMAL, COOL, AIR = "normal", "cool level", "warmest air"
+NORMAL, UNDECIDED, COOL, AIR = "normal", "undecided", "cool level", "warmest air"
 LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
 SUN_RISE = 30.0  # K by which sun can warm a surface over one in shade
 _SKY_CONTRAST, _CELLS = 5.0, 160  # K, and the cells along a frame in which sky is looked for
 _SUN = "None: sun alone can do this"
+_DOUBT = "The image cannot tell whether its background is sky or a wall."
 LEAST_MOSAIC, _WINDOW = 1280 * 1024, 512  # pixels: in a TIFF that is searched by windows, and along one
 _REACH = 3  # pixels around the warmest place, which tolerate slight misalignment with a reference frame
 
@@ -98,7 +108,8 @@ class GradedSpot(NamedTuple):
     """A graded hot spot.
 
     `rise_k` is `peak_c` less the temperature that `basis` names, and decides `severity`. `rank` is 0 below
-    every band, and higher is worse. If `clipped`, the true peak is higher than `peak_c`.
+    every band, and higher is worse. If `clipped`, the true peak is higher than `peak_c`. The severity is
+    "undecided", with rank 0, where the grade would rest on what may be sky, or is out of range.
     """
 
     severity: str
@@ -119,8 +130,8 @@ class GradedSpot(NamedTuple):
     area_px: int | None
 
     @property
-    def urgency(self) -> tuple[int, bool, float]:
-        return self.rank, self.clipped, self.rise_k
+    def urgency(self) -> tuple[float, bool, float]:
+        return 0.5 if self.severity == UNDECIDED else self.rank, self.clipped, self.rise_k
 
 
 def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[GradedSpot]:
@@ -146,27 +157,6 @@ class _Scene(NamedTuple):
     outdoors: bool
     sunlit: float  # what is hotter is not so by sun alone
 
-    @classmethod
-    def of(cls, thermogram: Thermogram) -> Self:
-        step = math.ceil(max(thermogram.shape) / _CELLS)
-        known = np.isfinite(thermogram.temperature)
-        cool = float(np.percentile(thermogram.temperature[known], 10))
-        if looks_down(thermogram):
-            return cls(cool, None, True, HOTTEST_ROOF)
-        cells = from_nearest(thermogram.temperature, known)[::step, ::step]
-        sky = sky_limit(cells, _SKY_CONTRAST)
-        # Other patches alone are spots on a cold wall.
-        if sky is not None and (
-            long_patches(cells > sky, min(cells.shape) / 3)[1] or np.isfinite(small_bodies(cells, sky)).any()
-        ):
-            solid = cells[ndimage.binary_erosion(cells > sky, TOUCHING, 2)]  # edges and wires read partly sky
-            cool = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR
-            return cls(cool, sky, True, HOTTEST_WALL)
-        if cool < CLEAR_SKY:
-            return cls(WARMEST_AIR, CLEAR_SKY, True, HOTTEST_WALL)
-        flying = thermogram.pose is not None and thermogram.pose.pitch is not None
-        return cls(cool, None, flying, HOTTEST_WALL)
-
     def level(self, peak: float) -> tuple[str, float]:
         """What stands in for the air beside a peak, and its name."""
         cool = min(self.cool, WARMEST_AIR) if peak > self.sunlit else self.cool
@@ -177,14 +167,95 @@ class _Scene(NamedTuple):
         """The highest temperature that needs no fault to explain it."""
         return min(self.cool + (SUN_RISE if self.outdoors else LEAST_BROAD_RISE), self.sunlit)
 
+
+class _Setting(NamedTuple):
+    """A frame read in two ways where it cannot tell sky from a wall. Otherwise they are the same."""
+
+    likelier: _Scene
+    mild: _Scene  # with the background as sky
+    severe: _Scene  # and as a wall
+    solid: np.ndarray | None = None  # cells that are no sky either way
+    quiet: bool = False  # the doubt is too slight for a finding
+
+    @classmethod
+    def of(cls, thermogram: Thermogram) -> Self:
+        step = _cell(thermogram)
+        known, under = np.isfinite(thermogram.temperature), out_of_range(thermogram)[0]
+        measured = known & ~under if (known & ~under).any() else known
+        cool = float(np.percentile(thermogram.temperature[measured], 10))
+        if looks_down(thermogram):
+            return cls(*[_Scene(cool, None, True, HOTTEST_ROOF)] * 3)
+        flying = thermogram.pose is not None and thermogram.pose.pitch is not None
+        wall = _Scene(cool, None, flying, HOTTEST_WALL)
+        cells = from_nearest(thermogram.temperature, known)[::step, ::step]
+
+        def before_sky(split: float | None) -> _Scene | None:
+            # Other patches alone are spots on a cold wall.
+            if split is None or not (
+                long_patches(cells > split, min(cells.shape) / 3)[1]
+                or np.isfinite(small_bodies(cells, split)).any()
+            ):
+                return None
+            solid = cells[ndimage.binary_erosion(cells > split, TOUCHING, 2)]  # edges read partly sky
+            level = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR
+            return _Scene(level, split, True, HOTTEST_WALL)
+
+        split, clouds = sky_limit(cells, _SKY_CONTRAST), possible_clouds(cells)
+        if clouds.any() and (split is None or cells.max() < WARMEST_CLOUD):
+            sky = _Scene(WARMEST_AIR, WARMEST_CLOUD, True, HOTTEST_WALL)
+            return cls(
+                wall, sky, wall, ~clouds & (cool > CLEAR_SKY), cool < COLDEST_ROOM and bool(clouds.all())
+            )
+        if split is not None and (found := before_sky(split)) and not surely_wall(cells, split):
+            if surely_sky(cells, split):
+                return cls(found, found, found)
+            return cls(found, found, wall, wall_spots(cells, split), featureless(cells, split))
+        # A sky below a picture's scale is flat at that limit, however warm.
+        warmest = float(thermogram.temperature[under].max(initial=WARMEST_CLOUD))
+        if (split := overcast_limit(cells, _SKY_CONTRAST, warmest)) is not None and (
+            found := before_sky(split)
+        ):
+            return cls(wall, found, wall, wall_spots(cells, split))
+        if cool < CLEAR_SKY:
+            found = _Scene(WARMEST_AIR, CLEAR_SKY, True, HOTTEST_WALL)
+            return cls(found, found, found if cool < COLDEST_STORE else wall)
+        return cls(wall, wall, wall)
+
+    def graded(self, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
+        """The grade that holds either way, and what more the spot may deserve."""
+        y, x = (place // _cell(thermogram) for place in (spot.y, spot.x))
+        severe = self._on(self.severe, thermogram, spot, criteria)
+        if self.mild is self.severe or (self.solid is not None and self.solid[y, x]):
+            return severe
+        mild = self._on(self.mild, thermogram, spot, criteria)
+        if severe.rank <= mild.rank:
+            return mild
+        doubt = f"{severe.severity} if the background is a wall and not sky; give --ambient"
+        if mild.rank:
+            return mild._replace(action=f"{mild.action or 'See the bands'}, at least: {doubt}")
+        return severe._replace(severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis="sky or wall")
+
+    def _on(self, scene: _Scene, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
+        """Where its background is sky, or a wire that reads partly sky, a spot is compared with the solid."""
+        level = scene.level(spot.peak)[1]
+        if scene.sky is not None and spot.background <= (scene.sky if scene is self.likelier else level):
+            stands_out = spot.peak >= level + criteria.min_rise
+            spot = dataclasses.replace(spot, background=level if stands_out else math.nan)
+        return _graded(thermogram, spot, criteria, scene)
+
     @property
     def notes(self) -> list[str]:
-        unseen = f"An evenly warm part is a finding only above {self.ordinary:.0f} °C; give --ambient."
-        if self.sky is not None:
+        scene = self.likelier
+        unseen = f"An evenly warm part is a finding only above {scene.ordinary:.0f} °C; give --ambient."
+        if scene.sky is not None:
             return [
-                f"What is below {self.sky:z.0f} °C is taken for sky, and is no basis for a grade. {unseen}"
+                f"What is below {scene.sky:z.0f} °C is taken for sky, and is no basis for a grade. {unseen}"
             ]
-        return [f"Nothing in the image is as cool as air. {unseen}"] if self.cool > WARMEST_AIR else []
+        return [f"Nothing in the image is as cool as air. {unseen}"] if scene.cool > WARMEST_AIR else []
+
+
+def _cell(thermogram: Thermogram) -> int:
+    return math.ceil(max(thermogram.shape) / _CELLS)
 
 
 class _Inspection(NamedTuple):
@@ -195,35 +266,53 @@ class _Inspection(NamedTuple):
 
 def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
     spots = hot_spots(thermogram, criteria.min_rise, criteria.most)
-    scene = _Scene.of(thermogram) if "surroundings" in criteria.tables() else None
-    found = [_graded(thermogram, spot, criteria, scene) for spot in spots]
+    setting = _Setting.of(thermogram) if "surroundings" in criteria.tables() else None
+
+    def graded(spot: HotSpot) -> GradedSpot:
+        return (setting.graded if setting else _graded)(thermogram, spot, criteria)
+
+    def least(scene: _Scene) -> float:
+        return max(scene.ordinary, min(scene.cool + criteria.min_rise, scene.sunlit))
+
+    found = [one for one in map(graded, spots) if one.severity != NORMAL or one.surroundings_c is not None]
     celsius = without_dead_pixels(thermogram)
     top = _place(thermogram, int(celsius.argmax()))
     listed = [one for one in found if one.peak_c >= top.peak]
-    hottest = listed[0] if listed else _graded(thermogram, top, criteria, scene)
-    least = max(scene.ordinary, min(scene.cool + criteria.min_rise, scene.sunlit)) if scene else -math.inf
-    if not listed and (found or (hottest.rank and top.peak > least)):
+    hottest = listed[0] if listed else graded(top)
+    warm = hottest.severity != NORMAL and (not setting or top.peak > least(setting.severe))
+    if not listed and (found or warm):
         found.append(hottest)
     if criteria.reference is None:
-        least = least if criteria.ambient is None else criteria.ambient + LEAST_BROAD_RISE
-        places = _warm_parts(thermogram, celsius, least, found)[: max(criteria.most - len(found), 0)]
-        found += [one for place in places if (one := _graded(thermogram, place, criteria, scene)).rank]
+        level = least(setting.likelier) if setting else (criteria.ambient or 0) + LEAST_BROAD_RISE
+        places = _warm_parts(thermogram, celsius, level, found)[: max(criteria.most - len(found), 0)]
+        found += [one for place in places if (one := graded(place)).severity != NORMAL]
     elif isinstance(criteria.reference, Thermogram):
-        one = _graded(thermogram, _most_warmed(thermogram, criteria.reference), criteria, scene)
+        one = graded(_most_warmed(thermogram, criteria.reference))
         covered = any(f.box.mask(thermogram.shape)[one.y, one.x] for f in found)
         if one.rank > max((f.rank for f in found), default=0) and not covered:
             found += [one] if found or one.peak_c >= top.peak else [one, hottest]
-    notes = scene.notes if scene else []
-    if len(spots) == criteria.most:
+    notes = setting.notes if setting else []
+    if undecided := [one for one in found if one.severity == UNDECIDED]:
+        worst = max(undecided, key=lambda one: one.rise_k)
+        notes.append(
+            f"{_DOUBT} The place at {worst.x}, {worst.y} is {worst.rise_k:.0f} K over it. {worst.action}."
+        )
+        if setting and setting.quiet and not any(one.rank for one in found):
+            found = []
+    if len(spots) == criteria.most and found:
         notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
     return _Inspection(sorted(found, key=lambda one: one.urgency, reverse=True), hottest, notes)
 
 
-def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _Scene | None) -> GradedSpot:
+def _graded(
+    thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _Scene | None = None
+) -> GradedSpot:
     reference = None
     if criteria.reference is not None:
-        reference = difference(thermogram, spot.box, criteria.reference).reference
-    surroundings = spot.background if math.isfinite(spot.background) else None
+        reference = _reference(thermogram, spot.box, criteria.reference)
+    # The limit that a pixel has passed is no temperature to compare with.
+    floor = thermogram.temperature[out_of_range(thermogram)[0]].max(initial=-math.inf)
+    surroundings = spot.background if spot.background > floor else None
     levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings}
     tables = criteria.tables()
     sunlit = bool(scene and scene.outdoors and spot.peak <= scene.ordinary)
@@ -237,6 +326,9 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _S
         # Rounded, so that single precision cannot carry a rise across a band's edge.
         rise = round(spot.peak - level, 3)
         grades.append((grade(rise, bands) or Band(0, 0, NORMAL, "" if bands else _SUN), rise, basis))
+    if criteria.reference is not None and reference is None and not any(one[0].rank for one in grades):
+        rise = difference(thermogram, spot.box, criteria.reference).rise
+        grades = [(Band(0, 0, UNDECIDED, "The reference is out of range here; give another"), rise, "limit")]
     band, rise, basis = max(grades, key=lambda graded: graded[0].rank)
     if scene and grades[-1][1] >= rise + 1:  # so that comparable rises are ranked within a grade
         band, rise, basis = grades[-1]
@@ -261,6 +353,20 @@ def _graded(thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _S
         box=spot.box,
         area_px=spot.area or None,
     )
+
+
+def _reference(thermogram: Thermogram, box: Box, like: Region | Thermogram | float) -> float | None:
+    """The °C of the similar component, or None where a reference frame is out of range."""
+    if isinstance(like, Region | Thermogram):
+        found = measure(thermogram, like) if isinstance(like, Region) else measure(like, box)
+        if found.clipped or not found.pixels:
+            if isinstance(like, Thermogram):
+                return None
+            raise InputError(
+                f"{thermogram.name}: the reference is beyond the camera's range or the picture's scale, so "
+                "its temperature is not known; choose another, or give it in °C"
+            )
+    return difference(thermogram, box, like).reference
 
 
 def _place(thermogram: Thermogram, index: int) -> HotSpot:
@@ -305,8 +411,17 @@ class GradedImage:
         return Path(self.image["file"])
 
     @property
-    def urgency(self) -> tuple[int, bool, float]:
-        return self.findings[0].urgency if self.findings else (0, False, -np.inf)
+    def severity(self) -> str:
+        """Its worst finding's, but never normal if a doubt about the sky may hide one."""
+        worst = self.findings[0].severity if self.findings else NORMAL
+        doubted = any(note.startswith(_DOUBT) for note in self.image["notes"])
+        return UNDECIDED if worst == NORMAL and doubted else worst
+
+    @property
+    def urgency(self) -> tuple[float, bool, float]:
+        return (
+            self.findings[0].urgency if self.findings else (0.5 * (self.severity != NORMAL), False, -np.inf)
+        )
 
     def record(self) -> list[Any]:
         """In values that JSON can hold, with every digit."""
@@ -321,7 +436,7 @@ class GradedImage:
         """Its entry in results.json."""
         worst = self.findings[0] if self.findings else None
         return self.image | {
-            "severity": worst.severity if worst else NORMAL,
+            "severity": self.severity,
             "rank": worst.rank if worst else 0,
             "findings": [
                 {name: rounded(value) if isinstance(value, float) else value for name, value in one.items()}
@@ -365,7 +480,7 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
         part = raster.part(columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1)
         inside = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         part = part.replace(temperature=np.where(inside, part.temperature, np.nan))
-        reference = difference(part, None, 0.0).temperature
+        reference = _reference(part, whole := Box(0, 0, *part.shape[::-1]), whole)
     spots: list[GradedSpot] = []
     broad: list[GradedSpot] = []
     tops: list[GradedSpot] = []

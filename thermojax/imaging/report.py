@@ -10,7 +10,7 @@ import shapely
 
 from thermojax.files.tables import write_table
 from thermojax.imaging import surveys
-from thermojax.imaging.grading import LEAST_MOSAIC, Criteria, GradedImage, GradedSpot, SurveyResult
+from thermojax.imaging.grading import LEAST_MOSAIC, UNDECIDED, Criteria, GradedImage, GradedSpot, SurveyResult
 from thermojax.imaging.maps import write_geojson
 from thermojax.imaging.presentation import FrameView, Layout, facts, rounded, small_photograph, view
 from thermojax.imaging.rasters import Raster
@@ -80,6 +80,8 @@ def summary(
     shown = list(({one.image.file: one.image for one in found} | {i.file: i for i in worst_first}).values())
     counts = dict(Counter(one.spot.severity for one in found))
     figures = {f"Findings: {name}": f"{count:,}" for name, count in counts.items()} or {"Findings": "0"}
+    if undecided := sum(image.severity == UNDECIDED for image in images):
+        figures["Undecided images"] = f"{undecided:,}"
     bands = {basis: list(map(dataclasses.asdict, table)) for basis, table in criteria.tables().items()}
     days = sorted({image.image["time"][:10] for image in images if image.image["time"]})
     provisional = " and each frame's cool level (provisional: give --ambient or --reference)"
@@ -156,7 +158,9 @@ def _sections(
     names = _names(images)
     links = {file: link if file in views else link.text for file, link in names.items()}
     page.heading("Findings, the worst first")
-    if not found:
+    if not found and any(image.severity == UNDECIDED for image in images):
+        page.note("Nothing could be graded. Give --ambient to settle what is sky.", "warning")
+    elif not found:
         page.note(f"No spot is {criteria.min_rise:g} K or more above its surroundings.", "good")
     elif numbers:
         _survey_ranking(page, found, criteria, links)
@@ -195,7 +199,8 @@ def _basis(criteria: Criteria) -> str:
         return (
             "These grades are provisional. No measured air temperature or similar component was given, so "
             "each hot spot is compared with its own surroundings and with its image's cool level, and the "
-            "worse grade counts. Sky is left out of both. What is too hot for sunshine, in an image with "
+            "worse grade counts. Sky is left out of both, and a grade that would rest on what may be sky is "
+            "undecided. What is too hot for sunshine, in an image with "
             f"nothing as cool as air, is compared with air at {WARMEST_AIR:g} °C. "
             "The camera's air setting is not used, since it is often left at its default."
         )
@@ -299,7 +304,8 @@ def _plate(
             page.note("A peak marked ≥ is beyond the camera's range, and may be much hotter.", "bad")
         if not image.findings:
             place = "{peak_c:z.1f} °C at {x}, {y}".format(**hottest)
-            page.note(f"No hot spot was found. The hottest place, marked H, is {place}.", "good")
+            tone: Tone = "info" if image.severity == UNDECIDED else "good"
+            page.note(f"No hot spot was found. The hottest place, marked H, is {place}.", tone)
             return
         rows = [_row(*spot, criteria) for spot in spots[:_MOST_MARKED]]
         caption = f"The worst {len(rows)}. findings.csv ranks all {len(spots):,}." * (len(spots) > len(rows))
@@ -328,7 +334,8 @@ def _row(number: int, finding: GradedSpot, criteria: Criteria) -> dict[str, Any]
 
 
 def _line(image: GradedImage, name: Link, criteria: Criteria) -> list[Any]:
-    worst = _badge(image.findings[0], criteria) if image.findings else None
+    doubt = Badge(UNDECIDED, "warning") if image.severity == UNDECIDED else None
+    worst = _badge(image.findings[0], criteria) if image.findings else doubt
     peak = max((finding.peak_c for finding in image.findings), default=image.image["max_c"])
     highest = peak and _figure(
         max(peak, image.image["max_c"] or peak), any(f.clipped for f in image.findings)
@@ -357,7 +364,9 @@ def _bands(page: Page, criteria: Criteria) -> None:
 
 
 def _badge(finding: GradedSpot, criteria: Criteria) -> Badge:
-    return Badge(finding.severity, _tone(finding.rank, criteria))
+    return Badge(
+        finding.severity, "warning" if finding.severity == UNDECIDED else _tone(finding.rank, criteria)
+    )
 
 
 def _tone(rank: int, criteria: Criteria) -> Tone:
