@@ -266,7 +266,8 @@ def test_clouds_alone_are_no_findings_and_hide_none(level):
 
 def test_real_clouds_and_real_scenes_made_cold(real_data, tmp_path):
     clouds = imaging.read(real_data / "screenshots/state_grid_2.jpg").temperature[60:230, 400:620]
-    assert inspected(tmp_path, 2 * clouds - 20)["findings"] == []
+    image = inspected(tmp_path, 2 * clouds - 20)
+    assert (image["severity"], image["rank"]) == ("undecided", 0)
     cup, loaf = (imaging.read(real_data / n) for n in ("more-cameras/IMG_ROI.bmp", "cameras/example.irg"))
     assert inspected(tmp_path, cup.temperature - 18)["rank"] == imaging.findings(cup)[0].rank
     (finding,) = inspected(tmp_path, loaf.temperature - 22)["findings"]

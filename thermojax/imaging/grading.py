@@ -31,6 +31,7 @@ from thermojax.imaging.sky import (
     WARMEST_AIR,
     WARMEST_CLOUD,
     featureless,
+    held_patches,
     looks_down,
     overcast_limit,
     possible_clouds,
@@ -203,9 +204,8 @@ class _Setting(NamedTuple):
         split, clouds = sky_limit(cells, _SKY_CONTRAST), possible_clouds(cells)
         if clouds.any() and (split is None or cells.max() < WARMEST_CLOUD):
             sky = _Scene(WARMEST_AIR, WARMEST_CLOUD, True, HOTTEST_WALL)
-            return cls(
-                wall, sky, wall, ~clouds & (cool > CLEAR_SKY), cool < COLDEST_ROOM and bool(clouds.all())
-            )
+            on_wall = ~clouds & ~held_patches(~clouds) & (cool > CLEAR_SKY)  # and not a wire
+            return cls(wall, sky, wall, on_wall, cool < COLDEST_ROOM and bool(clouds.all()))
         if split is not None and (found := before_sky(split)) and not surely_wall(cells, split):
             if surely_sky(cells, split):
                 return cls(found, found, found)
@@ -292,12 +292,13 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         if one.rank > max((f.rank for f in found), default=0) and not covered:
             found += [one] if found or one.peak_c >= top.peak else [one, hottest]
     notes = setting.notes if setting else []
-    if undecided := [one for one in found if one.severity == UNDECIDED]:
+    if setting and (undecided := [one for one in found if one.severity == UNDECIDED]):
         worst = max(undecided, key=lambda one: one.rise_k)
         notes.append(
             f"{_DOUBT} The place at {worst.x}, {worst.y} is {worst.rise_k:.0f} K over it. {worst.action}."
         )
-        if setting and setting.quiet and not any(one.rank for one in found):
+        found = [one for one in found if one.severity != UNDECIDED or one in (worst, hottest)]
+        if setting.quiet and not any(one.rank for one in found):
             found = []
     if len(spots) == criteria.most and found:
         notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")

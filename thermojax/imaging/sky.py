@@ -66,7 +66,9 @@ def surely_sky(celsius: np.ndarray, split: float) -> bool:
 def surely_wall(celsius: np.ndarray, split: float) -> bool:
     """Whether nothing holds up what is above `split`, so that the even background itself must."""
     cold = celsius <= split
-    return not (_held(~cold).any() or np.median(celsius[cold]) < CLEAR_SKY or _colder_upwards(celsius, cold))
+    return not (
+        held_patches(~cold).any() or np.median(celsius[cold]) < CLEAR_SKY or _colder_upwards(celsius, cold)
+    )
 
 
 def featureless(celsius: np.ndarray, split: float) -> bool:
@@ -78,7 +80,7 @@ def featureless(celsius: np.ndarray, split: float) -> bool:
 def wall_spots(celsius: np.ndarray, split: float) -> np.ndarray:
     """True on patches that are rounded by conduction, and that a featureless background alone holds up."""
     warm = celsius > split
-    labels, count = ndimage.label(warm & ~_held(warm) & featureless(celsius, split))
+    labels, count = ndimage.label(warm & ~held_patches(warm) & featureless(celsius, split))
     middle, top = (of(celsius - split, labels, range(count + 1)) for of in (ndimage.median, ndimage.maximum))
     return ndimage.maximum_filter((labels > 0) & np.less(middle, 0.6 * np.array(top))[labels], 3)
 
@@ -107,7 +109,7 @@ def possible_clouds(celsius: np.ndarray) -> np.ndarray:
     return ~solid & (solid.mean() < 0.2 and not outlined)
 
 
-def _held(warm: np.ndarray) -> np.ndarray:
+def held_patches(warm: np.ndarray) -> np.ndarray:
     """The patches that reach the frame's edge."""
     labels = ndimage.label(warm, np.ones((3, 3)))[0]
     return warm & np.isin(labels, np.r_[labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()])
@@ -118,7 +120,7 @@ def _sharpness(celsius: np.ndarray, split: float) -> float:
 
     What rests on a wall or a bench warms it, and fades into it.
     """
-    if not (held := _held(celsius > split)).any():
+    if not (held := held_patches(celsius > split)).any():
         return 0
     capped = np.minimum(celsius, np.median(celsius[held]))
     near, far = (ndimage.morphological_gradient(capped, size) for size in (3, 11))
@@ -164,7 +166,7 @@ def small_bodies(celsius: np.ndarray, split: float) -> np.ndarray:
         return sound
     level, labels = np.median(celsius[cold]), ndimage.label(~cold)[0]
     cores = labels * ndimage.binary_erosion(~cold, border_value=1)
-    held = set(labels[_held(~cold)].tolist())
+    held = set(labels[held_patches(~cold)].tolist())
     plain = level < CLEAR_SKY or _colder_upwards(celsius, cold)
     for n in np.flatnonzero(np.bincount(cores.ravel())[1:] >= 6) + 1:
         low, middle, high = np.percentile(celsius[cores == n], (25, 50, 75))
