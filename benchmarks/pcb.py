@@ -13,7 +13,9 @@ from examples.recipes.weights.pcb_segmenter import uniform_frame
 from tests.imaging import flir_writer
 from tests.pcb.neighbours import crowded_board, listed_rises
 from thermojax import imaging, learning
-from thermojax.pcb.descriptors import CLASSES
+from thermojax.imaging.grading import NORMAL
+from thermojax.pcb.descriptors import CLASSES, UNIFORM
+from thermojax.pcb.grading import inspection_record
 from thermojax.pcb.model import Models, inspect, inspect_stream
 from thermojax.pcb.segmentation.network import rise_of
 from thermojax.pcb.simulate import Board, simulate_board
@@ -72,17 +74,24 @@ def simulated(models: Models, count: int) -> list[Row]:
     ]
 
 
-def beside_a_hotter(models: Models, count: int) -> Row:
+def sound(models: Models, count: int) -> Row:
+    """How often a sound board is graded normal. A plain slope shows no board, and is left out."""
+    boards = (simulate_board(FIRST_SEED + number, kind=UNIFORM) for number in range(count))
+    found = (inspect(board.temperature, models=models) for board in boards if not board.textbook)
+    normal = [inspection_record(each)["severity"] == NORMAL for each in found]
+    return Row("sound simulated boards", "thermojax", {"normal": np.mean(normal), "sound": len(normal)})
+
+
+def beside_a_hotter(models: Models, count: int, apart: tuple[float, float]) -> dict[str, float]:
     """Parts of 5 K and more beside one of up to 150 K."""
     ratios, others = [], 0
-    for frame, parts in map(crowded_board, range(FIRST_SEED, FIRST_SEED + count)):
+    for frame, parts in (crowded_board(FIRST_SEED + number, apart) for number in range(count)):
         spots = inspect(frame, models=models).hotspots
         rises = listed_rises(parts, spots)
         ratios += list(rises / [part.rise for part in parts])[1:]
         others += len(spots) - int(np.isfinite(rises).sum())
     figures = {"listed": np.isfinite(ratios).mean(), "within_15": np.mean(abs(np.array(ratios) - 1) < 0.15)}
-    figures |= {"parts": len(ratios), "false_spots": others}
-    return Row(f"parts beside a hotter one, {count} simulated frames", "thermojax", figures)
+    return figures | {"parts": len(ratios), "false_spots": others}
 
 
 def real(models: Models, folder: Path) -> Row:
@@ -128,7 +137,11 @@ def run(quick: bool) -> list[Row]:
             peer = TorchSegmenter(models.segmenter.network, frozen=mode == "frozen", threads=threads)
             tools[f"PyTorch, {mode}, threads: {threads}"] = models._replace(segmenter=peer)
     rows += simulated(models, 6 if quick else 600)
-    rows.append(beside_a_hotter(models, 3 if quick else 400))
+    count = 3 if quick else 400
+    figures, flank = (beside_a_hotter(models, count, apart) for apart in ((1.5, 4), (0.8, 1.5)))
+    figures |= {f"flank_{name}": value for name, value in flank.items()}
+    rows += [Row(f"parts beside a hotter one, {count} simulated frames", "thermojax", figures)]
+    rows.append(sound(models, count))
     if not quick and (folder := real_data("pcb")):
         rows.append(real(models, folder / "pcb"))
     return [*rows, *(stream(tools, 2, 1) if quick else stream(tools, 60, 4))]

@@ -17,11 +17,11 @@ class Part(NamedTuple):
     rise: float
 
 
-def crowded_board(seed):
+def crowded_board(seed, apart=(1.5, 4)):
     """A frame and its parts: one of 20 to 150 K, then one to four of at least 5 K.
 
     Each is a Gaussian, a bare package, or a package that heats the board around it as a thin plate does.
-    Two centres are at least 1.5 times the summed widths apart, and at most 4 times from the hottest's.
+    `apart` is the range of a centre's distance from the hottest's, in their summed widths.
     """
     rng = np.random.default_rng(seed)
     rows, columns = shape = SIZES[rng.integers(len(SIZES))]
@@ -32,13 +32,13 @@ def crowded_board(seed):
     for _ in range(200):
         width = columns * 0.025 * 4 ** rng.random()
         if parts:
-            away = rng.uniform(1.5, 4) * (width + parts[0].width) * np.exp(2j * np.pi * rng.random())
+            away = rng.uniform(*apart) * (width + parts[0].width) * np.exp(2j * np.pi * rng.random())
             row, column = parts[0].row + away.imag, parts[0].column + away.real
         else:
             row, column = rng.uniform(0.2, 0.8, 2) * shape
         inside = width < row < rows - width and width < column < columns - width
         if not inside or any(
-            np.hypot(row - p.row, column - p.column) < 1.5 * (width + p.width) for p in parts
+            np.hypot(row - p.row, column - p.column) < apart[0] * (width + p.width) for p in parts
         ):
             continue
         form, aspect = rng.integers(3), rng.uniform(0.7, 1.4)

@@ -25,6 +25,15 @@ def test_neighbouring_packages_are_two_parts(gap, rise):
     assert [spot.rise_k for spot in pcb.inspect(frame).hotspots] == pytest.approx([100, rise], rel=0.05)
 
 
+def test_a_weak_part_on_a_steep_flank_is_listed():
+    y, x = np.indices(NOISE.shape)
+    flank = 120 * np.exp(-(np.hypot(y - 60, x - 70) - 8).clip(0) / 7)
+    part = 7.0 * ((abs(y - 60) < 9) & (abs(x - 108) < 9))
+    spots = pcb.inspect(30 + NOISE + flank + part).hotspots
+    assert [spot.rise_k for spot in spots] == pytest.approx([120, 7], rel=0.1)
+    assert part[spots[1].row, spots[1].column]
+
+
 def test_a_long_trace_beside_a_hotter_part_is_listed():
     frame = 30 + NOISE
     frame[20:30, 20:30] += 150
@@ -40,7 +49,7 @@ def test_the_three_transistors_of_a_real_fault(real_data):
 @pytest.mark.parametrize(
     ("level", "step", "cause"),
     [
-        (25, 0, "blank"),
+        (25, 0, "no components"),
         (120, 0, "too hot"),
         (20, 60, "spans"),
         (7, 43, "out of doors"),
@@ -51,3 +60,38 @@ def test_the_three_transistors_of_a_real_fault(real_data):
 def test_a_frame_unlike_a_board_is_not_normal(level, step, cause):
     found = pcb.inspect(level + NOISE + step * (np.arange(160) > 80))
     assert inspection_record(found)["severity"] == "not graded" and cause in inspection_notes(found)[0]
+
+
+def severity(frame):
+    return inspection_record(pcb.inspect(frame))["severity"]
+
+
+def with_pads(frame, top, left):
+    for row, column in np.mgrid[0:30:14, 0:40:24].reshape(2, -1).T:
+        frame[top + row : top + row + 3, left + column : left + column + 3] -= 3
+    return frame
+
+
+def test_normal_needs_components_on_an_even_board():
+    y, x = np.indices(NOISE.shape)
+    keyboard = 40 + NOISE - 3 * ((y % 20 > 4) & (x % 20 > 4))
+    dead_pixels = 35 + NOISE - 5 * ((y % 30 == 9) & (x % 30 == 9))
+    assert severity(keyboard) == severity(dead_pixels) == "not graded"
+    assert severity(with_pads(35 + NOISE, 40, 60)) == "normal"
+
+
+def test_real_keyboards_are_not_normal_and_a_real_sound_board_is(real_data):
+    for number in (39, 41, 47, 55):
+        assert severity(imaging.read(real_data / f"pairs/e5xt/FLIR00{number}.jpg")) == "not graded"
+    assert severity(imaging.read(real_data / "cameras/infiray_p2pro.jpg")) == "normal"
+
+
+def test_a_small_board_is_told_from_a_package_by_where_the_components_are():
+    plateau = 25 + NOISE
+    plateau[30:80, 20:66] += 20
+    board = with_pads(plateau.copy(), 39, 29)
+    assert severity(board) == "normal" and "taken for the board" in inspection_notes(pcb.inspect(board))[0]
+    package = pcb.inspect(with_pads(board.copy(), 40, 100))
+    board[46:51, 40:45] += 8
+    for found, rise in (pcb.inspect(plateau), 20), (package, 20), (pcb.inspect(board), 8):
+        assert [spot.rise_k for spot in found.hotspots] == pytest.approx([rise], rel=0.05)

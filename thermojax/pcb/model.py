@@ -18,7 +18,7 @@ from thermojax.pcb.classifier import Classifier, classify
 from thermojax.pcb.comparison import TOLERANCE, Comparison, compare
 from thermojax.pcb.descriptors import HotSpot
 from thermojax.pcb.parts import find_parts
-from thermojax.pcb.scene import unlike_a_board
+from thermojax.pcb.scene import small_board, unlike_a_board
 from thermojax.pcb.segmentation import Segmenter
 
 CLASSIFIER = "classifier.h5"
@@ -90,7 +90,7 @@ class Inspection:
 
     @cached_property
     def unlike(self) -> str | None:
-        """Why the frame is unlike any board, or None if it is like one."""
+        """Why the frame is not seen to be of a powered board, or None if it is."""
         return unlike_a_board(self.thermogram.temperature, self.kind, self.confidence)
 
     def against(self, reference: Frame, tolerance: float = TOLERANCE) -> "Inspection":
@@ -155,10 +155,12 @@ def _fail(error: InputError) -> NoReturn:
 def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
     """Start the U-Net asynchronously. Calling the result waits for it and classifies the hot spots."""
     thermogram = as_thermogram(frame)
-    masked = models.segmenter.begin_mask(thermogram.temperature)
+    temperature = thermogram.temperature
+    if board := small_board(temperature):  # or the whole of it would be a hot spot on the bench
+        temperature = np.maximum(temperature, board[1])
+    masked = models.segmenter.begin_mask(temperature)
 
     def finish() -> Inspection:
-        temperature = thermogram.temperature
         parts = find_parts(temperature, masked())
         verdict = classify(temperature, parts.mask, models.classifier)
         faint = classify(temperature, parts.faint, models.classifier).hotspots if parts.faint.any() else ()

@@ -3,6 +3,8 @@
 The network scales a frame by its hottest part. Here each part is outlined at its own contrast instead.
 """
 
+from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,7 +13,7 @@ from scipy import ndimage
 
 from thermojax.pcb.descriptors import MaskRegion, find_regions
 from thermojax.pcb.segmentation.network import rise_of
-from thermojax.pcb.surroundings import local_rises, of_regions, surroundings
+from thermojax.pcb.surroundings import halo, local_rises, of_regions, surroundings
 
 PART_RISE = 4.5  # K over its surroundings: 5 K, less a margin for the error of a rise
 _STRONG_RISE, _FAINT = (
@@ -24,8 +26,11 @@ _LEAST_PIXELS = 3  # fewer are defective pixels
 _LARGEST = 0.15  # of the frame; a larger plateau may be the board itself
 _OUTLINES = (0.5, 0.62, 0.75, 0.87)  # fractions of the rise: half, unless that joins a hotter neighbour
 _LEAST_DIP = 1.8  # K from a peak down to its outline
+_SUMMIT = 0.3  # K by which a part on a flank exceeds all of its rim: some times a pixel's noise
 _TIP = 0.7  # a region that is all above this fraction of its rise is only the tip of a part
 _SADDLE = 0.8  # two peaks are two parts if the pass between them is below this fraction of the lower's rise
+
+_Found = tuple[tuple[slice, slice], np.ndarray, float]  # a part's window, its pixels there, and its rise
 
 
 class Parts(NamedTuple):
@@ -46,7 +51,7 @@ def find_parts(temperature: np.ndarray, mask: np.ndarray) -> Parts:
     """The parts of a frame in °C, in which the network marked `mask`."""
     frame, known = rise_of(temperature)
     regions = find_regions(frame, mask)
-    mask, faint, added = _with_missed(frame, known, mask, regions)
+    mask, faint, added, (points, radii) = _with_missed(frame, known, mask, regions)
     board = float(np.median(frame[:: max(len(frame) // 32, 1), :: max(frame.shape[1] // 32, 1)]))
     every = mask | faint
     regions = find_regions(frame, every) if added else regions
@@ -54,8 +59,51 @@ def find_parts(temperature: np.ndarray, mask: np.ndarray) -> Parts:
         for window, gaps in cuts:
             every[window] &= ~gaps
         mask, faint, regions = mask & every, faint & every, find_regions(frame, every)
+    rises = local_rises(frame, every, regions)[0]
+    centres = np.array([region.centroid for region in regions])
+    sides = np.array([max(region.pixels.shape) for region in regions])
+    # No plane fits a steep flank, so there each strong part's halo is subtracted, the hottest first.
+    rest, hidden = frame, {}
+    for index, source in enumerate(regions):
+        weaker = (abs(centres - source.centroid) < 1.5 * (sides[index] + sides)) & (rises < rises[index] / 2)
+        weaker[:index] = False
+        near = abs(points - source.centroid) < 2 * (sides[index] + radii)
+        if rises[index] < _STRONG_RISE or not (weaker.any() or near.any()):
+            continue
+        rest = rest - halo(rest, every, source, _CELLS)
+        new, fits = local_rises(rest, every, list(compress(regions, weaker)))
+        rises[weaker] = np.where(fits, new, rises[weaker])
+        for window, pixels, rise in _on_flank(frame, rest, every, points[near], radii[near]):
+            (faint if _dwarfed(rise, rises.max()) else mask)[window] |= pixels & known[window]
+            every[window] |= pixels
+            for part in find_regions(temperature[window], pixels):
+                hidden[window[0].start + part.row, window[1].start + part.column] = rise
     peaks = [_peak(temperature, region) for region in regions]
-    return Parts(mask, faint, dict(zip(peaks, local_rises(frame, every, regions), strict=True)))
+    return Parts(mask, faint, dict(zip(peaks, rises.tolist(), strict=True)) | hidden)
+
+
+def _highest(rises: np.ndarray) -> np.ndarray:
+    """The candidates that may be parts, the highest first."""
+    return np.argsort(-rises)[: np.count_nonzero(rises > 0.8 * PART_RISE)]
+
+
+def _dwarfed(rise: float, highest: float) -> bool:
+    return rise < min(_STRONG_RISE, _FAINT * highest)
+
+
+def _on_flank(
+    frame: np.ndarray, rest: np.ndarray, settled: np.ndarray, points: np.ndarray, radii: np.ndarray
+) -> Iterator[_Found]:
+    """The parts at `points` that show in `rest`, which is the frame less a hotter part's halo."""
+    rows, columns = points.imag.astype(int), points.real.astype(int)
+    around = surroundings(rest, settled, points, radii, rest[rows, columns])
+    for i in _highest(rest[rows, columns] - around.level):
+        if part := _part(rest, settled, rows[i], columns[i], *(each[i] for each in around[:3])):
+            window, pixels, rise = part
+            # Copper that only carries the source's heat has no maximum of its own.
+            rim = frame[window][_dilated(pixels, 1) & ~pixels]
+            if rise < _STRONG_RISE and frame[window][pixels].max() > rim.max(initial=-np.inf) + _SUMMIT:
+                yield part
 
 
 def _peak(temperature: np.ndarray, region: MaskRegion) -> tuple[int, int]:
@@ -66,8 +114,8 @@ def _peak(temperature: np.ndarray, region: MaskRegion) -> tuple[int, int]:
 
 def _with_missed(
     frame: np.ndarray, known: np.ndarray, mask: np.ndarray, regions: list[MaskRegion]
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The completed mask, that of the faint parts, and whether any part was added."""
+) -> tuple[np.ndarray, np.ndarray, bool, tuple[np.ndarray, np.ndarray]]:
+    """The completed mask, the faint parts', whether any was added, and the blobs left on uneven ground."""
     mask, faint, settled, highest, added = mask.copy(), np.zeros_like(mask), mask.copy(), 0.0, False
     seeds = []
     for region, level in zip(regions, of_regions(frame, mask, regions).level, strict=True):
@@ -82,8 +130,7 @@ def _with_missed(
     # A corner of the board is no part, though it stands above the bench, and nor is a gap between cold cans.
     rises[(peaks < _LEAST_DIP) & (around.stepped | (around.level < -_STRONG_RISE))] = 0
     caps = np.where(around.stepped, peaks, np.inf)  # beside a step, only the rise above the board is sure
-    order = np.argsort(-rises)[: np.count_nonzero(rises > 0.8 * PART_RISE)]
-    seeds += [(caps[i], (rows[i], columns[i], *(each[i] for each in around[:3]))) for i in order]
+    seeds += [(caps[i], (rows[i], columns[i], *(each[i] for each in around[:3]))) for i in _highest(rises)]
     for cap, seed in seeds:
         part = _part(frame, settled, *seed)
         if not part and cap == np.inf:
@@ -91,10 +138,11 @@ def _with_missed(
         if part:
             window, pixels, rise = *part[:2], min(part[2], cap)
             highest, added = max(highest, rise), True
-            dwarfed = rise < min(_STRONG_RISE, _FAINT * highest) and not mask[window][pixels].any()
+            dwarfed = _dwarfed(rise, highest) and not mask[window][pixels].any()
             (faint if dwarfed else mask)[window] |= pixels & known[window]
             settled[window] |= pixels
-    return mask, faint, added
+    uneven = around.stepped & (rises > 2 * PART_RISE / 3) & ~settled[rows, columns]
+    return mask, faint, added, ((columns + 1j * rows)[uneven], radii[uneven])
 
 
 def _is_tip(frame: np.ndarray, mask: np.ndarray, region: MaskRegion, level: float) -> bool:
@@ -168,7 +216,7 @@ def _candidates(frame: np.ndarray, settled: np.ndarray) -> tuple[np.ndarray, ...
 
 def _part(
     frame: np.ndarray, settled: np.ndarray, row: int, column: int, level: float, slope: complex, radius: float
-) -> tuple[tuple[slice, slice], np.ndarray, float] | None:
+) -> _Found | None:
     """The window, pixels and rise of the part here, if it is within twice `radius` and clear of `settled`."""
     if settled[row, column]:
         return None
@@ -193,9 +241,7 @@ def _part(
     return (window, pixels, rise) if (rise := float(excess[pixels].max())) >= PART_RISE else None
 
 
-def _trace(
-    frame: np.ndarray, settled: np.ndarray, row: int, column: int, level: float
-) -> tuple[tuple[slice, slice], np.ndarray, float] | None:
+def _trace(frame: np.ndarray, settled: np.ndarray, row: int, column: int, level: float) -> _Found | None:
     """As `_part`, for one too long and thin to lie within its ring."""
     if settled[row, column] or (rise := float(frame[row, column] - level)) < PART_RISE:
         return None

@@ -1,26 +1,34 @@
-"""Whether a frame can be of a powered board, so that finding no fault in it means something."""
+"""Whether a frame is of a powered board, so that finding no fault in it means something.
 
+A board's copper evens out its temperature, and its parts stand out from that even ground: warmer where they
+dissipate, and cooler where bare metal reflects the room. A board that is off shows neither.
+"""
+
+import cv2
 import numpy as np
-from scipy import ndimage
 
+from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.pcb.descriptors import UNIFORM
 
 # A little beyond the sound boards that the models were trained on.
 _COLDEST, _ROOM, _HOTTEST = 10.0, 22.0, 85.0  # °C
-_LEAST_STEP = 10.0  # K above the bench, from which a board's metal and packages show on it
 _WARMEST_BOARD = 50.0  # K above the bench
-_LEAST_CONTRAST = 0.25  # K, and at least
-_NOISES = 3  # times the noise of a pixel
-_CELLS = 32  # along the shorter side
+_CELLS = 148**2  # of the grid on which parts are counted
+_RADII = (3, 4, 6, 9, 14, 20)  # cells, of the rings around a part
+_LEAST_CONTRAST = 0.15  # K
+_FEWEST_PARTS = 3
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SMALLEST_BOARD = 0.02  # of the frame
+_LEAST_STEP = 2.0  # K from the bench to a board
 
 
 def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str | None:
-    """Why a frame in °C of this class is unlike any board, or None if it is like one."""
-    step = max(min(temperature.shape) // (4 * _CELLS), 1)
+    """Why a frame in °C of this class is not seen to be of a powered board, or None if it is."""
+    step = max(min(temperature.shape) // 128, 1)
     sample = temperature[::step, ::step]
     if not (known := sample[np.isfinite(sample)]).size:
         return "few of its pixels have a temperature"
-    coolest, middle, warmest = np.percentile(known, (2, 50, 98))
+    coolest, warmest = np.percentile(known, (2, 98))
     if coolest < _COLDEST:
         return f"part of it is at {coolest:z.0f} °C or less, as out of doors"
     if kind != UNIFORM:
@@ -29,31 +37,65 @@ def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str
         return f"it reaches {warmest:.0f} °C over a wide area, which is too hot for a sound board"
     if warmest - coolest > _WARMEST_BOARD:
         return f"it spans {warmest - coolest:.0f} K with no hot spot; keep board in view around a part"
-    if _blank(sample := np.where(np.isfinite(sample), sample, middle)):
-        return "it is blank, as if the board were off or out of view"
-    if warmest < _ROOM:
+    count = len(components(temperature[board[0]] if (board := small_board(temperature)) else temperature)[0])
+    if warmest < _ROOM and count < 2 * _FEWEST_PARTS:  # a cool frame is more often of something else
         return "nothing in it is warmer than a room, as if the board were off or out of view"
-    if warmest - coolest > _LEAST_STEP and _bare(sample, sample > (warmest + coolest) / 2):
+    if count < _FEWEST_PARTS:
         return (
-            f"an area {warmest - coolest:.0f} K warmer than the rest shows no components, so it may be one "
-            "large hot part; keep board in view around it"
+            "it shows no components on an even board, so it may be another object, one large part or a board "
+            "that is off; fill the frame with the board, under load, or give a good one as --reference"
         )
     if confidence < 0.5:
         return "its warm areas are neither hot spots nor the even warmth of a sound board"
     return None
 
 
-def _bare(sample: np.ndarray, warm: np.ndarray) -> bool:
-    """Whether the `warm` area is smooth, apart from its rim."""
-    inside = ndimage.binary_erosion(ndimage.binary_fill_holes(warm), iterations=8, border_value=1)
-    detail = abs(ndimage.uniform_filter(sample, 3) - ndimage.uniform_filter(sample, 7))[inside]
-    return bool(np.all(detail < max(_LEAST_CONTRAST, 10 * np.median(detail)))) if inside.any() else True
+def small_board(temperature: np.ndarray) -> tuple[tuple[slice, slice], float] | None:
+    """The window and °C of a warm board that fills under half of the frame, if that is what it shows.
+
+    A package is a warm plateau too, but has the components around it, and not on it.
+    """
+    step = max(min(temperature.shape) // 60, 1)
+    sample = temperature[::step, ::step]
+    if not (known := np.isfinite(sample)).any():
+        return None
+    excess = np.where(known, sample - (bench := float(np.median(sample[known]))), 0)
+    if np.mean(warm := excess > _LEAST_STEP) < _SMALLEST_BOARD:
+        return None
+    height = float(np.median(excess[warm]))
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats((excess > height / 2).view(np.uint8))
+    plateau = labels == (largest := 1 + boxes[1:, 4].argmax())
+    if np.sum(plateau & (excess > 0.75 * height)) < 0.7 * np.sum(abs(excess) > height / 4):
+        return None  # it has a halo, or the bench is not even
+    left, top, width, depth = (step * boxes[largest, :4]).tolist()
+    window = np.s_[top : top + depth, left : left + width]
+    if len(components(temperature[window])[0]) <= _FEWEST_PARTS:  # the plateau itself may count as one
+        return None
+    rows, columns = components(temperature)
+    around = (rows < top) | (rows >= top + depth) | (columns < left) | (columns >= left + width)
+    return (window, bench + height) if around.sum() < _FEWEST_PARTS else None
 
 
-def _blank(sample: np.ndarray) -> bool:
-    """Whether the means of small blocks differ by no more than noise."""
-    side = min(4, *sample.shape)
-    rows, columns = (count // side for count in sample.shape)
-    blocks = sample[: rows * side, : columns * side].reshape(rows, side, columns, side).astype(float)
-    noise = np.median(blocks.std((1, 3)))
-    return bool(np.ptp(blocks.mean((1, 3))) < max(_LEAST_CONTRAST, _NOISES * noise))
+def components(temperature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the patches that are warmer or cooler than an even ring around them.
+
+    A patch's contrast is weighed against the range along its own ring, and against the frame's usual range,
+    which is that of noise and of texture such as a keyboard's or brickwork's.
+    """
+    frame = from_nearest(temperature, np.isfinite(temperature)).astype(np.float32)
+    scale = min((_CELLS / frame.size) ** 0.5, 1)
+    size = [max(round(scale * side), 1) for side in frame.shape[::-1]]
+    # A pixel beyond all of its neighbours is defective.
+    frame = frame.clip(cv2.erode(frame, _NEIGHBOURS), cv2.dilate(frame, _NEIGHBOURS))
+    cells = cv2.GaussianBlur(cv2.resize(frame, size, interpolation=cv2.INTER_AREA), (0, 0), 0.7)
+    extremes = []
+    for radius in _RADII:
+        ring = cv2.circle(np.zeros((2 * radius + 1,) * 2, np.uint8), (radius, radius), radius, 1)
+        extremes.append([f(cells, ring, borderType=cv2.BORDER_REPLICATE) for f in (cv2.erode, cv2.dilate)])
+    low, high = np.swapaxes(extremes, 0, 1)
+    least = max(_LEAST_CONTRAST, 1.5 * float(np.median(high[1] - low[1])))
+    low, high = np.minimum(low[:-1], low[1:]), np.maximum(high[:-1], high[1:])
+    found = (np.maximum(cells - high, low - cells) > np.maximum(0.75 * (high - low), least)).any(0)
+    centres = cv2.connectedComponentsWithStats(cv2.dilate(found.view(np.uint8), np.ones((3, 3))))[3][1:]
+    columns, rows = ((centres + 0.5) / size * frame.shape[::-1]).astype(int).T
+    return rows, columns

@@ -7,6 +7,7 @@ over the directions ignores other parts. The ring widens until it has left the p
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from thermojax.pcb.descriptors import MaskRegion
@@ -70,12 +71,33 @@ def of_regions(frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion
     return surroundings(frame, mask, *map(np.array, ([region.centroid for region in regions], radii, peaks)))
 
 
-def local_rises(frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion]) -> list[float]:
-    """Each region's highest rise in K above the plane through its surroundings."""
-    rises = []
-    for region, level, slope, *_ in zip(regions, *of_regions(frame, mask, regions), strict=True):
+def local_rises(
+    frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each region's highest rise in K above the plane through its surroundings, and whether that fits."""
+    rises, around = [], of_regions(frame, mask, regions)
+    for region, level, slope, *_ in zip(regions, *around, strict=True):
         (top, left, bottom, right), centre = region.box, region.centroid
         down, across = np.arange(top, bottom) - centre.imag, np.arange(left, right) - centre.real
         plane = (level + slope.imag * down)[:, None] + slope.real * across
         rises.append(float((frame[region.window] - plane)[region.pixels].max(initial=0)))
-    return rises
+    return np.array(rises), ~around.stepped
+
+
+def halo(frame: np.ndarray, mask: np.ndarray, source: MaskRegion, cells: int) -> np.ndarray:
+    """What `source` adds, as a function of the distance from it, found on at most `cells` cells a side."""
+    cell = -(-max(frame.shape) // cells) | 1  # odd, so that a pixel lies at its centre
+    coarse, outside = np.s_[cell // 2 :: cell, cell // 2 :: cell], np.ones(frame.shape, np.uint8)
+    outside[source.window] = ~source.pixels
+    if outside[coarse].all() or not (free := ~mask[coarse]).any():
+        return np.zeros_like(frame)
+    distance = cv2.distanceTransform(outside[coarse], cv2.DIST_L2, 5)
+    rings, values = np.rint(distance[free]).astype(int), frame[coarse][free]
+    filled = np.flatnonzero(counts := np.bincount(rings))
+    # A low quantile of each ring, since other parts only add to it.
+    ranked = values[np.argsort(rings * (np.ptp(values) + 1.0) + values)]
+    added = np.interp(distance, filled, ranked[(counts.cumsum() - counts + counts // 3)[filled]])
+    enlarge = np.array([[cell, 0, cell // 2], [0, cell, cell // 2]], float)
+    return cv2.warpAffine(
+        added.astype(np.float32), enlarge, frame.shape[::-1], borderMode=cv2.BORDER_REPLICATE
+    )
