@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,7 @@ from thermojax.rack.data.folder import (
 )
 from thermojax.rack.data.telemetry import iso_time
 from thermojax.rack.model import Fusion
-from thermojax.rack.observations import FAULTS, STATES, UNKNOWN
+from thermojax.rack.observations import FAULTS, STATES, UNKNOWN, recent_power
 from thermojax.workflow import Batch, Done, Failure, Result
 from thermojax.workflow.result import Record
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from thermojax.report.page import Page
 
 _BATCH = 256
+_UNCHECKED = "the power was not used, since its clock is unchecked; at its stated times it gives "
 _UNTRAINED = "the model was not trained on the only sensor there is"
 
 
@@ -71,6 +72,28 @@ def device_states(model: Fusion, observations: Iterable[RackObservation]) -> Ite
             )
 
 
+def _whatever_the_clock(
+    model: Fusion, folder: RackFolder, observations: Iterator[RackObservation]
+) -> Iterator[RackObservation]:
+    """Each without its power, if that decides the state and would decide otherwise at a rival shift."""
+    while folder.rivals and (batch := list(islice(observations, _BATCH))):
+        rows = [row for row, one in enumerate(batch) if _sensors(model, one) == "both"]
+        alone = [replace(batch[row].observation, power=None) for row in rows]
+        stated, pictured = (
+            model.predict(each).state for each in ([batch[r].observation for r in rows], alone)
+        )
+        for index in np.flatnonzero(stated != pictured):
+            one, state = batch[rows[index]], stated[index]
+            series = folder.power[one.device]
+            powers = (recent_power(series.times, series.watts, one.time - shift) for shift in folder.rivals)
+            others = [replace(one.observation, power=power) for power in powers if power is not None]
+            if (model.predict(others).state != state).any():
+                notes = (*one.notes, _UNCHECKED + STATES[state])
+                batch[rows[index]] = one._replace(observation=alone[index], notes=notes)
+        yield from batch
+    yield from observations
+
+
 def _sensors(model: Fusion, one: RackObservation) -> str:
     image = one.observation.crops is not None and bool(model.taught[0])
     power = one.observation.power is not None and bool(model.taught[1])
@@ -81,7 +104,8 @@ def classify_part(model: Fusion, folder: RackFolder, part: range, progress: Prog
     """Classify one of `folder.parts()`. The record has the fields of its rows, and its frames' times."""
     times: list[float] = []
     failures: list[Failure] = []
-    rows = list(device_states(model, part_observations(folder, part, times, failures, progress)))
+    observations = part_observations(folder, part, times, failures, progress)
+    rows = list(device_states(model, _whatever_the_clock(model, folder, observations)))
     fields: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in DeviceState._fields}
     return Done([fields | {"probabilities": np.array(fields["probabilities"])}, times], failures=failures)
 

@@ -91,7 +91,7 @@ def _classify(
         out,
         lambda part, _: classify_part(model, folder, part, progress),
         partial(summarise_states, folder, name, str(file or "shipped")),
-        settings=(folder.rack, folder.recording, folder.power, zoned, file),
+        settings=(folder.rack, folder.recording, folder.power, folder.rivals, zoned, file),
         claims=[PREDICTIONS],
         threads=1,  # the steps are too small to leave the interpreter free for another thread
         doing="Classifying part",

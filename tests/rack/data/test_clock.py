@@ -70,3 +70,23 @@ def test_a_folders_power_is_put_on_the_cameras_clock(tmp_path):
     folder = open_folder(tmp_path)
     assert "1 h 0 min 0 s behind" in folder.notes[0]
     assert all(np.array_equal(own.times, true.power[name].times) for name, own in folder.power.items())
+
+
+def test_no_state_rests_on_an_unchecked_clock(tmp_path):
+    rack.simulate_folder(tmp_path, 180, frames=20)
+    for number, file in enumerate(sorted((tmp_path / "frames").iterdir())):
+        if number != 3:
+            file.unlink()
+    listing, table = tmp_path / "frames.csv", tmp_path / "telemetry.csv"
+    heading, *rows = listing.read_text().splitlines()
+    listing.write_text(f"{heading}\n{rows[3]}\n")
+    table.write_text(table.read_text().replace("Z,", "+01:00,"))
+    checked, trusted = (
+        rack.classify_folder(tmp_path, sources=rack.Sources(clock_shift=shift)).predictions
+        for shift in (None, 0)
+    )
+    table.unlink()
+    alone = rack.classify_folder(tmp_path).predictions
+    assert checked["state"] == alone["state"] != trusted["state"]
+    for state, other, note in zip(checked["state"], trusted["state"], checked["note"], strict=True):
+        assert note.endswith(f"it gives {other}") == (state != other)

@@ -19,6 +19,7 @@ _THERMAL_TIMES = (35.0, 120.0, 400.0)  # s, the time constants that are tried
 _SAME = 20.0  # s; a smaller shift is the thermal lag's uncertainty
 _ROUND = 900.0  # s; time zones differ by multiples of it
 _FEWEST = 8  # changes
+_RIVALS = 24
 # In standard errors of Fisher's z. Of some thousand lags, the best reaches about 4 by chance.
 _FOUND, _AGREES, _BETTER = 5.5, 3.0, 2.0
 _ZONE_FOUND = 3.8  # of a hundred half hours, the best reaches about 2.5 by chance
@@ -42,7 +43,8 @@ class Clock(NamedTuple):
             "corrected": f"The telemetry's clock is {amount} the camera's, by how power and temperature move "
             "together. Its times were corrected; --clock-shift overrides that.",
             "unknown": "Power and temperature move together too little to check the telemetry's clock "
-            "against the camera's. They are taken to agree; if they do not, give --clock-shift.",
+            "against the camera's. A state that another shift would change is from the frame alone. Give "
+            "--clock-shift, which is 0 if the clocks agree.",
             "conflict": "The power was not used: it does not follow the temperatures at its stated times, "
             "and no one shift explains that. Check the clocks and the devices' names, or give --clock-shift.",
         }
@@ -89,6 +91,21 @@ def find_clock(heat: Heat, power: Mapping[str, PowerSeries]) -> Clock:
         whole = _ROUND * round(shift / _ROUND)
         found = Clock("corrected", whole if fits(whole) else shift)
     return Clock("conflict") if _jumps(pairs, lags, found.shift) else found
+
+
+def rival_shifts(heat: Heat, power: Mapping[str, PowerSeries]) -> tuple[float, ...]:
+    """Some of the shifts in s that leave as many frames with readings as the stated times do.
+
+    There is none if the readings were logged with the frames, which is then evidence for those times.
+    """
+    lags = WINDOW * np.arange(-REACH // WINDOW, REACH // WINDOW + 1)
+    covered = np.zeros(len(lags))
+    for name in heat.keys() & power.keys():
+        ends = heat[name][0][:, None] - lags
+        first, last = np.searchsorted(power[name].times, [ends - WINDOW, ends], side="right")
+        covered += (last - first).clip(max=max(WINDOW // (2 * power[name].interval), 1)).sum(0)
+    rivals = lags[(covered >= covered[lags == 0]) & (lags != 0)]
+    return tuple(rivals[:: max(len(rivals) // _RIVALS, 1)].tolist())
 
 
 _Pairs = Sequence[tuple[np.ndarray, np.ndarray, PowerSeries]]

@@ -20,7 +20,7 @@ from thermojax.imaging import folders
 from thermojax.imaging.reading import Reading
 from thermojax.progress import Progress, silent
 from thermojax.rack.data.annotations import Rack, read_layout
-from thermojax.rack.data.clock import Clock, Heat, find_clock
+from thermojax.rack.data.clock import Clock, Heat, find_clock, rival_shifts
 from thermojax.rack.data.frames import RackFrame, RackRecording, read_listing
 from thermojax.rack.data.telemetry import (
     Columns,
@@ -86,6 +86,7 @@ class RackFolder:
     power: dict[str, PowerSeries]
     notes: tuple[str, ...]
     clock: Clock | None = None
+    rivals: tuple[float, ...] = ()  # s: the shifts that are as likely as none, if the clock is unknown
 
     @cached_property
     def moments(self) -> dict[str, np.ndarray]:
@@ -138,7 +139,9 @@ def open_folder(folder: PathLike, sources: Sources | None = None, skip: PathLike
         return _on_clock(opened, Clock("given", sources.clock_shift))
     usable = {name: series for name, series in power.items() if series.interval <= 1.1 * WINDOW}
     if usable and recording and rack and pictured:
-        return _on_clock(opened, find_clock(_heat(recording, rack), usable))
+        clock = find_clock(heat := _heat(recording, rack), usable)
+        rivals = rival_shifts(heat, usable) if clock.status == "unknown" else ()
+        return _on_clock(replace(opened, rivals=rivals), clock)
     return opened
 
 
