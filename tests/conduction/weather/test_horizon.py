@@ -43,7 +43,9 @@ def test_the_sun_clears_the_hills_when_pvlib_says():
     sun = pvlib.solarposition.get_solarposition(minutes, 36.1, -79.95)
     clear = sun["apparent_elevation"] > np.interp(sun["azimuth"], *np.transpose(VALLEY), period=360)
     knots = minutes[0].timestamp() + 1800 + 3600 * np.arange(24)
-    fraction = as_horizon(VALLEY).sunlit_fraction(sun_track(knots, 36.1, -79.95))
+    fraction = (
+        as_horizon(VALLEY).sunlit(sun_track(knots[0], knots[1] - knots[0], len(knots), 36.1, -79.95)).sum(0)
+    )
     np.testing.assert_allclose(fraction, clear.to_numpy().reshape(24, 60).mean(1), atol=0.06)
 
 

@@ -21,7 +21,7 @@ from thermojax.conduction.forcing import (
     signals_in,
     terms,
 )
-from thermojax.conduction.geometry.shadows import Views, views_from
+from thermojax.conduction.geometry.shadows import Views, revolved, views_from
 from thermojax.conduction.geometry.simplices import Geometry
 from thermojax.conduction.piecewise import as_seconds
 from thermojax.conduction.pytree import Node, Number, constant, namespace
@@ -152,11 +152,13 @@ def _views(body: Body, facets: Facets, times: np.ndarray) -> Views:
     """From the points of a section's facets, or the centres of a solid's, as it stands at those times."""
     mesh = facets.mesh
     outline, built = mesh.points[mesh.facets], body.placed[mesh.region[mesh.owners()[0]]]
-    if body.axisymmetric:  # as a plane section across the diameter
-        outline, built = np.concatenate([outline, outline * [-1, 1]]), np.tile(built, 2)
     points = facets.points() if mesh.dimensions == 2 else facets.corners().mean(1)[None]
     normals, times = np.tile(facets.normals(), (len(points), 1)), np.tile(times, len(points))
-    return views_from(np.concatenate(points), normals, times, outline, built)
+    points = np.concatenate(points)
+    if body.axisymmetric:  # seen from the meridian y = 0
+        points, normals = (np.insert(each, 1, 0, axis=1) for each in (points, normals))
+        outline, built = revolved(outline, built)
+    return views_from(points, normals, times, outline, built)
 
 
 def loads_on(body: Body, parts: list[Facets]) -> Loads:
@@ -174,7 +176,10 @@ def loads_on(body: Body, parts: list[Facets]) -> Loads:
         exposed = since, np.where(beyond < 0, np.inf, placed[beyond])
         if isinstance(face, OpenAir) and mesh.dimensions > 1:
             midway = (exposed[0].clip(body.begin) + exposed[1].clip(max=body.end)) / 2
-            face = face.on(facets.normals(), _views(body, facets, midway)) if len(facets.cell) else face.dark
+            if len(facets.cell):
+                face = face.on(facets.normals(), _views(body, facets, midway), body.axisymmetric)
+            else:
+                face = face.dark
         elevation = facets.points()[..., -1]
         extent = np.ptp(elevation, axis=0) / (np.ptp(facets.rule[0]) or 1) + 1e-9 * mesh.size
         band = facets.rule[1][:, None] ** (1 / max(mesh.dimensions - 1, 1)) * extent

@@ -10,6 +10,7 @@ from thermojax.conduction.geometry.simplices import SAME
 
 _MOST_VIEWS = 128
 _ALIKE = 0.004  # views that differ by this fraction of all that a surface sees count as one
+_SECTORS = 48  # of a surface of revolution
 _ALBEDO = 0.2  # only to weigh the ground against the sky in that
 
 
@@ -64,6 +65,22 @@ def views_from(
     members = view == np.unique(view[view >= 0])[:, None]
     means = members / members.sum(1, keepdims=True)
     return Views(directions, means @ hidden, means @ normals, np.arange(1, len(means) + 1) @ members - 1)
+
+
+def revolved(edges: np.ndarray, built_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triangles that a section's `edges` [edge, end, axis] sweep about x = 0, and when each is built."""
+    turns, triangles, times = np.exp(2j * np.pi * np.arange(_SECTORS) / _SECTORS), [], []
+    for time in np.unique(built_at):
+        # The mesh divides straight sides, and rays take time for each triangle.
+        lines = shapely.line_merge(shapely.multilinestrings(edges[built_at == time]))
+        for line in shapely.get_parts(shapely.simplify(lines, SAME * np.ptp(edges), preserve_topology=False)):
+            radius, height = shapely.get_coordinates(line).T[..., None]
+            grid = np.stack(np.broadcast_arrays(radius * turns.real, radius * turns.imag, height), -1)
+            ahead = np.roll(grid, -1, 1)
+            for third in (grid[1:], ahead[:-1]):
+                triangles.append(np.stack([grid[:-1], ahead[1:], third], 2).reshape(-1, 3, 3))
+                times.append(np.full(len(triangles[-1]), time))
+    return np.concatenate(triangles), np.concatenate(times)
 
 
 def _hits(starts: np.ndarray, direction: np.ndarray, facets: np.ndarray) -> np.ndarray:

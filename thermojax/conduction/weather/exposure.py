@@ -44,6 +44,8 @@ MAX_KNOTS = 2_000_000
 # Below this clear-sky irradiance, in W/m², the sunshine says little about cloud.
 BRIGHT = 200.0
 
+_TURN = 10  # degrees between the meridians of an axisymmetric body, over which the sun is averaged
+
 LONGEST_RUN = 100 * 366 * DAY
 
 
@@ -219,15 +221,18 @@ def weather_face(
 
     at = sample(weather, zero - spin_up, zero + duration, max_gap)
     times = at.knots - zero
-    track = cache(lambda: sun_track(at.knots, weather.latitude, weather.longitude))
+    track = at.knots[0], at.knots[1] - at.knots[0], len(times), weather.latitude, weather.longitude
+    shading = cache(lambda: (hills or as_horizon(0)).shading(sun_track(*track)))
 
-    def irradiance(tilt: float, azimuth: float, seen: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
-        shade = None
-        if hills is not None or seen is not None:
-            shade = (hills or as_horizon(0)).shade(track(), tilt, azimuth, seen)
+    def irradiance(
+        tilt: float, azimuth: float, seen: np.ndarray | None = None, *, revolved: bool = False
+    ) -> tuple[np.ndarray, ...]:
+        turns = np.arange(0, 360, _TURN if revolved else 360)
+        shade = None if hills is None and seen is None else shading()(tilt, azimuth, turns, seen)
+        azimuths = azimuth + turns[:, None]
         return (
-            sunshine_on_tilted_face(at.sun, at.ghi, at.dni, at.dhi, tilt, azimuth, albedo, shade),
-            longwave_on_tilted_face(at.sky, at.temp_air, tilt, shade.sky if shade else 1.0),
+            sunshine_on_tilted_face(at.sun, at.ghi, at.dni, at.dhi, tilt, azimuths, albedo, shade).mean(0),
+            longwave_on_tilted_face(at.sky, at.temp_air, tilt, shade.sky.mean() if shade else 1.0),
         )
 
     air = Sampled(times, at.temp_air)

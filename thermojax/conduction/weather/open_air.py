@@ -1,7 +1,6 @@
 """Weather on a body, where each part of the surface has the sun and sky of its own orientation and view."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_ORIENTATIONS = 100  # of a curved surface's more, the irradiances are interpolated on a grid
 _GRID = 7.5  # degrees
+_DARK = 1e-3  # W/m², which keeps a ratio of irradiances finite at night
 
 
 class SampledRows(Sampled):
@@ -76,8 +76,11 @@ class OpenAir(Face):
         turn = np.where(tilt % 180 > 0, np.degrees(np.arctan2(across, normals[:, 0])), 0)
         return np.c_[tilt, (self.azimuth - turn) % 360].round(3)
 
-    def on(self, normals: np.ndarray, views: "Views") -> "OrientedWeather":
-        """The condition on facets with these outward unit normals [facet, axis], and their points' views."""
+    def on(self, normals: np.ndarray, views: "Views", revolved: bool = False) -> "OrientedWeather":
+        """The condition on facets with these outward unit normals [facet, axis], and their points' views.
+
+        Facets that are `revolved` about the vertical have the mean irradiance round their circumference.
+        """
         angles = self._angles(normals)
         corners, weights = angles[None], np.ones((1, len(angles)))
         if len(np.unique(angles, axis=0)) > _MOST_ORIENTATIONS:
@@ -85,20 +88,20 @@ class OpenAir(Face):
             offsets = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
             corners = (_GRID * (cell + offsets)).clip(max=[180, 360])
             weights = np.where(offsets, within, 1 - within).prod(-1)
-        distinct, row = np.unique(corners.reshape(-1, 2), axis=0, return_inverse=True)
-        in_the_open = cache(self.irradiance)
-        series = [in_the_open(*angle) for angle in distinct]
-        # A shaded point adds what its view changes, and any other a row of zeros.
-        series.append(tuple(np.zeros_like(series[0])))
-        if len(views.hidden):
+        shaded = self._angles(views.normals)
+        distinct, row = np.unique(np.r_[corners.reshape(-1, 2), shaded], axis=0, return_inverse=True)
+        series = [self.irradiance(*angle, revolved=revolved) for angle in distinct]
+        if len(shaded):
             from thermojax.conduction.weather.sun import SKY  # pvlib is slow to import
 
-            skies = views.seen(SKY[0] - self.azimuth, SKY[1])
-            for angle, seen in zip(self._angles(views.normals), skies, strict=True):
-                series.append(tuple(np.subtract(self.irradiance(*angle, seen), in_the_open(*angle))))
+            for angle, seen in zip(shaded, views.seen(SKY[0] - self.azimuth, SKY[1]), strict=True):
+                series.append(self.irradiance(*angle, seen, revolved=revolved))
         sun, longwave = (SampledRows(self.temp_air.times, values) for values in np.stack(series, axis=1))
-        shaded = len(distinct) + 1 + views.of_points.reshape(-1, len(normals))
-        return OrientedWeather(self.dark, sun, longwave, row.reshape(weights.shape), weights, shaded)
+        own, bare = np.split(row.ravel(), [weights.size])
+        # The last pair, of one row with itself, is for the points that nothing shades.
+        pairs = np.c_[[len(distinct) + np.arange(len(shaded)), bare], [0, 0]]
+        view = views.of_points.reshape(-1, len(normals)) % pairs.shape[1]
+        return OrientedWeather(self.dark, sun, longwave, own.reshape(weights.shape), weights, pairs, view)
 
 
 class OrientedWeather(Face):
@@ -109,9 +112,22 @@ class OrientedWeather(Face):
     longwave: SampledRows
     rows: Number
     weights: Number
-    shaded: Number  # [point, facet]: the row that the body's shadow adds
+    pairs: Number  # [2, view]: the rows of each view with the body's shadow, and without
+    view: Number  # [point, facet]
+
+    def irradiances(self, t: Number) -> list[Number]:
+        """The sun and the long-wave irradiance [point, facet], in W/m².
+
+        Facets that share a view may differ in orientation, so each keeps a fraction of its own irradiance. To
+        subtract what the view loses could leave less than nothing.
+        """
+        found = []
+        for rows in (self.sun(t), self.longwave(t)):
+            shaded, bare = rows[self.pairs] + _DARK
+            found.append((rows[self.rows] * self.weights).sum(0) * (shaded / bare)[self.view])
+        return found
 
     def heat_flux(self, surface_temperature: Number, t: Number) -> Number:
-        absorbed = self.face.absorptance * self.sun(t) + self.face.emissivity * self.longwave(t)
-        own = (absorbed[self.rows] * self.weights).sum(0) + absorbed[self.shaded]
-        return self.face.heat_flux(surface_temperature, t) + own
+        sun, longwave = self.irradiances(t)
+        absorbed = self.face.absorptance * sun + self.face.emissivity * longwave
+        return self.face.heat_flux(surface_temperature, t) + absorbed

@@ -4,7 +4,9 @@ Times are in seconds since 1970, UTC, and angles in degrees.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +40,8 @@ class Shade(NamedTuple):
     """What hills and a body leave: of the beam at each time, and of the sky of a face and of the ground."""
 
     beam: np.ndarray
-    sky: float
-    level_sky: float
+    sky: np.ndarray
+    level_sky: np.ndarray | float
 
 
 def locate_sun(times: np.ndarray, latitude: float, longitude: float, interval: float = 0.0) -> Sun:
@@ -90,29 +92,28 @@ def sunshine_on_tilted_face(
     dni: np.ndarray,
     dhi: np.ndarray,
     tilt: float,
-    azimuth: float,
+    azimuth: np.ndarray | float,
     albedo: float,
     shade: Shade | None = None,
 ) -> np.ndarray:
-    """Beam, sky and ground-reflected sunshine on a face, in W/m².
+    """Beam, sky and reflected sunshine on a face in W/m², with a row for each of a column of azimuths.
 
     The sky is that of Perez et al. (1990), "Modeling daylight availability and irradiance components from
     direct and global irradiance".
     """
-    sky = irradiance.isotropic(tilt, dhi)
+    beam = irradiance.beam_component(tilt, azimuth, sun.zenith, sun.azimuth, dni)
+    sky, halo = irradiance.isotropic(tilt, dhi) + np.zeros_like(beam), np.zeros_like(beam)
     lit = (sun.zenith < LOW_SUN_ZENITH) & (dhi > 0)
     zenith = sun.zenith[lit]
     airmass = atmosphere.get_relative_airmass(zenith)
     perez = tilt, azimuth, dhi[lit], dni[lit], sun.dni_extra[lit], zenith, sun.azimuth[lit], airmass
-    sky[lit] = irradiance.perez(*perez)
-    beam = irradiance.beam_component(tilt, azimuth, sun.zenith, sun.azimuth, dni)
+    sky[..., lit] = irradiance.perez(*perez)
     if shade is None:
         return beam + sky + np.asarray(irradiance.get_ground_diffuse(tilt, ghi, albedo))
 
     # The bright sky around the sun sets with it.
     parts = irradiance.perez(*perez, return_components=True)
-    halo = np.zeros_like(sky)
-    halo[lit] = next(part for name, part in parts.items() if name.endswith("circumsolar"))
+    halo[..., lit] = next(part for name, part in parts.items() if name.endswith("circumsolar"))
     halo = np.minimum(halo, sky)
     on_ground = shade.beam * (ghi - dhi).clip(min=0) + shade.level_sky * np.minimum(dhi, ghi)
     ground_view = 1 - shade.sky * (1 + np.cos(np.radians(tilt))) / 2
@@ -150,34 +151,51 @@ class Horizon(NamedTuple):
         whole = below(high) - below(low)
         return (below(high) - below(skyline)) / whole if whole > 1e-9 else 1.0
 
-    def sunlit_fraction(self, track: np.ndarray, seen: Any = 1.0) -> np.ndarray:
-        """The fraction of the daylight on a `sun_track` in which the sun clears the skyline and is `seen`."""
+    def sunlit(self, track: np.ndarray) -> np.ndarray:
+        """[look, knot]: on a `sun_track`, each look's fraction of its knot's daylight if the sun is clear."""
         skyline, elevation = self.elevation(track[0]), track[1]
-        day, clear = (elevation > 0).sum(0), ((elevation > skyline) * seen).sum(0)
+        day = (elevation > 0).sum(0)
+        fractions = (elevation > skyline) / day.clip(min=1)
         # With the sun up for less than one look, it is too low to clear anything but a level skyline.
-        return np.where(day > 0, clear / day.clip(min=1), ((skyline == 0) * seen)[-1])
+        fractions[-1] += (day == 0) & (skyline[-1] == 0)
+        return fractions
 
-    def shade(self, track: np.ndarray, tilt: float, azimuth: float, seen: np.ndarray | None) -> Shade:
-        """On a face. `seen` is how much of each of the `SKY`'s cells nothing nearer than the hills hides."""
-        if seen is None:
-            return Shade(
-                self.sunlit_fraction(track), self.sky_fraction(tilt, azimuth), self.sky_fraction(0, 0)
-            )
-        areas = np.cos(np.radians(SKY[1])) * (SKY[1] > self.elevation(SKY[0]))
+    def shading(self, track: np.ndarray) -> Callable[..., Shade]:
+        """The function that gives the `Shade` of a face, with all that faces share worked out once.
 
-        def sky(tilt: float) -> float:
-            weights = areas * irradiance.aoi_projection(tilt, azimuth, 90 - SKY[1], SKY[0]).clip(min=1e-12)
-            return self.sky_fraction(tilt, azimuth) * (weights * seen).sum() / weights.sum().clip(min=1e-300)
+        It takes the tilt, the azimuth, the whole degrees by which the face is turned from there, and how much
+        of each of the `SKY`'s cells it sees past the body that turns with it, or None for all.
+        """
+        sunlit, level = self.sunlit(track), self.sky_fraction(0, 0)
+        clear, (look, knot) = sunlit.sum(0), np.nonzero(sunlit)
+        row, column = track[1, look, knot].clip(0, 89).astype(int), track[0, look, knot].astype(int)
+        weights, areas = sunlit[look, knot], np.cos(np.radians(SKY[1])) * (SKY[1] > self.elevation(SKY[0]))
 
-        cells = track[1].clip(0, 89).astype(int), track[0].astype(int) % 360
-        return Shade(self.sunlit_fraction(track, seen[cells]), sky(tilt), sky(0))
+        def shade(tilt: float, azimuth: float, turns: np.ndarray, seen: np.ndarray | None) -> Shade:
+            sky = np.array([[self.sky_fraction(tilt, azimuth + turn)] for turn in turns])
+            if seen is None:
+                return Shade(clear, sky, level)
+            # [turn, cell]: the sky above the hills, as the body sees it.
+            above = np.stack([np.roll(areas, -turn, 1).ravel() for turn in turns])
+
+            def left(tilt: float) -> np.ndarray:
+                cosines = irradiance.aoi_projection(tilt, azimuth, 90 - SKY[1], SKY[0]).clip(min=1e-12)
+                part, whole = (above @ each.reshape(-1, 1) for each in (cosines * seen, cosines))
+                return np.asarray(part / whole.clip(min=1e-300))
+
+            beam = [
+                np.bincount(knot, weights * seen[row, (column - turn) % 360], len(clear)) for turn in turns
+            ]
+            return Shade(np.array(beam), sky * left(tilt), level * left(0))
+
+        return shade
 
 
-def sun_track(knots: np.ndarray, latitude: float, longitude: float) -> np.ndarray:
-    """The sun's azimuth and elevation [2, look, knot], in the interval around each evenly spaced knot."""
-    step = knots[1] - knots[0]
-    count = int(np.ceil(step / _SUN_STEP))
-    shifts = ((np.arange(count) + 0.5) / count - 0.5) * step
+@lru_cache(1)  # a body's boundaries share it
+def sun_track(first: float, step: float, count: int, latitude: float, longitude: float) -> np.ndarray:
+    """The sun's azimuth and elevation [2, look, knot], in the interval around each of `count` knots."""
+    knots, each = first + step * np.arange(count), int(np.ceil(step / _SUN_STEP))
+    shifts = ((np.arange(each) + 0.5) / each - 0.5) * step
     looks = (locate_sun(knots + shift, latitude, longitude) for shift in shifts)
     return np.stack([(sun.azimuth, 90 - sun.zenith) for sun in looks], 1)
 
