@@ -46,7 +46,7 @@ def test_a_picture_gives_the_parts_of_its_frame(shipped):
     assert average_precision([shipped.detect(frame, 0.8)], [found])["map"] > 0.9
 
 
-def test_slanted_equipment_is_found_once_upright(shipped):
+def test_equipment_is_found_on_its_side(shipped):
     scene = simulate_scene(1, size=(256, 256))
     x, y, w, h, angle = scene.labels.boxes[np.equal(scene.labels.names, "bushing")].T
     turned = np.column_stack([y, 256 - x, w, h, angle - np.pi / 2])

@@ -14,16 +14,14 @@ import numpy as np
 from flax import nnx
 from jax import lax
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from thermojax import learning
 from thermojax.devices import quick_compilation
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
-from thermojax.imaging.boxes.geometry import canonical, corners
 from thermojax.imaging.boxes.labels import Labels
-from thermojax.imaging.boxes.overlap import nms
-from thermojax.imaging.boxes.rcnn import decode_rotated
+from thermojax.imaging.boxes.overlap import iou, nms
+from thermojax.imaging.boxes.rcnn import decode_rotated, encode_rotated
 from thermojax.sharding import device_count, usable_devices
 from thermojax.substation.detection.network import OFFSET_SCALES, Layout, OrientedRCNN, as_regions, propose
 from thermojax.substation.detection.preprocessing import MAX_BOXES, is_blank, to_square
@@ -31,9 +29,7 @@ from thermojax.substation.detection.preprocessing import MAX_BOXES, is_blank, to
 KIND = "thermojax substation detector"
 WEIGHTS = Path(__file__).with_name("weights.h5")
 _NMS_IOU = 0.1  # two boxes of one class that overlap more are one part
-_FAINT = 0.05  # a box with a lower score has no say in the choice of view
-_UNSURE = 0.2, 0.95  # a slender part with such a score gets a second look, upright
-_UPRIGHT = np.radians(12)
+_VOTING_IOU = 0.5  # a box that overlaps a kept one more has a say in its place
 
 
 @dataclass(frozen=True)
@@ -77,60 +73,16 @@ class Detector:
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
         square, scale = to_square(image, self.network.layout.side)
-        first = self._view(square, min(threshold, _FAINT))
-        views = [self._view(square, min(threshold, _FAINT), *turn) for turn in _upright_turns(*first[:2])]
-        boxes, scores, classes = max([first, *views], key=lambda view: _certainty(*view[:2]))
-        boxes = boxes / [scale, scale, scale, scale, 1]
+        boxes, scores, classes = self._replicas(square, np.float32(threshold))
+        boxes = boxes.astype(np.float64) / [scale, scale, scale, scale, 1]
         inside = ((boxes[:, :2] >= 0) & (boxes[:, :2] <= np.shape(image)[1::-1])).all(1)
         kept = inside & (scores >= threshold) & (not is_blank(image))
         names = tuple(self.classes[number] for number in classes[kept])
         return Labels(boxes[kept], names, scores[kept].astype(np.float64))
 
-    def _view(
-        self, square: np.ndarray, threshold: float, angle: float = 0.0, centre: np.ndarray | None = None
-    ) -> tuple[np.ndarray, ...]:
-        """What is found once `square` is turned by `angle` about `centre`, in the unturned pixels."""
-        middle = len(square) / 2
-        if centre is not None:
-            back = _rotation(-angle)
-            affine = np.column_stack([back, centre - back.sum(1) * middle]).ravel().tolist()
-            picture = Image.fromarray(square)
-            square = np.asarray(
-                picture.transform(picture.size, Image.Transform.AFFINE, affine, Image.Resampling.BICUBIC)
-            )
-        boxes, scores, classes = self._replicas(square, np.float32(threshold))
-        found = scores >= threshold
-        boxes = boxes[found].astype(np.float64)
-        if centre is not None:
-            places = centre + (boxes[:, :2] - middle) @ back.T
-            boxes = canonical(np.column_stack([places, boxes[:, 2:4], boxes[:, 4] - angle]))
-        return boxes, scores[found], classes[found]
-
     @cached_property
     def _replicas(self) -> "_NetworkReplicas":
         return _NetworkReplicas(self.network)
-
-
-def _upright_turns(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[float, np.ndarray]]:
-    """The angles and centres that stand slanted equipment on either end. None if the first look was sure."""
-    boxes, scores = boxes[scores >= _FAINT], scores[scores >= _FAINT]
-    excess = np.maximum(boxes[:, 2] - 2 * boxes[:, 3], 0)  # so only slender parts count
-    if not ((excess > 0) & (scores > _UNSURE[0]) & (scores < _UNSURE[1])).any():
-        return []
-    angle = np.pi / 2 - float(np.angle((scores**2 * excess * np.exp(2j * boxes[:, 4])).sum())) / 2
-    if abs(np.sin(angle)) < np.sin(_UPRIGHT):
-        return []
-    points = _rotation(angle) @ corners(boxes[scores >= min(scores.max(), 0.5)]).reshape(-1, 2).T
-    centre = _rotation(-angle) @ (points.min(1) + points.max(1)) / 2
-    return [(angle, centre), (angle + np.pi, centre)]
-
-
-def _rotation(angle: float) -> np.ndarray:
-    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-
-
-def _certainty(boxes: np.ndarray, scores: np.ndarray) -> float:
-    return float((scores**4 * np.sqrt(boxes[:, 2] * boxes[:, 3]))[scores >= _FAINT].sum())
 
 
 def worker_threads() -> int | None:
@@ -161,18 +113,39 @@ class _NetworkReplicas:
 
 
 def _parts(network: OrientedRCNN, square: jax.Array, threshold: jax.Array) -> tuple[jax.Array, ...]:
-    """Boxes, scores and classes. Padding scores -inf."""
-    maps = network.maps(square[None])
-    objectness, offsets = network.proposer(maps)
-    regions = propose(network.layout, objectness[0], offsets[0])
-    logits, offsets = network.head(maps, regions[None])
-    probabilities = jax.nn.softmax(logits[0])[:, 1:]
-    scores, best = lax.top_k(probabilities.ravel(), min(len(regions), probabilities.size))
-    rows, classes = jnp.divmod(best, probabilities.shape[1])
-    boxes = as_regions(decode_rotated(regions[rows], offsets[0, rows, classes] * OFFSET_SCALES))
+    """Boxes, scores and classes. Padding scores -inf.
+
+    The best boxes of the square and of its mirror image go through the head again in both views, and get
+    the mean of their three scores. Box voting then moves each kept box to the mean of those near it.
+    """
+    maps = network.maps(jnp.stack([square, square[:, ::-1]]))
+
+    def mirrored(boxes: jax.Array) -> jax.Array:
+        """Of boxes [2, n, 5], those of the second view."""
+        turned = as_regions(boxes[1] * np.float32([-1, 1, 1, 1, -1]) + np.float32([len(square), 0, 0, 0, 0]))
+        return boxes.at[1].set(turned)
+
+    def judged(regions: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The probabilities [2, n, k] of the classes, and each one's box [2, n, k, 5]."""
+        logits, offsets = network.head(maps, regions)
+        boxes = as_regions(decode_rotated(regions[:, :, None], offsets * OFFSET_SCALES))
+        return jax.nn.softmax(logits)[..., 1:], boxes
+
+    first, boxes = judged(jax.vmap(partial(propose, network.layout))(*network.proposer(maps)))
+    first, best = lax.top_k(first.reshape(2, -1), max(boxes.shape[1] // 2, 1))
+    classes = (best % boxes.shape[2]).ravel()
+    boxes = mirrored(jnp.take_along_axis(boxes.reshape(2, -1, 5), best[..., None], 1)).reshape(-1, 5)
+    second, boxes = judged(mirrored(jnp.stack([boxes, boxes])))
+    own = np.s_[:, np.arange(len(classes)), classes]
+    scores, boxes = (first.ravel() + second[own].sum(0)) / 3, mirrored(boxes[own])
     scores = jnp.where(scores >= threshold, scores, -jnp.inf)
-    kept, valid = nms(boxes, scores, _NMS_IOU, min(MAX_BOXES, len(boxes)), classes)
-    return boxes[kept], jnp.where(valid, scores[kept], -jnp.inf), classes[kept]
+    kept, valid = nms(boxes[0], scores, _NMS_IOU, min(MAX_BOXES, len(scores)), classes)
+    chosen, boxes = boxes[0, kept], boxes.reshape(-1, 5)
+    weights = jnp.tile((classes[kept, None] == classes) * jnp.maximum(scores, 0) ** 2, 2)
+    votes = weights * (iou(chosen, boxes) > _VOTING_IOU)
+    votes /= votes.sum(1, keepdims=True) + 1e-12
+    chosen = decode_rotated(chosen, (votes[..., None] * encode_rotated(chosen[:, None], boxes)).sum(1))
+    return as_regions(chosen), jnp.where(valid, scores[kept], -jnp.inf), classes[kept]
 
 
 @lru_cache(8)
