@@ -147,6 +147,11 @@ def test_wall_around_a_cool_patch_is_no_void(wall):
     assert detect(frame(-wall[0] / 2, camera=CLEAN)).verdict in ("sound", "inconclusive")
 
 
+def test_wall_beside_faint_shade_is_no_void():
+    shade = ndimage.gaussian_filter1d(np.indices((64, 96))[1] > 40, 2, output=float)
+    assert not detect(frame(-3.5 * shade, camera=CLEAN)).regions
+
+
 def test_sky_and_unknown_pixels_are_left_out(wall):
     contrast, square, disc = wall
     image = frame(contrast)

@@ -86,6 +86,18 @@ def test_a_joint_is_not_wall_and_cuts_no_void():
     assert dam.iou(found.mask, DISC) > 0.85 and found.wall[joint & ~DISC].mean() < 0.2
 
 
+@pytest.mark.parametrize(
+    "cooled",
+    [X + Y / 3 < 92, 90 + 8 * np.sin(X / 12) < Y, (abs(X - 62) < 5) & (Y > 20)],
+    ids=["shadow", "ragged shadow", "wet streak"],
+)
+def test_a_void_that_a_shadow_or_a_streak_crosses_is_found_whole(cooled):
+    void = np.hypot(X - 60, Y - 90) < 28
+    found = dam.detect(wall((void, 2), (cooled, -5)))
+    assert len(found.regions) == 1 and dam.iou(found.mask, void) > 0.8
+    assert not dam.detect(wall((cooled, -5))).regions
+
+
 def test_a_warm_pane_without_the_walls_texture_is_no_void():
     pane = ndimage.gaussian_filter(DISC * 1.0, 2)
     image = wall(texture=0.25)

@@ -12,7 +12,7 @@ from scipy import ndimage
 from thermojax.cases.case import Case
 from thermojax.constants import HOUR
 from thermojax.dam.model.frame import APART, Frame
-from thermojax.dam.model.patches import Patch
+from thermojax.dam.model.patches import CLEAR, Patch
 from thermojax.dam.model.segmentation import (
     FAINTEST,
     CellGrid,
@@ -51,7 +51,6 @@ _STEPS = round(HOUR / _TIME_STEP)  # time steps that share one solve
 _MOST_CACHED = 48
 _WINDOW, _MOST_PIXELS = 1536, 10**9
 _BUSY = 0.02  # of a frame in sharp detail, past which it holds more than plain wall
-_CLEAR = 0.75  # the misfit up to which a patch overrules a fit that found the wall sound
 _STAND_OUT = "Patches that stand out from the wall around them as voids do: {}."
 _SIGNS = {"warm": 1, "cool": -1}
 
@@ -218,22 +217,22 @@ class Detector:
         if np.count_nonzero(grid.valid) < _FEWEST_PIXELS:
             return self._unexplained(frame, surface, patches, table.sign, size, FAINTEST)
         segments = find_patches(grid, table, size)
-        if surface.busy > _BUSY:  # a plane is no background there, so only what is also found locally counts
+        # A plane is no background there, so only what is also found locally counts.
+        if busy := surface.busy > _BUSY or any(one in surface.crossed for one in patches):
             centres = np.array([one.outline.mean() for one in patches])
 
             def confirmed(void: Footprint) -> bool:
                 inside = covered(void.rings, pixels) >= 0.5
                 own = [one for one, at in zip(patches, centres, strict=True) if _holds(inside, at)]
-                return 0.6 < inside.sum() / max(sum(np.pi * one.radius**2 for one in own), 1) < 1.5
+                alike = 0.6 < inside.sum() / max(sum(np.pi * one.radius**2 for one in own), 1) < 1.5
+                return alike and not any(one in surface.crossed for one in own)
 
             segments = segments._replace(patches=list(filter(confirmed, segments.patches)))
         found = classify(segments, pixels, table, expected)
         mask = found.mask.copy()
         # The fit has judged all that is strong, and knows a stain better.
         faint = [
-            one
-            for one in patches
-            if surface.busy > _BUSY or (abs(one.contrast) < segments.threshold and one.misfit < _CLEAR)
+            one for one in patches if busy or (abs(one.contrast) < segments.threshold and one.misfit < CLEAR)
         ]
         if more := _marked(mask, frame, faint, size, table):
             regions = sorted([*found.regions, *more], key=lambda one: -one.pixels)
@@ -248,7 +247,7 @@ class Detector:
         above = table.sign * frame.temperature > segments.level + 2 * segments.threshold
         doubts = {
             "A patch has the opposite sign to a dry void's at this hour, as one full of water can.": any(
-                one.misfit < _CLEAR for one in surface.patches if one not in patches
+                one.misfit < CLEAR for one in surface.patches if one not in patches
             ),
             "Parts that were not taken for wall differ from it as voids do.": np.mean(
                 above & frame.valid & ~wall & ~surface.sky

@@ -21,6 +21,7 @@ from skimage.segmentation import clear_border
 
 from thermojax.dam.model.frame import APART, SMALLEST, Frame, plane, sampled
 
+CLEAR = 0.75  # the misfit up to which a patch is beyond doubt
 _RAYS = np.exp(2j * np.pi * np.arange(48) / 48)
 _REACH = np.geomspace(0.35, 2.8, 44)  # of a seed's radius
 _TURNS = np.arange(-4, 5)  # steps of `_REACH` from one ray to the next
@@ -62,6 +63,10 @@ class Patch:
         """Of the disc with its area, in pixels."""
         return float(_radius(self.outline))
 
+    def overlap(self, other: "Patch") -> float:
+        """The fraction of the smaller one that lies in both."""
+        return float((self.polygon & other.polygon).area / min(self.polygon.area, other.polygon.area))
+
     def pixels(self, shape: tuple[int, ...], margin: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of those within a margin of it."""
         if (grown := self.polygon.buffer(margin, quad_segs=2)).is_empty:
@@ -72,27 +77,28 @@ class Patch:
         return rows[inside], columns[inside]
 
 
-def find(frame: Frame) -> list[Patch]:
-    """The warm and cool patches that look like voids. Of those that overlap, the best is kept."""
-    voids = [one for sign in (1, -1) for one in candidates(frame, sign)]
-    for slab, corner in _slabs(frame):
+def find(frame: Frame, near: np.ndarray | None = None) -> list[Patch]:
+    """The warm and cool patches that look like voids. Of those that overlap, the best is kept.
+
+    With a mask `near`, the search starts only from blobs that reach it.
+    """
+    away = None if near is None else cv2.distanceTransform((~near).view(np.uint8), cv2.DIST_L2, 3)
+    voids = [one for sign in (1, -1) for one in candidates(frame, sign, away)]
+    for slab, corner in _slabs(frame) if near is None else ():
         own = (one for sign in (1, -1) for one in candidates(slab, sign))
         voids += [replace(one, outline=one.outline + corner) for one in own]
-
-    def overlap(one: Patch, other: Patch) -> float:
-        return (one.polygon & other.polygon).area / min(one.polygon.area, other.polygon.area)
 
     def holds(one: Patch) -> bool:
         """Whether it is a slab or a panel with a void in it."""
         inner = (other for other in voids if other.radius < one.radius / 2.5 and other.misfit < 0.6)
         return any(
-            (one.edge < 1.2 * other.edge or one.contrast * other.contrast < 0) and overlap(one, other) > 0.9
+            (one.edge < 1.2 * other.edge or one.contrast * other.contrast < 0) and one.overlap(other) > 0.9
             for other in inner
         )
 
     kept: list[Patch] = []
     for one in sorted(voids, key=lambda one: one.misfit / one.radius**0.55):
-        if all(overlap(one, other) < 0.3 for other in kept) and not holds(one):
+        if all(one.overlap(other) < 0.3 for other in kept) and not holds(one):
             kept.append(one)
     return kept
 
@@ -109,9 +115,12 @@ def _slabs(frame: Frame) -> Iterator[tuple[Frame, complex]]:
                     yield Frame(frame.temperature[part.slice], valid), complex(part.bbox[1], part.bbox[0])
 
 
-def candidates(frame: Frame, sign: int) -> list[Patch]:
+def candidates(frame: Frame, sign: int, away: np.ndarray | None = None) -> list[Patch]:
     """The outlines that the seeds settle on. Those that leak are dropped on the way."""
     centres, radii = _seeds(frame, sign)
+    if away is not None:
+        close = sampled(away, centres, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE) < 1.5 * radii
+        centres, radii = centres[close], radii[close]
     patches = _measured(frame, np.reshape(_level_lines(frame, sign), (-1, 96)), sign)
     for lap, least in enumerate((0.0, 0.25, 0.25)):
         if not len(centres := centres[kept := _distinct(centres, radii)]):

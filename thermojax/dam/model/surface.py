@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 from scipy import ndimage
 from skimage.measure import regionprops
+from skimage.segmentation import clear_border, watershed
 
-from thermojax.dam.model.frame import APART, Frame
-from thermojax.dam.model.patches import Patch, find
+from thermojax.dam.model.frame import APART, SMALLEST, Frame
+from thermojax.dam.model.patches import CLEAR, Patch, find
 
 _FRAGMENT = 0.01  # of the frame: a plain piece smaller than this belongs to an object
 _JOINT = 120  # pixels: the least length of one
+_SHADE = 1.3  # K: the least that a shadow takes, where a camera's gradient reaches 1 K
+_PENUMBRA = 20  # pixels on each side of a shadow's edge
 _SKY = 8.0  # K by which the sky is colder than the wall
 
 
@@ -20,6 +23,7 @@ class Surface(NamedTuple):
 
     Attributes:
         patches: Warm and cool ones that look like voids.
+        crossed: Those of them that a shadow's edge or a wet streak crosses.
         streaks: Masks of wet streaks.
         wall: The pixels that are taken for wall.
         colder: Sky, water and shade: cold surfaces that run across the frame.
@@ -28,6 +32,7 @@ class Surface(NamedTuple):
     """
 
     patches: list[Patch]
+    crossed: list[Patch]
     streaks: list[np.ndarray]
     wall: np.ndarray
     colder: np.ndarray
@@ -37,22 +42,21 @@ class Surface(NamedTuple):
 
 def survey(frame: Frame) -> Surface:
     """Edges cut the frame into plain segments. Those that are small or unlike the main one are not wall."""
+    damp = _streaks(frame, frame.valid, strictness=0.5)  # first, as a narrow one passes for a joint
     if (joints := _joints(frame)).any():  # they would cut the voids that they cross
         frame = frame.painted_over(joints)
-    patches, slope = find(frame), frame.steepness
+    crossed, slope = _crossed(frame, damp), frame.steepness
+    patches = [one for one in find(frame) if all(one.overlap(other) < 0.3 for other in crossed)]
     found = np.zeros(frame.valid.shape, bool)
-    for patch in patches:
+    for patch in *patches, *crossed:
         found[patch.pixels(found.shape, 2 * patch.edge + 6)] = True
     sharp = frame.detail > 3 * frame.texture + 0.3 * ndimage.maximum_filter(slope, 5)
     edges = (
         ndimage.minimum_filter(ndimage.maximum_filter(sharp | (slope > 1.6 * frame.steep), 11), 9) & ~found
     )
     labels = ndimage.label(~edges & frame.valid)[0]
-    sizes = np.bincount(labels.ravel()) / min(frame.valid.sum(), 640 * 512)
-    sizes[0] = 0
+    sizes, levels, textures = _segments(frame, labels)
     smooth, hosts = frame.smoothed(2)[0], np.isin(np.arange(len(sizes)), labels[found])
-    counts = np.bincount(labels.ravel()).clip(1)
-    levels, textures = (np.bincount(labels.ravel(), one.ravel()) / counts for one in (smooth, frame.detail))
     sides = np.array(
         [
             np.bincount(side, minlength=len(sizes)) / len(side)
@@ -82,13 +86,72 @@ def survey(frame: Frame) -> Surface:
     cold = with_edges(colder[labels] | sky) & ~wet
     patches = [one for one in patches if (wall & ~wet)[one.pixels(wall.shape)].mean() > 0.5]
     return Surface(
-        patches,
+        patches + crossed,
+        crossed,
         streaks,
         (wall | wet) & ~joints,
         cold,
         with_edges(sky),
         float(((sharp | joints) & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
     )
+
+
+def _crossed(frame: Frame, streaks: list[np.ndarray]) -> list[Patch]:
+    """The patches that a shadow's edge or a wet streak crosses, found with those taken out of the frame."""
+    loss, seams = _shade(frame)
+    if seams.any():
+        frame = Frame(frame.temperature + loss, frame.valid).painted_over(seams)
+    if streaks:
+        wet, temperature = ndimage.maximum_filter(np.any(streaks, 0), (9, 13)), frame.temperature.copy()
+        temperature[wet] = np.interp(np.flatnonzero(wet), np.flatnonzero(~wet), frame.smoothed(2)[0][~wet])
+        frame, seams = Frame(temperature, frame.valid), seams | wet
+    if not seams.any():
+        return []
+
+    def is_crossed(one: Patch) -> bool:
+        # What is left of a seam can look like a small patch, and one along an object's rim softens it.
+        on, core = (seams[one.pixels(seams.shape, margin)] for margin in (0, -one.radius / 3))
+        large = (~on).sum() > np.pi * (2 * SMALLEST) ** 2
+        return bool(large and (on if one.misfit < CLEAR else core).any())
+
+    return list(filter(is_crossed, find(frame, near=seams)))
+
+
+def _shade(frame: Frame) -> tuple[np.ndarray | float, np.ndarray]:
+    """What a shadow takes from each pixel, in K, and its edge: the steepest line between two walls."""
+    none = 0.0, np.zeros_like(frame.valid)
+    slope, usual = frame.slope(3)
+    labels = ndimage.label(ndimage.minimum_filter((abs(slope) < 3.5 * usual) & frame.valid, 9))[0]
+    sizes, levels, textures = _segments(frame, labels)
+    # A void is no shadow, nor the sunlit wall: those reach the frame's side.
+    large = (sizes > _FRAGMENT) & ~np.isin(np.arange(len(sizes)), clear_border(labels))
+    wall = large & (textures > frame.glassy)
+    sunlit = levels.max(where=wall & (sizes >= sizes.max(where=wall, initial=0) / 8), initial=-np.inf)
+    if not (cooler := wall & (levels < sunlit - _SHADE)).any():
+        return none
+    kinds = np.select([cooler & (levels > levels[cooler].max() - 2), wall & ~cooler, large], [1, 2, 3])
+    basins = watershed(abs(slope), kinds[labels])
+    shaded = ndimage.gaussian_filter((basins == 1) * 1.0, 2) > 0.5
+    inside = ndimage.distance_transform_edt(shaded) - ndimage.distance_transform_edt(~shaded) + 0.5 - shaded
+    near = (abs(inside) < _PENUMBRA) & ~ndimage.maximum_filter(basins == 3, 25) & frame.valid
+    down, across = np.gradient(inside)
+    falls, rings = -(frame.slope(1)[0] * (across - 1j * down)).real[near], np.floor(inside[near])
+    if np.count_nonzero(rings == 0) < _JOINT / 2:
+        return none
+    profile = np.cumsum(
+        ndimage.median(falls, rings - rings.min(), np.unique(rings - rings.min()).astype(int))
+    )
+    return np.interp(inside, np.unique(rings) + 1, profile), (abs(inside) < 4) & (basins != 3)
+
+
+def _segments(frame: Frame, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By label: the fraction of a frame that it covers, its temperature and its detail. 0 covers nothing."""
+    counts = np.bincount(labels.ravel())
+    levels, textures = (
+        np.bincount(labels.ravel(), one.ravel()) / counts.clip(1)
+        for one in (frame.smoothed(2)[0], frame.detail)
+    )
+    return np.r_[0, counts[1:]] / min(frame.valid.sum(), 640 * 512), levels, textures
 
 
 def _joints(frame: Frame) -> np.ndarray:
@@ -108,8 +171,11 @@ def _joints(frame: Frame) -> np.ndarray:
     return joints.view(bool)
 
 
-def _streaks(frame: Frame, wall: np.ndarray) -> list[np.ndarray]:
-    """Cool, soft-edged, and far longer down the face than across it, with wall on both sides."""
+def _streaks(frame: Frame, wall: np.ndarray, strictness: float = 1.0) -> list[np.ndarray]:
+    """Cool, soft-edged, and far longer down the face than across it, with wall on both sides.
+
+    A lower `strictness` admits those with a sharper edge, or with a void on one side.
+    """
     smooth, step = frame.smoothed(2)[0], max(min(wall.shape) // 128, 1)
     beside = ndimage.grey_closing(
         ndimage.uniform_filter1d(smooth, 5 * step, 0), (1, min(wall.shape[1] // 3, 200))
@@ -135,6 +201,9 @@ def _streaks(frame: Frame, wall: np.ndarray) -> list[np.ndarray]:
         flanked = (wall[flanks] & (ends == flanks[1]) & (dip[flanks] < 0.3 * depth)).all(0)
         flanked &= np.ptp(smooth[flanks], axis=0) < 0.4 * depth
         rim = mask & ~ndimage.binary_erosion(mask, border_value=1)
-        if flanked.mean() > 0.6 and np.median(frame.detail[rim]) < 1.5 * frame.texture + 0.04 * depth:
+        if (
+            flanked.mean() > 0.6 * strictness
+            and np.median(frame.detail[rim]) < 1.5 * frame.texture + 0.04 * depth / strictness
+        ):
             streaks.append(mask)
     return streaks

@@ -132,7 +132,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     warmer, cooler = ("warmer", "cooler")[:: table.sign]
     level = f"{abs(excess):.1f} K {warmer if excess > 0 else cooler} than {expected.name}"
     shows = np.max(table.sign * table.peak[OPEN]) >= found.threshold
-    inverted = bool(regions) and _is_inverted(mask, abs(regions[0].contrast_k), excess, tolerance)
+    inverted = bool(regions) and _is_inverted(mask, pixels.valid, abs(regions[0].contrast_k), excess)
     # Sound wall stands out from a void of the other sign, but reaches the frame's side as it does so.
     ambiguous = (
         (bad_hour or blind) and _border(mask).any() and abs(regions[0].contrast_k) < table.strongest_opposite
@@ -226,10 +226,9 @@ def _border(mask: np.ndarray) -> np.ndarray:
     return np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
 
 
-def _is_inverted(mask: np.ndarray, contrast: float, excess: float, tolerance: float) -> bool:
-    """Whether an apparent void over most of the frame is sound wall, and the rest is the anomaly."""
-    surrounds = _border(mask).mean() > 0.9
-    return bool(mask.mean() > 0.5 and excess < -contrast / 2 and (surrounds or excess < -tolerance))
+def _is_inverted(mask: np.ndarray, valid: np.ndarray, contrast: float, excess: float) -> bool:
+    """Whether an apparent void is sound wall beside water or shade: wide, open, and nearer the prediction."""
+    return bool(mask[valid].mean() > 0.25 and _border(mask).any() and excess < -contrast / 2)
 
 
 def _is_stain(patch: Footprint, table: Signatures) -> bool:
