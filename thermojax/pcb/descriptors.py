@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
@@ -136,7 +137,14 @@ class IsothermPolygon:
 
 def longest_contour(field: np.ndarray, level: float) -> np.ndarray:
     """The longest contour at `level`, in a field whose border is below it and whose peak is above."""
-    longest = max(measure.find_contours(field, level, fully_connected="high"), key=len)
+    # Noise makes hundreds of islands and holes, which are slow to trace between samples, so they go first.
+    above = field > level
+    outline = max(
+        cv2.findContours(above.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len
+    )
+    inside = cv2.drawContours(np.zeros(field.shape, np.uint8), [outline], 0, (1,), cv2.FILLED)
+    alone = np.where(inside == above, field, level + inside - 0.5)
+    longest = max(measure.find_contours(alone, level, fully_connected="high"), key=len)
     return longest[:, 1] + 1j * longest[:, 0]
 
 

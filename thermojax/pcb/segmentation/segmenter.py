@@ -102,8 +102,7 @@ def _mask(coefficients: np.ndarray, rise: np.ndarray) -> np.ndarray:
 def _upsample_rows(coefficients: np.ndarray, side: int, rows: slice = slice(None)) -> np.ndarray:
     """These `rows` of the coefficients, after linear interpolation to `side` rows."""
     matrix = _sparse_interpolation(coefficients.shape[1], side)
-    matrix = matrix if rows == slice(None) else matrix[rows]
-    return np.stack([matrix @ plane for plane in coefficients])
+    return np.stack([(matrix @ plane)[rows] for plane in coefficients])
 
 
 def _upsample_columns(coefficients: np.ndarray, side: int) -> np.ndarray:
