@@ -34,6 +34,12 @@ def test_a_weak_part_on_a_steep_flank_is_listed():
     assert part[spots[1].row, spots[1].column]
 
 
+def test_a_transposed_frame_has_the_same_parts():
+    frame, parts = crowded_board(1001)
+    rises = sorted(spot.rise_k for spot in pcb.inspect(frame.T).hotspots)
+    assert rises == pytest.approx(sorted(part.rise for part in parts), rel=0.15)
+
+
 def test_a_long_trace_beside_a_hotter_part_is_listed():
     frame = 30 + NOISE
     frame[20:30, 20:30] += 150

@@ -76,7 +76,7 @@ def find_parts(temperature: np.ndarray, mask: np.ndarray) -> Parts:
         for window, pixels, rise in _on_flank(frame, rest, every, points[near], radii[near]):
             (faint if _dwarfed(rise, rises.max()) else mask)[window] |= pixels & known[window]
             every[window] |= pixels
-            for part in find_regions(temperature[window], pixels):
+            for part in find_regions(temperature[window], pixels & known[window]):
                 hidden[window[0].start + part.row, window[1].start + part.column] = rise
     peaks = [_peak(temperature, region) for region in regions]
     return Parts(mask, faint, dict(zip(peaks, rises.tolist(), strict=True)) | hidden)
@@ -179,7 +179,7 @@ def _dilated(pixels: np.ndarray, reach: int) -> np.ndarray:
 
 def _joined(pixels: np.ndarray, seed: tuple[int, int]) -> np.ndarray:
     """Those of `pixels` that are connected to `seed`."""
-    filled = pixels.astype(np.uint8)
+    filled = pixels.astype(np.uint8, order="C")  # OpenCV writes to no other
     cv2.floodFill(filled, None, seed[::-1], (2,), flags=8)
     return (filled == 2) & pixels
 
