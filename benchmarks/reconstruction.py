@@ -127,7 +127,7 @@ def printed_limits(data: Path) -> dict[str, float]:
 
 
 def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list[Row]:
-    """Means over whole frames, overlays and clipped pixels included."""
+    """Means over all pixels that each tool gives a temperature, overlays and small clipped areas included."""
     frames: dict[str, list[dict[str, float]]] = {tool: [] for tool in tools}
     refused = 0
     for pair in pairs:
@@ -146,6 +146,8 @@ def compare(task: str, pairs: Iterable[Pair], tools: dict[str, Predict]) -> list
                 figures["coverage_90"] = coverage(found.temperature - pair.temperature, found.std)
                 figures["std_ratio"] = float(found.std[known].mean()) / scores["rmse"]
                 figures["rmse_ratio"] = scores["rmse"] / plain
+                below = found.beyond is not None and np.isnan(found.temperature) & (found.beyond < 0)
+                figures["below_scale"] = float(np.mean(below))
             frames[tool].append(figures)
     rows = []
     for tool, scored in frames.items():

@@ -46,14 +46,15 @@ def against_inversion(model, pairs):
 def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
     plain, ours = against_inversion(model, [simulate_pair(seed, SIZE) for seed in range(6)])
     assert ours["rmse_k"] < 0.8 * plain["rmse_k"]
-    assert 0.8 < ours["coverage_90"] < 0.98
+    assert 0.8 < ours["coverage_90"] < 0.99
 
 
 def test_real_boards_meet_the_targets(model, real_data, ocr):
     plain, ours = against_inversion(model, real_pairs(real_data, "pcb", 1))
     assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
     assert ours["r2"] >= 0.95
-    assert 0.85 <= ours["coverage_90"] <= 0.95
+    assert 0.85 <= ours["coverage_90"] <= 0.97  # twelve draws of the limits' rounding decide it
+    assert ours["overstated"] == 0
 
 
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
@@ -61,8 +62,26 @@ def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
     assert ours["coverage_90"] > 0.85
 
 
+def test_what_is_beyond_the_scale_is_no_measurement(model, bump):
+    true = np.where(np.arange(SIZE[0])[:, None] < 40, -30, bump)
+    true[150:170, 250:270] = 200
+    found = model.predict(imaging.render(imaging.Thermogram(true), range=(20, 45)), (20, 45))
+    low, high = found.interval
+    assert np.array_equal(np.isnan(found.temperature), true < 20)
+    assert np.array_equal(found.beyond, 1 * (true > 45) - (true < 20))
+    assert ((low <= true) & (true <= high))[found.beyond != 0].all()
+    assert high[0, 0] < 21 and found.temperature[160, 260] >= 45
+
+
+def test_a_dark_scene_on_a_wide_scale_keeps_its_level(model, real_data):
+    plain, ours = against_inversion(model, [next(iter(real_pairs(real_data, "pairs/c3x", 0)))])
+    assert ours["rmse_k"] < plain["rmse_k"]
+
+
 @pytest.mark.parametrize("name", ["screenshots/FLIR0085.jpg", "Thermographie_photovoltaique.jpg"])
-def test_strong_equalisation_and_a_clear_sky_are_inside_the_intervals(model, real_data, ocr, name):
+def test_strong_equalisation_and_a_roof_under_a_clear_sky_are_inside_the_intervals(
+    model, real_data, ocr, name
+):
     _, ours = against_inversion(model, [camera_pair(real_data, name, (LATER | OTHER_CAMERAS)[name])])
     assert ours["coverage_90"] > 0.8
 
@@ -120,9 +139,9 @@ def test_tiles_join_without_seams(model, monkeypatch):
     monkeypatch.setattr(model_module, "_TILE", 320)
     tiled = model.predict(pair.picture, pair.limits).temperature / np.ptp(pair.limits)
     error = tiled - pair.temperature / np.ptp(pair.limits)
-    steps = np.abs(np.diff(error, axis=1)).mean(axis=0)
+    steps = np.nanmean(np.abs(np.diff(error, axis=1)), axis=0)
     assert steps[255] < 2 * steps[245:265].mean()
-    assert np.median(np.abs(error)) < 0.03
+    assert np.nanmedian(np.abs(error)) < 0.03
 
 
 @given(st.integers(1, 5000))

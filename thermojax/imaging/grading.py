@@ -34,6 +34,7 @@ from thermojax.imaging.sky import (
     held_patches,
     looks_down,
     overcast_limit,
+    overhead,
     possible_clouds,
     sky_limit,
     small_bodies,
@@ -109,7 +110,7 @@ class GradedSpot(NamedTuple):
     """A graded hot spot.
 
     `rise_k` is `peak_c` less the temperature that `basis` names, and decides `severity`. `rank` is 0 below
-    every band, and higher is worse. If `clipped`, the true peak is higher than `peak_c`. The severity is
+    every band, and higher is worse. If `clipped`, the true rise may be greater. The severity is
     "undecided", with rank 0, where the grade would rest on what may be sky, or is out of range.
     """
 
@@ -182,8 +183,7 @@ class _Setting(NamedTuple):
     def of(cls, thermogram: Thermogram) -> Self:
         step = _cell(thermogram)
         known, under = np.isfinite(thermogram.temperature), out_of_range(thermogram)[0]
-        measured = known & ~under if (known & ~under).any() else known
-        cool = float(np.percentile(thermogram.temperature[measured], 10))
+        cool = float(np.percentile(thermogram.temperature[known], 10))
         if looks_down(thermogram):
             return cls(*[_Scene(cool, None, True, HOTTEST_ROOF)] * 3)
         flying = thermogram.pose is not None and thermogram.pose.pitch is not None
@@ -210,11 +210,13 @@ class _Setting(NamedTuple):
             if surely_sky(cells, split):
                 return cls(found, found, found)
             return cls(found, found, wall, wall_spots(cells, split), featureless(cells, split))
-        # A sky below a picture's scale is flat at that limit, however warm.
-        warmest = float(thermogram.temperature[under].max(initial=WARMEST_CLOUD))
-        if (split := overcast_limit(cells, _SKY_CONTRAST, warmest)) is not None and (
-            found := before_sky(split)
-        ):
+        split = overcast_limit(cells, _SKY_CONTRAST)
+        if split is not None and (found := before_sky(split)):
+            return cls(wall, found, wall, wall_spots(cells, split))
+        if overhead(ndimage.minimum_filter(under[::step, ::step], 5)):
+            # What is below the scale may be sky however warm the limit, and hides whatever holds things up.
+            split = float(thermogram.temperature[under].max()) + 1
+            found = before_sky(split) or _Scene(WARMEST_AIR, split, True, HOTTEST_WALL)
             return cls(wall, found, wall, wall_spots(cells, split))
         if cool < CLEAR_SKY:
             found = _Scene(WARMEST_AIR, CLEAR_SKY, True, HOTTEST_WALL)
@@ -276,15 +278,19 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
 
     found = [one for one in map(graded, spots) if one.severity != NORMAL or one.surroundings_c is not None]
     celsius = without_dead_pixels(thermogram)
-    top = _place(thermogram, int(celsius.argmax()))
+    sure = celsius if thermogram.ripple is None else celsius - thermogram.ripple
+    top = _place(
+        thermogram, int(np.where(ndimage.maximum_filter(sure == sure.max(), 5), celsius, -np.inf).argmax())
+    )
     listed = [one for one in found if one.peak_c >= top.peak]
     hottest = listed[0] if listed else graded(top)
-    warm = hottest.severity != NORMAL and (not setting or top.peak > least(setting.severe))
+    lowest = dataclasses.replace(top, peak=float(sure.max()))
+    warm = graded(lowest).severity != NORMAL and (not setting or lowest.peak > least(setting.severe))
     if not listed and (found or warm):
         found.append(hottest)
     if criteria.reference is None:
         level = least(setting.likelier) if setting else (criteria.ambient or 0) + LEAST_BROAD_RISE
-        places = _warm_parts(thermogram, celsius, level, found)[: max(criteria.most - len(found), 0)]
+        places = _warm_parts(thermogram, sure, level, found)[: max(criteria.most - len(found), 0)]
         found += [one for place in places if (one := graded(place)).severity != NORMAL]
     elif isinstance(criteria.reference, Thermogram):
         one = graded(_most_warmed(thermogram, criteria.reference))
@@ -300,6 +306,8 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         found = [one for one in found if one.severity != UNDECIDED or one in (worst, hottest)]
         if setting.quiet and not any(one.rank for one in found):
             found = []
+    if thermogram.ripple is not None and (floor := np.median(thermogram.ripple)) > criteria.min_rise:
+        notes.append(f"On so wide a scale, the picture cannot show a spot of less than {floor:.0f} K.")
     if len(spots) == criteria.most and found:
         notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
     return _Inspection(sorted(found, key=lambda one: one.urgency, reverse=True), hottest, notes)
@@ -311,9 +319,7 @@ def _graded(
     reference = None
     if criteria.reference is not None:
         reference = _reference(thermogram, spot.box, criteria.reference)
-    # The limit that a pixel has passed is no temperature to compare with.
-    floor = thermogram.temperature[out_of_range(thermogram)[0]].max(initial=-math.inf)
-    surroundings = spot.background if spot.background > floor else None
+    surroundings = spot.background if math.isfinite(spot.background) else None
     levels = {"reference": reference, "ambient": criteria.ambient, "surroundings": surroundings}
     tables = criteria.tables()
     sunlit = bool(scene and scene.outdoors and spot.peak <= scene.ordinary)
@@ -333,6 +339,9 @@ def _graded(
     band, rise, basis = max(grades, key=lambda graded: graded[0].rank)
     if scene and grades[-1][1] >= rise + 1:  # so that comparable rises are ranked within a grade
         band, rise, basis = grades[-1]
+    floor = thermogram.temperature[out_of_range(thermogram)[0]].max(initial=-math.inf)
+    if basis in ("surroundings", COOL) and spot.peak - rise <= floor + 1e-3:
+        basis = "lower limit"  # the background lies beyond it, so the rise is a lower bound
     ratio = None
     if reference is not None and criteria.ambient is not None and spot.peak > criteria.ambient:
         ratio = relative_difference(spot.peak, reference, criteria.ambient)
@@ -343,12 +352,12 @@ def _graded(
         peak_c=spot.peak,
         rise_k=rise,
         basis=basis,
-        surroundings_c=surroundings,
-        cool_level_c=scene.cool if scene else None,
+        surroundings_c=surroundings if spot.background > floor else None,
+        cool_level_c=scene.cool if scene and scene.cool > floor else None,
         ambient_c=criteria.ambient,
         reference_c=reference,
         relative_difference=ratio,
-        clipped=spot.clipped,
+        clipped=spot.clipped or basis == "lower limit",
         x=spot.x,
         y=spot.y,
         box=spot.box,

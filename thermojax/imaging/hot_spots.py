@@ -40,7 +40,8 @@ class HotSpot:
         rise: `peak` less `background`, in K.
         area: The number of pixels above half the rise. Beside a hotter spot, only those of its own summit.
         box: The bounding box of those pixels.
-        clipped: Whether the peak is beyond the camera's range, so that `peak` and `rise` are lower bounds.
+        clipped: Whether the peak is beyond the camera's range, or hidden in a picture, so that `peak` and
+            `rise` are lower bounds.
     """
 
     x: int
@@ -66,7 +67,7 @@ def hot_spots(
 
     Args:
         thermogram: The frame.
-        min_rise: The smallest rise in K. Six times the frame's noise is always required.
+        min_rise: The smallest rise in K. Six times the frame's noise and its `ripple` are always required.
         most: The largest number of spots to give, or None for all.
         min_share: The smallest rise as a fraction of the frame's spread, from its 1st to its 99th percentile.
             For sensor counts, give this and `min_rise=0`.
@@ -98,7 +99,11 @@ def hot_spots(
         background[over & (background >= frame[over].min())] = np.median(frame[~over])
 
     rise = frame - background
-    ys, xs = np.nonzero(over | ((rise >= least_rise) & known & (frame >= _hottest_neighbour(frame))))
+    peaks = over | ((rise >= least_rise) & known & (frame >= _hottest_neighbour(frame)))
+    ripple = thermogram.ripple
+    if ripple is not None:  # the very top of a true spot may be an artefact too
+        peaks &= ndimage.maximum_filter(np.where(known, frame - ripple, -np.inf), 3) >= background
+    ys, xs = np.nonzero(peaks)
     order = np.lexsort((-rise[ys, xs], ~over[ys, xs]))
     claimed = np.zeros(frame.shape, bool)
     spots: list[HotSpot] = []
@@ -108,19 +113,25 @@ def hot_spots(
         if claimed[y, x]:
             continue
         peak, base, clipped = float(frame[y, x]), float(background[y, x]), bool(over[y, x])
-        dip = max(least_rise, DIP * (peak - base))
+        dip = max(
+            least_rise, DIP * (peak - base), 0 if ripple is None else min(ripple[y, x], (peak - base) / 2)
+        )
         window, summit = _patch(frame, y, x, peak - dip, over if clipped else None)
         # A patch out of range is reported once, even if something within the range reads higher.
-        ripple = (claimed[window] & over[window] if clipped else frame[window] > peak)[summit].any()
+        lesser = (claimed[window] & over[window] if clipped else frame[window] > peak)[summit].any()
         claimed[window] |= summit & (frame[window] <= peak)
-        if ripple:
+        if lesser:
             continue
         half_window, half = _patch(frame, y, x, min((peak + base) / 2, peak))
         if frame[half_window][half].max() <= peak:  # or it would take in a hotter neighbour
             window, summit = half_window, half
         rows, columns = np.nonzero(summit)
-        spot = _hot_spot(frame, known, rows + window[0].start, columns + window[1].start, peak, base, clipped)
-        if clipped or not _slopes_out_of_frame(spot, frame.shape, size):
+        # A picture's marker or text often covers the very peak.
+        covered = ripple is not None and not known[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2].all()
+        rows, columns = rows + window[0].start, columns + window[1].start
+        spot = _hot_spot(frame, known, rows, columns, peak, base, clipped or covered)
+        new = all((spot.x, spot.y) != (one.x, one.y) for one in spots)
+        if new and (clipped or not _slopes_out_of_frame(spot, frame.shape, size)):
             spots.append(spot)
     return spots
 

@@ -67,6 +67,7 @@ def describe(file: Path, thermogram: Thermogram, frame: int = 0, frames: int = 1
         "georeference": place and {"crs": place.crs, "transform": list(place.transform)},
         "pixel_size_m": thermogram.pixel_size,
         **{key: rounded(of(values.astype(float))) if values.size else None for key, of in statistics.items()},
+        "min_clipped": bool(values.size and np.nanmin(thermogram.temperature) < values.min()),
         "max_c": rounded(highest),
         "max_clipped": bool(values.size and highest > values.max()),
         "invalid_pixels": thermogram.valid.size - values.size,
@@ -87,6 +88,7 @@ def describe_raster(file: Path, raster: Raster) -> dict[str, Any]:
         hottest = max(measured, key=lambda part: part["max_c"])
         image |= {key: hottest[key] for key in ("max_c", "max_clipped")}
         image["min_c"] = min(part["min_c"] for part in measured)
+        image["min_clipped"] = any(part["min_clipped"] for part in measured)
         image["mean_c"] = rounded(np.average([part["mean_c"] or 0 for part in parts], weights=counts))
     return image
 
@@ -115,8 +117,8 @@ def facts(image: dict[str, Any]) -> dict[str, str]:
         "Above take-off": pose.get("height") is not None and f"{pose['height']:z.1f} m",
         "Rangefinder": pose.get("distance") and f"{pose['distance']:.1f} m",
         "Temperature": image["max_c"] is not None
-        and "{min_c:.1f} to {0}{max_c:.1f} °C, mean {mean_c:.1f}".format(
-            "≥ " * image["max_clipped"], **image
+        and "{1}{min_c:.1f} to {0}{max_c:.1f} °C, mean {mean_c:.1f}".format(
+            "≥ " * image["max_clipped"], "≤ " * image.get("min_clipped", False), **image
         ),
         "Not measured": image["invalid_pixels"] and f"{image['invalid_pixels']:,} pixels",
     }

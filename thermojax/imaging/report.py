@@ -301,7 +301,9 @@ def _plate(
         for note in image.image["notes"]:
             page.note(note, "warning")
         if any(finding.clipped for finding in image.findings):
-            page.note("A peak marked ≥ is beyond the camera's range, and may be much hotter.", "bad")
+            page.note(
+                "Marked ≥, a peak or its background is out of range or hidden: it may be far worse.", "bad"
+            )
         if not image.findings:
             place = "{peak_c:z.1f} °C at {x}, {y}".format(**hottest)
             tone: Tone = "info" if image.severity == UNDECIDED else "good"

@@ -49,9 +49,9 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
     return split
 
 
-def overcast_limit(celsius: np.ndarray, contrast: float, warmest: float = WARMEST_CLOUD) -> float | None:
-    """As `sky_limit`, for a background up to `warmest` °C that may be an even sky as well as a plain wall."""
-    split = _backdrop(celsius, contrast, warmest)
+def overcast_limit(celsius: np.ndarray, contrast: float) -> float | None:
+    """As `sky_limit`, for a background that may be an even sky as well as a plain wall."""
+    split = _backdrop(celsius, contrast, WARMEST_CLOUD)
     return split if split is not None and _sharpness(celsius, split) > _SHARP else None
 
 
@@ -130,7 +130,6 @@ def _sharpness(celsius: np.ndarray, split: float) -> float:
 
 def _backdrop(celsius: np.ndarray, contrast: float, warmest: float) -> float | None:
     """The threshold with the most sharp edges, if what is below is cold enough, and lies where sky does."""
-    rows = len(celsius)
     # Two cells apart, since a lens blurs edges. A cloud's rim goes on rising beyond them.
     padded = (np.pad(c, ((2, 2), (0, 0)), "edge") for c in (celsius, celsius.T))
     pairs = np.hstack([[a.ravel() for a in (c[2:-4], c[4:-2], c[:-6], c[6:])] for c in padded])
@@ -151,8 +150,13 @@ def _backdrop(celsius: np.ndarray, contrast: float, warmest: float) -> float | N
     level = np.median(celsius[cold])
     if level > warmest or np.median(celsius[~cold]) - level < contrast:
         return None
-    upper_edge = np.r_[cold[0], cold[: rows // 2, 0], cold[: rows // 2, -1]]
-    return None if level > CLEAR_SKY and upper_edge.mean() < 0.05 else float(split)
+    return float(split) if level <= CLEAR_SKY or overhead(cold) else None
+
+
+def overhead(mask: np.ndarray) -> bool:
+    """Whether it reaches the frame's top or an upper side."""
+    rows = len(mask) // 2
+    return bool(np.r_[mask[0], mask[:rows, 0], mask[:rows, -1]].mean() >= 0.05)
 
 
 def small_bodies(celsius: np.ndarray, split: float) -> np.ndarray:

@@ -146,6 +146,7 @@ class Thermogram:
             square, it is the side of a square of their area.
         pose: The gimbal's angles, the rangefinder's distance and the lens.
         georeference: Where an orthomosaic lies on the map.
+        ripple: In a frame read from a picture, the rise in K that its damage alone could give each pixel.
     """
 
     temperature: np.ndarray = field(repr=False)
@@ -162,6 +163,7 @@ class Thermogram:
     pixel_size: float | None = None
     pose: Pose | None = None
     georeference: Georeference | None = None
+    ripple: np.ndarray | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         temperature = np.asarray(magnitude(self.temperature, "temperature"), np.float32)
@@ -172,7 +174,8 @@ class Thermogram:
             if np.shape(self.valid) != valid.shape:
                 raise InputError(f"{self.name}: valid must have the shape {valid.shape}")
             valid &= np.asarray(self.valid, bool)
-        self.__dict__.update(temperature=temperature, valid=valid)
+        ripple = self.ripple if np.shape(self.ripple) == valid.shape else None  # type: ignore[arg-type]
+        self.__dict__.update(temperature=temperature, valid=valid, ripple=ripple)
 
     @property
     def name(self) -> str:

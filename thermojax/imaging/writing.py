@@ -21,7 +21,8 @@ _LONGEST_PICTURE, _STRIP = 4096, 4_000_000  # pixels: along a mosaic's PNG, and 
 def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
     """Save a frame's temperatures in °C, or a picture of them, in the format that the path's suffix names.
 
-    Unknown pixels are NaN, and those out of the camera's range keep their value. The write is atomic.
+    Unknown pixels are NaN, and those out of the camera's range keep their value. But where a picture is
+    beyond its scale there is no value, so only a TIFF, which marks them, holds the limit. Writes are atomic.
 
     Args:
         thermogram: The frame.
@@ -67,10 +68,13 @@ def write_mask(path: Path, mask: np.ndarray) -> None:
 
 
 def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, Any]) -> None:
+    values = thermogram.temperature
+    if thermogram.format == "picture":
+        values = np.where(thermogram.valid, values, np.nan)
     if suffix == ".csv":
-        _save_csv([thermogram.temperature], path)
+        _save_csv([values], path)
     elif suffix == ".npy":
-        _save_npy([thermogram.temperature], thermogram.shape, path)
+        _save_npy([values], thermogram.shape, path)
     elif suffix == ".png":
         from PIL import Image
 

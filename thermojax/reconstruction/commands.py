@@ -182,10 +182,14 @@ def _describe(
     """One picture's entry in results.json."""
     field = view.field
     if not np.isfinite(field.temperature).any():
+        if field.beyond is not None and field.beyond.any():
+            raise InputError(f"{name}: the whole scene is below its scale, so it shows no temperature")
         raise ComputationError(f"{name}: the model gave no finite temperature")
     reaches = np.nanmax(field.temperature) >= limits[1] - 0.01 * (limits[1] - limits[0])
     if reaches and not any(EXTREMES in note for note in field.notes):
         warnings = [*warnings, "The hottest pixel reaches the top of the scale, and may be far hotter."]
+    if field.beyond is not None and np.isnan(field.temperature[field.beyond < 0]).any():
+        warnings = [*warnings, "An area is below the scale. It has no temperature, and is in no figure."]
     return {
         "file": name,
         "limits_c": list(limits),
@@ -209,8 +213,9 @@ def _mean_scores(images: Sequence[Record], key: str) -> Record | None:
 def _write_maps(field: Field, shape: tuple[int, ...], folder: Path, stem: str) -> list[str]:
     maps = zip(data.OUTPUTS, (field.temperature, field.std, field.source), strict=True)
     named = {stem + ending: values for ending, values in maps if values is not None}
+    within = None if field.beyond is None else padded(field.beyond.astype(float), shape) == 0
     for name, values in named.items():
-        imaging.write(imaging.Thermogram(padded(values, shape)), folder / name)
+        imaging.write(imaging.Thermogram(padded(values, shape), within), folder / name)
     return list(named)
 
 
@@ -328,8 +333,11 @@ def _tested(
         view = FieldView.of(pair.picture, field, pair.temperature)
         image = _describe(pair.name, pair.limits, view) | {"shipped": None, "inversion": None}
         with suppress(InputError):  # neither can read a picture without a bar
-            image["inversion"] = errors(pair.temperature, inverted(pair.picture, pair.limits, bar=pair.bar))
             before = shipped.predict(pair.picture, pair.limits, bar=pair.bar)
+            plain = inverted(pair.picture, pair.limits, bar=pair.bar)
+            image["inversion"] = errors(
+                pair.temperature, np.where(np.isnan(before.temperature), np.nan, plain)
+            )
             image["shipped"] = errors(pair.temperature, before.temperature, before.std)
         yield image, view
 

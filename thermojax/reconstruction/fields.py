@@ -45,11 +45,14 @@ class Field:
     It covers the picture, without any margin that `imaging.render` added.
 
     Attributes:
-        temperature: °C, float32 [row, column]. NaN on a page or a photograph around the scene.
-        std: The standard deviation in K. The 90% prediction interval is temperature ± 1.645 std.
+        temperature: °C, float32 [row, column]. NaN on a page or a photograph around the scene, and on a
+            broad area below the scale.
+        std: The standard deviation in K. Within the scale, the 90% interval is temperature ± 1.645 std.
         source: The source term in K per pixel², from a paper model with a source head.
         notes: What the user should know about this picture.
         limits: The °C at the two ends of the picture's scale, from the default model.
+        beyond: int8, -1 below the scale, 1 above it and 0 within. There `temperature` is only a guess.
+        bounds: The °C that what is below the scale is under, and that what is above it is over.
     """
 
     temperature: np.ndarray
@@ -57,6 +60,18 @@ class Field:
     source: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
+    beyond: np.ndarray | None = None
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends of the 90% prediction interval in °C. Beyond the scale it is open on that side."""
+        low, high = self.temperature - 1.645 * self.std, self.temperature + 1.645 * self.std
+        if self.beyond is None or self.bounds is None:
+            return low, high
+        sides = [self.beyond < 0, self.beyond > 0]
+        lowest, highest = np.fmin(low, self.bounds[1]), np.fmax(high, self.bounds[0])
+        return np.select(sides, [-np.inf, lowest], low), np.select(sides, [highest, np.inf], high)
 
 
 class Model(Protocol):
@@ -122,7 +137,8 @@ def region_statistics(field: Field) -> dict[str, Any]:
 
     Returns:
         `min_c`, `max_c`, the `hottest` pixel's `x`, `y` and `std_k`, and for each of `whole`, `hot_spot` and
-        `background` its `mean_c` in °C and `mean_std_k` in K.
+        `background` its `mean_c` in °C and `mean_std_k` in K. `below_scale` and `above_scale` are fractions
+        of the picture; where one is not 0, the extreme and the means on that side are only bounds.
     """
     temperature, known = field.temperature, np.isfinite(field.temperature)
     hot = temperature >= np.quantile(temperature[known], 1 - HOT_FRACTION)
@@ -134,6 +150,8 @@ def region_statistics(field: Field) -> dict[str, Any]:
         "max_c": float(temperature[y, x]),
         "hottest": {"x": int(x), "y": int(y), "std_k": float(field.std[y, x])},
     }
+    for name, side in (("below_scale", -1), ("above_scale", 1)):
+        statistics[name] = 0.0 if field.beyond is None else float(np.mean(field.beyond == side))
     for name, region in {"whole": known, "hot_spot": hot, "background": known & ~hot & inside}.items():
         statistics[name] = {
             key: float(values[region].mean(dtype=float)) if region.any() else np.nan

@@ -36,7 +36,8 @@ class FieldView(NamedTuple):
     def of(cls, picture: np.ndarray, field: Field, truth: np.ndarray | None) -> "FieldView":
         """Cropped to the scene: given a bar's box, a model also predicts over the margin."""
         scene = frame_of(picture).shape
-        field = replace(field, temperature=cropped(field.temperature, scene), std=cropped(field.std, scene))
+        maps = {name: getattr(field, name) for name in ("temperature", "std", "beyond")}
+        field = replace(field, **{name: cropped(one, scene) for name, one in maps.items() if one is not None})
         return cls(picture, field, None if truth is None else cropped(truth, field.std.shape))
 
     @property
@@ -51,7 +52,7 @@ def prediction_headlines(results: Record) -> dict[str, str]:
     hottest = max(images, key=lambda image: image["max_c"])
     figures = {
         "Pictures": f"{len(images):,}",
-        "Hottest": f"{hottest['max_c']:.1f} °C",
+        "Hottest": f"{hottest['max_c']:.1f} °C" + " or more" * (hottest["above_scale"] > 0),
         "Mean standard deviation": f"{np.mean([image['whole']['mean_std_k'] for image in images]):.2f} K",
     }
     if scores := results["scores"]:

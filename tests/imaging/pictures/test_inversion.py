@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from benchmarks.inversion import PRINTED, score
 from thermojax.errors import InputError
-from thermojax.imaging import PALETTES, Thermogram, findings, inpaint, invert, render
+from thermojax.imaging import PALETTES, Criteria, Thermogram, findings, inpaint, invert, read, render, write
 from thermojax.imaging.pictures.overlays import find_fringes
 from thermojax.imaging.pictures.palettes import colours
 from thermojax.imaging.pictures.pixels import load_picture
@@ -121,6 +121,44 @@ def test_saturated_pixels_are_invalid_and_hold_the_limit():
     assert (found.temperature[true > 33] == 33).all() and (found.temperature[true < 25] == 25).all()
     assert not found.valid[(true > 33) | (true < 25)].any()
     assert "may be hotter than 33 °C" in found.notes[-1]
+
+
+def test_a_matrix_has_no_value_beyond_the_scale(tmp_path):
+    true = 20 + 20 * LEVEL
+    write(invert(render(Thermogram(true), range=(25, 33)), (25, 33)), tmp_path / "a.npy")
+    assert np.isnan(np.load(tmp_path / "a.npy")[(true > 33) | (true < 25)]).all()
+
+
+@pytest.mark.parametrize("name", ["gray", "inferno", "jet"])
+def test_ripple_on_a_wide_scale_is_no_spot(name):
+    level = 0.05 + np.random.default_rng(0).normal(0, 0.002, X.shape)
+    spot = 0.15 * np.exp(-((X - 100) ** 2 + (Y - 90) ** 2) / 50)
+    for scene, places in ((level, 0), (level + spot, 1)):
+        pixels = jpeg(annotate(camera_picture(name, outline=128, level=scene))[0], 75)
+        found = invert(pixels, (0, 500), scale="linear")
+        assert [np.hypot(f.x - 100, f.y - 90) < 4 for f in findings(found)] == [True] * places
+    assert len(findings(found, Criteria(ambient=25))) == 1
+
+
+@pytest.mark.parametrize("name", ["inferno", "gray", "jet"])
+def test_a_small_spot_beside_text_is_found(name):
+    level = 0.2 + 0.75 * np.exp(-((X - 101) ** 2 + (Y - 91) ** 2) / (2 * 1.6**2))
+    image = Image.fromarray(camera_picture(name, outline=128, level=level))
+    font = ImageFont.load_default(13)
+    ImageDraw.Draw(image).text((104, 84), "Sp1 31.4", "white", font, stroke_width=1, stroke_fill=0)
+    worst = findings(invert(jpeg(np.array(image)), (20, 70), scale="linear"))[0]
+    assert np.hypot(worst.x - 101, worst.y - 91) < 2 and worst.peak_c > 55
+
+
+def test_a_strip_of_a_real_scene_is_no_bar(real_data):
+    for name in ("facade/22-19-06-615-radiometric.tiff", "more-cameras/IMG_ROI.bmp"):
+        celsius = read(real_data / name).temperature
+        level = np.interp(celsius, np.percentile(celsius, [1, 99]), [0, 1])
+        assert find_bar(jpeg(camera_picture("jet", None, level=level), 88)) is None
+
+
+def test_a_real_peak_in_the_bar_s_ringing_is_clipped(real_data):
+    assert findings(invert(real_data / "pairs/c3x/FLIR2191.jpg", (14.7, 300), ocr=False))[0].clipped
 
 
 def test_a_given_bar_is_used_and_a_file_is_named(tmp_path):

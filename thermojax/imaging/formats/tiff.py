@@ -68,9 +68,12 @@ class Place(NamedTuple):
 
 
 def pages(path: Path) -> list[Place]:
+    from tifffile import TiffFileError
+
     with _opened(path) as file:
         found, ends = [], []
-        with suppress(Exception):  # the cut may lie within a page's tags; `_whole_pages` finds that out
+        # The cut may lie within a page's tags; `_whole_pages` finds that out.
+        with suppress(TiffFileError):
             for page in file.pages:
                 ends.append(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)), default=0))
                 pixels = page.size // getattr(page, "samplesperpixel", 1)

@@ -26,6 +26,7 @@ _SPOT_STD = 0.08  # K, between a printed reading and the frame that it is printe
 _MISTAKEN = 0.04  # the probability that a reading is not of the place that it was matched with
 _MOST_SPOTS = 5
 EXTREMES = "stretched within its limits, which are then the scene's extremes"
+PARTIAL = "a rough guide only, since the scene's colours go on past the bar's"
 _FORMS = {
     "radiance": "linear in radiance",
     "linear": "linear in °C",
@@ -37,7 +38,7 @@ _PRIORS: dict[Maker, tuple[float, ...]] = {  # in that order
     "FLIR": (0.9, 0, 0.1, 0),  # or its software, which draws the bar as it draws the scene
     "other": (0.11, 0.76, 0.1, 0.03),
     "unknown": (0.58, 0.18, 0.16, 0.08),
-    "unread": (0.55, 0.1, 0.2, 0.15),
+    "unread": (0.45, 0.1, 0.3, 0.15),
 }
 
 
@@ -83,6 +84,11 @@ class Curve(NamedTuple):
         """Whether nothing in the scene is hotter than the upper limit."""
         return self.form == EXTREMES
 
+    @property
+    def bounded(self) -> bool:
+        """Whether the bar's end colours stand for temperatures within `std`, and not for all beyond."""
+        return self.form in (EXTREMES, PARTIAL)
+
 
 class _Hypothesis(NamedTuple):
     """A Gaussian process: `mean` plus the columns of `modes`, each times a standard normal variable."""
@@ -127,6 +133,8 @@ def infer_curve(evidence: Evidence, fitted: Fitted | None = None) -> Curve:
         estimate = np.maximum.accumulate(estimate + below * np.minimum(LEVELS / _HOT, 1))
     variances = np.array([(one.modes**2).sum(axis=1) for one in updated])
     std = _interval(means - estimate, np.sqrt(variances), weights) / 1.645
+    if evidence.maker == "unread" and evidence.counts[0] > 0.05 * evidence.counts.sum():
+        std = np.maximum(std, span / 4)  # only the text tells a stretched scale from one that was set by hand
     return Curve(estimate, std, _FORMS[form])
 
 
@@ -147,9 +155,10 @@ def _hypotheses(evidence: Evidence, fitted: Fitted) -> Iterator[_Hypothesis]:
     weights = dict(zip(_FORMS, _PRIORS[maker], strict=True))
     for scale in ("radiance", "linear"):
         mean = from_level(LEVELS, limits, scale)
-        yield _Hypothesis(
-            scale, weights[scale], mean, np.c_[common, (0.003 if maker == "FLIR" else 0.01) * waves]
-        )
+        # Radiance bends the curve by more or less, with each camera's band of wavelengths.
+        band = 0.05 * (mean - from_level(LEVELS, limits, "linear"))
+        modes = np.c_[common, band, (0.003 if maker == "FLIR" else 0.01) * waves]
+        yield _Hypothesis(scale, weights[scale], mean, modes)
 
     # Equalisation belongs to an automatic scale, which spreads the scene over the whole bar. If the scene
     # stops short of the top, or much of it is below the bottom, the scale was set by hand and is linear.

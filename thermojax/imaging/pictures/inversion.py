@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures import text
 from thermojax.imaging.pictures.curve import (
     LEVELS,
     LIMIT_STD,
+    PARTIAL,
     Curve,
     Evidence,
     Maker,
@@ -26,6 +28,8 @@ from thermojax.imaging.pictures.overlays import (
     find_labels,
     find_letters,
     find_overlays,
+    find_summits,
+    small_marks,
 )
 from thermojax.imaging.pictures.palettes import (
     INVALID,
@@ -49,6 +53,8 @@ from thermojax.imaging.thermogram import Thermogram
 
 OTHER_LIMITS = "The picture shows other limits"
 _OTHER_MAKERS = "JENOPTIK|InfraTec|testo|FLUKE|HIKMICRO|UNI-T|optris|Guide|Seek|Workswell"
+_RIPPLE, _RINGING = 5, 20  # of 255 in brightness: JPEG's crest to trough on a flat area, and beside a stroke
+_FLAT = 16  # a clipped area is of one colour to within this, in each channel
 _PLATE = 40  # the grey of a usual label's plate
 
 
@@ -77,6 +83,7 @@ class InvertedPicture(NamedTuple):
     ours: bool  # `render` made it
     lossless: bool
     limits: tuple[float, float]
+    bounds: tuple[float, float]  # °C that what is below the scale is under, and what is above it is over
     curve: Curve
     outside: np.ndarray  # the page or the photograph around the scene
     peaks: np.ndarray  # the °C printed for each marked maximum, at its marker; NaN elsewhere
@@ -98,6 +105,26 @@ class InvertedPicture(NamedTuple):
     def along(self, nominal: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`values`, which has one for each of the curve's levels, at these nominal temperatures."""
         return np.interp(nominal, self._nominal, values).astype(np.float32)
+
+    def ripple(self, nominal: bool = False) -> np.ndarray:
+        """The rise in K that quantisation, JPEG and stray ink alone could give each pixel."""
+        points, hidden = luma_chroma(self.table), np.isnan(self.thermogram.temperature)
+        path = _path(self.table)
+        place, damage = path.take(self.entry), 1.5
+        if not self.lossless:
+            misfit = np.linalg.norm(luma_chroma(self.rgb) - points.take(self.entry, axis=0), axis=2)
+            ringing = ndimage.maximum_filter(hidden & ~self.outside, 17)  # it fills JPEG's blocks of 8 pixels
+            thin = ndimage.white_tophat(np.where(hidden, path[-1], place), 2)  # no lens draws so fine a line
+            blends = ndimage.maximum_filter(np.where(hidden, 0, misfit), 3)
+            stray = np.maximum(3 * blends, thin) * ~find_summits(
+                self.entry / np.float32(len(points)), ~hidden
+            )
+            damage = _RIPPLE + _RINGING * ringing + stray
+        celsius = self.temperatures if nominal else self.on_curve(self.temperatures)
+        # Below the foot of the palette, it goes on as it began.
+        slope = (np.interp(_RINGING, path, celsius) - celsius[0]) / _RINGING
+        least = np.interp(place - damage, path, celsius) + slope * np.minimum(place - damage, 0)
+        return (celsius.take(self.entry) - least).astype(np.float32)
 
     @property
     def _nominal(self) -> np.ndarray:
@@ -134,9 +161,11 @@ def invert(
         reach or pass.
     """
     found = read_colours(picture, range, source, bar=bar, palette=palette, scale=scale, ocr=ocr)
-    nominal = found.thermogram
+    nominal, printed = found.thermogram, np.isfinite(found.peaks)
     return nominal.replace(
-        temperature=found.corrected(nominal.temperature), valid=nominal.valid | np.isfinite(found.peaks)
+        temperature=found.corrected(nominal.temperature),
+        valid=nominal.valid | printed,
+        ripple=np.where(printed, 0, found.ripple()),
     )
 
 
@@ -208,12 +237,17 @@ def read_colours(
         level = index / np.float32(len(table) - 1)
         overlays |= find_letters(level, overlays, lines or ())
         overlays |= find_fringes(level, overlays)
+        overlays &= ~find_summits(level, overlays & ~outside)
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
         if box and np.median(distance[::3, ::3][~outside[::3, ::3]]) > 1:
             # JPEG mixes the hue of the bar's last two pixels with what lies beyond, so the true top colour
             # is matched that far short of the end.
             hot |= levels >= 1 - min(2 / box.length, 0.02)
+        # What is above the scale piles up on one colour, which ringing may move a little way down the bar.
+        pile = len(counts) - 5 + int(counts[-5:].argmax())
+        if box and counts[pile] > 30 + 4 * np.median(counts[-24:]):
+            hot[pile:] = True
     levels[cold], levels[hot] = 0, 1
 
     nominal = scale or ("linear" if palette or page is not None else "radiance")
@@ -231,6 +265,12 @@ def read_colours(
         else:
             evidence = _evidence(rgb, np.where(overlays, np.nan, level), limits, step, lines, labels, spots)
             curve = infer_curve(evidence)
+    if box and not curve.ceiling:
+        curve = _with_bar_error(curve, table, float(np.median(distance[~overlays][::7])), box.length)
+    foot = rgb[cold.take(index) & ~overlays]
+    if len(foot) > 0.05 * index.size and np.ptp(np.percentile(foot, [25, 75], axis=0), axis=0).max() > _FLAT:
+        curve = Curve(curve.temperatures, np.hypot(curve.std, (limits[1] - limits[0]) / 4), PARTIAL)
+        evidence = None
     temperatures = from_level(levels, limits, nominal).astype(np.float32)
     temperature = temperatures.take(index)
     temperature[overlays] = np.nan
@@ -241,18 +281,31 @@ def read_colours(
         f"taken as {curve.form}.",
     )
     if box and not scale:
+        worst = int(curve.std.argmax())
         notes.insert(
-            1, f"At mid-scale that is uncertain by {1.645 * curve.std[len(LEVELS) // 2]:.1f} K (90%)."
+            1,
+            f"That is uncertain by up to {1.645 * curve.std[worst]:.1f} K (90%), "
+            f"at {curve.temperatures[worst]:.0f} °C.",
         )
     if labels and typed is None:
         unit = {None: ", which shows no unit, as °C", "C": "", "F": " in °F", "K": " in kelvin"}[labels.unit]
         notes.append(f"The limits were read from the picture{unit}.")
     if box:
         notes.append(f"The palette was read from the bar at (left, top, right, bottom) = {tuple(box)}.")
-    if (too_cold := (cold.take(index) & ~overlays).mean()) > 0.05:
-        bottom = round(float(curve.temperatures[0]), 1)
+    if not lossless and (marks := small_marks(overlays, distance)):
         notes.append(
-            f"{too_cold:.0%} of the picture is at the foot of the scale, and may be below {bottom:g} °C."
+            f"Small marks are not read, such as that at {marks[0]}: {len(marks):,} in all. Each is an "
+            "overlay, or a spot too small for JPEG to keep its colour."
+        )
+    # The bounds of what is clipped: the first and last colours that can be told from the ends.
+    inner = np.array([cold.sum() + 1, len(hot) - 2 - hot.sum()]) / (len(table) - 1)
+    bounds = np.interp(inner, LEVELS, curve.temperatures) + np.interp(inner, LEVELS, curve.std) * [
+        1.645,
+        -1.645,
+    ]
+    if (too_cold := len(foot) / index.size) > 0.01 and not curve.bounded:
+        notes.append(
+            f"{too_cold:.0%} of the picture is at the foot of the scale: anything below {bounds[0]:.1f} °C."
         )
     if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
         top = round(float(curve.temperatures[-1]), 1)
@@ -271,11 +324,26 @@ def read_colours(
         bool(ours),
         bool(lossless),
         limits,
+        (float(bounds[0]), float(bounds[1])),
         curve,
         outside,
         _peaks(spots, index.shape, limits),
         evidence,
     )
+
+
+def _path(table: np.ndarray) -> np.ndarray:
+    """The distance in colour along a palette. Damage has one size there, however many kelvin that is."""
+    points = ndimage.gaussian_filter1d(luma_chroma(table), 2, axis=0)
+    return np.r_[0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()].astype(np.float32)
+
+
+def _with_bar_error(curve: Curve, table: np.ndarray, shift: float, length: int) -> Curve:
+    """JPEG gives a narrow bar and a broad area colours that differ by `shift`, and blurs the bar's ends."""
+    path = _path(table)
+    levels = np.interp(path + shift, path, LEVELS) - np.interp(path - shift, path, LEVELS)
+    slope = np.gradient(ndimage.gaussian_filter1d(curve.temperatures, 2, mode="nearest"), LEVELS)
+    return curve._replace(std=np.maximum(curve.std, slope * np.hypot(levels / 2, 0.5 / length)))
 
 
 def _peaks(spots: Sequence[Spot], shape: tuple[int, ...], limits: tuple[float, float]) -> np.ndarray:

@@ -85,6 +85,37 @@ def find_fringes(level: np.ndarray, overlays: np.ndarray) -> np.ndarray:
     return thin & (scene * fraction > total + least * fraction)
 
 
+def find_summits(level: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The tops of small hot spots `among` these pixels. Unlike ink, they fade gradually on most sides."""
+    found = np.zeros(level.shape, bool)
+    for size in (1, 2):
+        smooth = ndimage.gaussian_filter(level, size)
+        tops = (smooth == _dilate(smooth, 2)) & (smooth > _erode(smooth, 4 * size) + 0.1)
+        y, x = np.nonzero(among & tops)
+        turns = size * np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * np.arange(6)
+        places = [y[:, None, None] + turns.imag, x[:, None, None] + turns.real]
+        rays = ndimage.map_coordinates(level, places, order=1, mode="nearest")
+        middle = np.sort(rays, axis=1)[:, 8]
+        rise, falls = middle[:, 0] - middle[:, -1], -np.diff(middle)
+        even = (np.abs(rays - middle[:, None]).max(axis=2) < 0.15 * rise[:, None]).sum(axis=1) >= 9
+        gradual = (
+            (falls.max(axis=1) < 0.55 * rise) & (falls.min(axis=1) > -0.03) & (falls[:, 2] > 0.08 * rise)
+        )
+        chosen = even & gradual & (rise > 0.2)
+        found[y[chosen], x[chosen]] = True
+    return _dilate(found, 1)
+
+
+def small_marks(overlays: np.ndarray, distance: np.ndarray) -> list[tuple[int, int]]:
+    """The (x, y) of masked patches in foreign colours that are smaller than a word or a cross."""
+    return [
+        ((columns.start + columns.stop) // 2, (rows.start + rows.stop) // 2)
+        for rows, columns in ndimage.find_objects(ndimage.label(overlays)[0])
+        if max(overlays[rows, columns].shape) <= 12 + 2 * _unit(overlays)
+        and distance[rows, columns].max() > 2 * FOREIGN
+    ]
+
+
 def _unit(image: np.ndarray) -> int:
     """Overlays are drawn in proportion to the picture."""
     return max(1, round(min(image.shape) / 240))

@@ -128,6 +128,10 @@ def _as_bar(rgb: np.ndarray, between: BarBox) -> tuple[float, BarBox] | None:
     standing_out = contrast[start:end].mean()
     if unevenness > MAX_UNEVENNESS or standing_out < 15 + 8 * unevenness:
         return None
+    # A strip of the scene is uneven, changes by fits and lies anywhere. A bar has at most one such flaw.
+    astray = min(left, rgb.shape[1] - right) > 0.1 * rgb.shape[1] or end - start < 0.3 * len(rgb)
+    if sum([unevenness > 1.5, unevenness > 3.5, np.sort(steps)[-4:].sum() > 0.4 * steps.sum(), astray]) > 1:
+        return None
     score = apart.max() * (end - start) ** 2 * standing_out / (2 + unevenness + roughness)
     return float(score), BarBox(left, start, right, end)
 

@@ -18,7 +18,7 @@ from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.pictures.inversion import InvertedPicture, read_colours
 from thermojax.imaging.pictures.palettes import Scale
-from thermojax.imaging.pictures.pixels import Picture
+from thermojax.imaging.pictures.pixels import Picture, from_nearest
 from thermojax.learning.uncertainty import mc_dropout
 from thermojax.reconstruction.fields import KIND, Field, Model
 from thermojax.reconstruction.model.network import MULTIPLE, RestorerInputs, RestorerNetwork, hot_cores
@@ -29,11 +29,7 @@ _STEP = 5 * MULTIPLE  # sides are padded to a multiple, so that few shapes are c
 _TILE, _HALO = 8 * _STEP, 4 * MULTIPLE
 # Pixels along each axis. Cameras commonly enlarge twofold, and may be off by half a pixel of the sensor.
 MISALIGNMENT = 1.0
-_BROAD = 0.05  # of the picture: an automatic scale clips less, and only just
-_CLIPPED_STD = 15.0  # K, at most
-_FLAT = 16  # a clipped area is of one colour to within this, in each channel
-_SKY_STD = 25.0  # K: a clear sky looks up to about 40 K colder than the air
-_HOTTEST_AIR = 45.0  # °C
+_LEVEL_WINDOW, _LEVEL = 61, 0.05  # pixels over which a flat area keeps its level; of the scale, what is flat
 _DISPATCH = threading.Lock()  # or each thread would compile the network
 
 
@@ -103,7 +99,18 @@ class Restorer:
         self, reading: InvertedPicture, passes: int | None = None, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's temperature as a fraction of the nominal scale, and its variance."""
-        fraction, variance = self._tiled(RestorerInputs(reading), PASSES if passes is None else passes, seed)
+        inputs = RestorerInputs(reading)
+        fraction, variance = self._tiled(inputs, PASSES if passes is None else passes, seed)
+        # JPEG keeps a flat area's mean colour. There the network's broad corrections, and any doubt beyond
+        # JPEG's ripple, only reflect the scenes that it was trained on.
+        flat = reading.thermogram.valid & (ndimage.morphological_gradient(inputs.plain, 7) < _LEVEL)
+        total, weight = (
+            ndimage.uniform_filter(a, _LEVEL_WINDOW, np.float32)
+            for a in ((fraction - inputs.plain) * flat, flat)
+        )
+        fraction -= total / np.maximum(weight, 0.3)
+        ripple = reading.ripple(nominal=True) / np.ptp(reading.limits)
+        variance = np.where(flat & (not reading.lossless), np.minimum(variance, (ripple / 4) ** 2), variance)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So an estimate below
         # the scale only adds uncertainty. The flanks of a clipped peak do show how far it rises.
         least = hot_cores(reading)
@@ -124,13 +131,15 @@ class Restorer:
         # curve is very steep in its last colours, so its slope is taken over the whole interval.
         reach = np.maximum(1.645 * (high - low) * np.sqrt(variance), 1e-4)
         std = (reading.on_curve(nominal + reach) - reading.on_curve(nominal - reach)) / (2 * 1.645)
-        std = np.maximum(std, _beyond_the_scale(reading, fraction))
+        beyond, unknown = _censored(reading)
+        std = np.maximum(std, (high - low) * _overshoot(fraction, beyond))
         std = self.spread_scale * np.hypot(std, reading.along(nominal, reading.curve.std))
         std = np.where(exact_pixels(reading), (high - low) / (len(reading.table) - 1) / np.sqrt(12), std)
-        temperature, std = np.where(reading.outside, np.nan, [reading.corrected(nominal), std]).astype(
-            np.float32
+        values = np.where(reading.outside | unknown, np.nan, [reading.corrected(nominal), std])
+        temperature, std = values.astype(np.float32)
+        return Field(
+            temperature, std, notes=found.notes, limits=reading.limits, beyond=beyond, bounds=reading.bounds
         )
-        return Field(temperature, std, notes=found.notes, limits=reading.limits)
 
     def _tiled(self, inputs: RestorerInputs, passes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Temperature and variance, as fractions of the scale."""
@@ -183,30 +192,32 @@ def _predict_tile(
     return fraction, aleatoric**2 + epistemic**2
 
 
-def _beyond_the_scale(reading: InvertedPicture, fraction: np.ndarray) -> np.ndarray:
-    """The standard deviation of broad clipped areas, in K.
+def _censored(reading: InvertedPicture) -> tuple[np.ndarray, np.ndarray]:
+    """`Field.beyond`, and the pixels of which no more is known: those of a broad area below the scale."""
+    found = reading.thermogram
+    if reading.curve.bounded:
+        return np.zeros(found.shape, np.int8), np.zeros(found.shape, bool)
+    below, above = (~found.valid & (found.temperature == end) for end in reading.temperatures[[0, -1]])
+    side = min(found.shape) // 24 | 1
+    if broad := ndimage.grey_opening(below, side).mean() > 0.01:
+        # So are JPEG's ripples on it, and what overlays hide in its midst.
+        rippled = found.temperature - reading.ripple(nominal=True) <= reading.limits[0]
+        below = ndimage.binary_dilation(below, iterations=4, mask=rippled)
+        below = from_nearest(below, np.isfinite(found.temperature)) & ~reading.outside
+    return above.astype(np.int8) - below, below & broad
 
-    The more steeply the scene runs off the scale at an area's rim, the further beyond it the area may lie.
-    A cold area along the top may be a clear sky, however gently the rest of its rim falls.
+
+def _overshoot(fraction: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+    """The standard deviation of clipped pixels, as a fraction of the scale.
+
+    The scene may go on beyond the scale as steeply as it reached it.
     """
-    found, side = reading.thermogram, min(fraction.shape) // 24 | 1
-    std = np.zeros_like(fraction)
-    span = reading.limits[1] - reading.limits[0]
-    if np.ptp(reading.curve.temperatures) < 0.96 * span:  # its limits are the scene's extremes
-        return std
-    for end in (0, 1):
-        depth = np.abs(fraction.clip(0, 1) - end)
-        clipped = ~found.valid & np.isfinite(found.temperature) & (depth < 0.5)
-        broad = ndimage.maximum_filter(ndimage.minimum_filter(clipped, side), side)
-        if broad.mean() > _BROAD and (rim := ndimage.maximum_filter(broad, side) & found.valid).any():
-            steepness = max(np.percentile(depth[rim], 75) - 0.15, 0)
-            overhead = end == 0 and reading.limits[0] < _HOTTEST_AIR and broad[: 2 * side].any(0).mean() > 0.2
-            sky = overhead and np.percentile(depth[rim], 90) > 0.2
-            beyond = _SKY_STD if sky else min(3 * span * steepness, _CLIPPED_STD)
-            if np.ptp(np.percentile(reading.rgb[broad], [25, 75], axis=0), axis=0).max() > _FLAT:
-                beyond = span / 4  # its colours go on past the bar's, so it is only just off the scale
-            std[clipped & ndimage.maximum_filter(broad, side)] = beyond
-    return std
+    clipped = beyond != 0
+    if clipped.all() or not clipped.any():
+        return np.zeros_like(fraction)
+    slope = ndimage.morphological_gradient(fraction.clip(0, 1), 5) / 4
+    depth, nearest = ndimage.distance_transform_edt(clipped, return_indices=True)
+    return depth * slope[*nearest] / 1.645
 
 
 def misalignment_variance(reading: InvertedPicture, fraction: np.ndarray) -> np.ndarray:
