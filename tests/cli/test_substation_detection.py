@@ -129,6 +129,7 @@ def test_views_and_copies_are_kept_together(run, pattern):
     groups, split = dataset.split_by_view(examples, dataset.view_names(files, pattern), 0)
     assert groups == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 1, 1]
     assert sum(len({groups[index] for index in part}) for part in split) == 7
+    assert (split[1], sorted(split[0] + split[2])) == ([], list(range(16)))  # too few to validate on
     scores = dataset.evaluate(Brightest(), dataset.unify_classes(examples, substation.PARTS)[0])[0]
     assert scores["classes"] == {"bushing": {"ap": pytest.approx(1), "count": 16, "recall": 1, "found": 16}}
 

@@ -280,7 +280,7 @@ def train_files(
     ) -> tuple[Detector, Record]:
         detector, history = training.fit(
             *dataset.images_and_labels(train),
-            validation=dataset.images_and_labels(validation),
+            validation=dataset.images_and_labels(validation) if validation else None,
             configuration=configuration or "small",
             start=initial,
             weights=weights,

@@ -26,6 +26,7 @@ from thermojax.workflow.result import Failure, failure_message
 MOST_IMAGES = 8_000
 MOST_BYTES = 8 * 2**30  # of pixels, which are all held in memory
 _LEAST_GROUPS = 5
+_LEAST_VALIDATION = 20
 _LEAST_SCORE = 0.05  # the precision-recall curve is followed down to this confidence
 _USUAL_SCORE = 0.5  # the default threshold of `detect`
 
@@ -125,7 +126,7 @@ def split_by_view(
     """Each example's group, numbered from 1, and the indices of the training, validation and test sets.
 
     Images of one view form a group, and so do near-duplicates. The split is stratified by each image's
-    rarest class.
+    rarest class. Validation images that are too few to choose an epoch are trained on instead.
     """
     steps = [len(one.image) // 128 or 1 for one in examples]
     small = (one.image[::step, ::step] for one, step in zip(examples, steps, strict=True))
@@ -133,7 +134,10 @@ def split_by_view(
     groups = np.unique(near_duplicate_groups(frames, views, keep_folders=True), return_inverse=True)[1] + 1
     counts = Counter(name for one in examples for name in set(one.labels.names))
     rarest = [min(sorted(one.labels.names), key=counts.__getitem__, default="") for one in examples]
-    return groups.tolist(), [part.tolist() for part in split_scenes(groups, seed, rarest)[0]]
+    training, validation, test = (part.tolist() for part in split_scenes(groups, seed, rarest)[0])
+    if len(validation) < _LEAST_VALIDATION:
+        training, validation = sorted(training + validation), []
+    return groups.tolist(), [training, validation, test]
 
 
 def evaluate(

@@ -50,7 +50,7 @@ from thermojax.substation.detection.preprocessing import (
 MAX_BYTES = 2**34  # of squares: 8,192 images at 1024 pixels
 _RESIDENT_BYTES = 2**32  # a smaller set stays on the accelerator
 _WARMUP, _CLIP = 0.05, 10.0
-_FINE_TUNING_STEPS = 800  # in place of `least_steps`, since a trained detector needs fewer
+_FINE_TUNING_STEPS = 1600  # in place of `least_steps`, since a trained detector needs fewer
 
 ANCHORS = 256  # sampled from each image, at most half of them on parts
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3  # of an anchor with a part's axis-aligned box
