@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.substation.rectangles import SHAPE, frame_of
+from tests.substation.rectangles import SHAPE, X, frame_of
 from thermojax.imaging.boxes.geometry import paired_iou
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.model import gather
@@ -46,3 +46,19 @@ def test_a_warm_band_that_is_taken_for_a_flange_is_not_masked():
     frame = insulator(boxes[0]) + 2 * frame_of(boxes[1])[1]
     (profile,) = gather(frame, Labels(boxes, ("bushing", "flange"), np.array([0.98, 0.7]))).profiles
     assert np.nanmax(profile.celsius) > 5.5
+
+
+@pytest.mark.parametrize(("joint", "used"), [(-1.5, False), (1.5, True)])
+def test_a_box_over_two_sections_is_not_used_but_one_with_a_warm_band_is(joint, used):
+    box = np.array([120, 100, 150, 16, np.pi / 2])
+    frame = insulator(box) + joint * frame_of(np.array([120, 105, 16, 16, 0]))[1]
+    (profile,) = gather(frame, Labels(box[None], ("bushing",), np.array([0.995]))).profiles
+    assert profile.usable == used
+
+
+def test_a_tilted_box_on_a_sunlit_part_gives_no_slope():
+    box = np.array([120, 100, 150, 20, np.pi / 2])
+    frame = frame_of(box)[1] * (5 + 0.2 * (X - 120))
+    evidence = gather(frame, Labels(box[None] + [0, 0, 0, 0, 0.02], ("bushing",)))
+    (curve,) = evidence.curves["profiles"]
+    assert np.nanstd(evidence.levelled(curve)) < 0.01 < 0.1 < np.nanstd(curve.values)

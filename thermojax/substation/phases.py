@@ -14,6 +14,7 @@ from thermojax.substation.strips import axes_of, offsets_in
 
 PROFILES, PHASES, SECTIONS = "profiles", "phases", "sections"
 _LEAST_OVERLAP = 0.25  # of the length
+_ASKEW = 0.2  # widths by which one end of a box may be off against the other
 
 _PARALLEL = np.cos(np.radians(15))
 _SPLAYED = np.cos(np.radians(40))  # the bushings on one tank lean away from each other
@@ -49,6 +50,12 @@ class Evidence:
     def lateral_gradient(self, curve: PartCurve) -> float:
         """The root mean square of the lateral gradients of a curve's parts, K/pixel."""
         return float(np.sqrt(np.mean([self.profiles[part].lateral_gradient ** 2 for part in curve.parts])))
+
+    def levelled(self, curve: PartCurve) -> np.ndarray:
+        """A curve's values, less as much of their slope as boxes askew on sunlit parts could give them."""
+        known, x = np.isfinite(curve.values), POSITIONS - 0.5
+        most = _ASKEW * sum(self.profiles[n].lateral_gradient * self.profiles[n].box[3] for n in curve.parts)
+        return curve.values - np.clip(np.polyfit(x[known], curve.values[known], 1)[0], -most, most) * x
 
     def opposite(self, curve: PartCurve) -> PartCurve:
         """The same difference, from the other part's side."""

@@ -152,17 +152,18 @@ class NormalStatistics(NamedTuple):
         results = {MEAN: (curve.parts, mean / uncertainty, WarmBand(0.0, mean, 0.0, 1.0))}
         if kind in self.gaussians:
             sides = [curve, evidence.opposite(curve)] if kind == PHASES else [curve]
-            band, parts = max((self.gaussians[kind].band(side.values), side.parts) for side in sides)
+            band, parts = max((self.gaussians[kind].band(evidence.levelled(s)), s.parts) for s in sides)
             results[BAND] = parts, band.significance, band
             if kind in self.svms:
-                results[SVM] = parts, float(self.svms[kind].distance(svm_features(curve.values))), band
+                features = svm_features(evidence.levelled(curve))
+                results[SVM] = parts, float(self.svms[kind].distance(features)), band
         return [AnomalyScore(test, *results[TESTS[test].statistic]) for test in tests]
 
 
 def fit_statistics(images: Sequence[Evidence], tests: Iterable[str], nu: float) -> NormalStatistics:
     norms = NormalStatistics({}, {}, {})
     for kind in sorted({TESTS[test].curves for test in tests if TESTS[test].statistic != MEAN}):
-        curves = [curve.values for image in images for curve in image.curves[kind]]
+        curves = [image.levelled(curve) for image in images for curve in image.curves[kind]]
         norms.svms[kind] = fit_svm(np.array([svm_features(curve) for curve in curves]), nu)
         norms.gaussians[kind] = fit_gaussian(curves, signed=kind == PHASES)
     for kind in sorted({TESTS[test].curves for test in tests if TESTS[test].statistic == MEAN}):

@@ -7,18 +7,19 @@ gap between phases has none, so it both places a box and confirms it. So does it
 from functools import cache
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, grey_closing, label
+from scipy.ndimage import gaussian_filter1d, grey_closing, label, median_filter
 
 from thermojax.imaging.boxes.geometry import canonical
 from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.data import DIAGNOSED, confidences
-from thermojax.substation.strips import inside, points_of, sample
+from thermojax.substation.strips import finite_median, inside, points_of, sample
 
 # Confidence scores. Under the first, a box is used only if the thermogram confirms it. Under the second, it
 # must be confirmed if others of its class in the frame have sheds. A few misplaced boxes widen every limit.
 LEAST_CONFIDENCE, _BEYOND_DOUBT = 0.95, 0.99
 CANDIDATE_CONFIDENCE = 0.2  # from which sheds are worth a search
 LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
+_JOINT = 0.4  # K by which a fitting is colder than the sections on both sides
 _APART = 0.4  # widths from one insulator's side to the next one's axis, at least
 _MIDDLE = np.array([1, 1, 0.8, 1, 1])  # the part of an insulator's box in which it has no fitting
 
@@ -34,8 +35,9 @@ _MOST_SAMPLES = 2048
 # The search for an axis of symmetry, in steps of `_STEP` widths: how far the centre moves, how far one end
 # moves against the other, and how far from the axis the lanes are compared.
 _STEP, _SHIFTS, _TILTS, _PAIRS = 0.05, np.arange(-12, 13), np.arange(-8, 9), np.arange(2, 11)
-# Correlations between the sides of an axis. The first two move a box onto it; the others let a box stay.
+# Correlations between the sides of an axis. The first moves a box onto it; the others let a box stay.
 _SYMMETRIC, _SYMMETRIC_PEER, _PLAUSIBLE, _PLAUSIBLE_ON_SHEDS = 0.45, 0.4, 0.25, 0.15
+_GAIN = 0.1  # in correlation; for less, the detector's axis is the better one
 
 
 def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -58,20 +60,21 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
     def placed(index: int) -> np.ndarray | None:
         box, score = canonical(boxes[index]), scores[index]
         peers, sure = np.flatnonzero(accepted & (names == names[index])), score >= LEAST_CONFIDENCE
+        if _spans_a_joint(temperature, box):
+            return None
         centred, best, own = fit_to_symmetry(temperature, box)
         # An axis further off is more likely that of steelwork beside the part.
         near = inside(box * [1, 1, 1, 0.7, 1], centred[:2])
-        if sure and near and best > _SYMMETRIC:
-            return centred
-        if sure and own > _PLAUSIBLE:
+        if near and best > max(_SYMMETRIC, own + _GAIN):
+            box, own = centred, best
+        peered = score >= LEAST_REPORTED and _as_wide(box, boxes[peers], 0.25)
+        if score >= _BEYOND_DOUBT or (sure and own > _PLAUSIBLE) or (peered and own > _SYMMETRIC_PEER):
             return box
-        if score >= LEAST_REPORTED and near and best > _SYMMETRIC_PEER and _as_wide(box, boxes[peers], 0.25):
-            return centred
         if (better := fitted(index)) is not None and (not len(peers) or _as_wide(better, boxes[peers], 0.4)):
             centred, best, own = fit_to_symmetry(temperature, better)
             if best > _SYMMETRIC or own > _PLAUSIBLE_ON_SHEDS:
                 return centred if best > _SYMMETRIC else better
-        return box if score >= _BEYOND_DOUBT or (sure and all(fitted(n) is None for n in peers)) else None
+        return box if sure and all(fitted(n) is None for n in peers) else None
 
     for index in sorted(
         np.flatnonzero(diagnosed & ~accepted).tolist(), key=lambda n: (-scores[n], *boxes[n])
@@ -85,6 +88,18 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
         surer = boxes[accepted & (scores > scores[index]) & (scores < 1)]
         kept[index] &= not any(inside(canonical(box) * _MIDDLE, boxes[index, :2]) for box in surer)
     return boxes, diagnosed & ~accepted, kept
+
+
+def _spans_a_joint(temperature: np.ndarray, box: np.ndarray) -> bool:
+    """Whether a box runs over the bare metal between two sections, which reads colder than both."""
+    along = np.linspace(-0.5, 0.5, count := min(round(box[2]), _MOST_SAMPLES)) * box[2]
+    line = finite_median(sample(temperature, points_of(box, along, _LANES[_CORE] * box[3])))
+    if box[2] < 5 * box[3] or not np.isfinite(line).all():
+        return False
+    # The filter removes the ripple of sheds, and conductors in front.
+    line = median_filter(line, max(round(count * box[3] / box[2]), 9))
+    first, middle, last = np.array_split(line, 3)
+    return bool(middle.min() < min(np.median(first), np.median(last)) - _JOINT)
 
 
 def _as_wide(box: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
