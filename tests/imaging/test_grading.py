@@ -278,6 +278,10 @@ def test_a_limit_that_was_passed_is_no_basis():
     true = seen(np.where(SHAPES["pole"], 55, 5)).temperature
     frame = imaging.Thermogram(true.clip(35), true > 35)
     assert ranked(frame) == []
+    tank = seen(np.where(SHAPES["tank"], 200, -40)).temperature
+    assert [f.severity for f in imaging.findings(imaging.Thermogram(tank.clip(max=30), tank < 30))] == [
+        "undecided"
+    ]
     with pytest.raises(InputError, match="reference is beyond"):
         ranked(frame, reference=Box(0, 0, 20, 20))
     spot = 20 + 80 * np.exp(-((X - 80) ** 2 + (Y - 70) ** 2) / 50)

@@ -50,6 +50,7 @@ LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
 SUN_RISE = 30.0  # K by which sun can warm a surface over one in shade
 _SKY_CONTRAST, _CELLS = 5.0, 160  # K, and the cells along a frame in which sky is looked for
 _SUN = "None: sun alone can do this"
+_EITHER = "sky or wall"
 _DOUBT = "The image cannot tell whether its background is sky or a wall."
 LEAST_MOSAIC, _WINDOW = 1280 * 1024, 512  # pixels: in a TIFF that is searched by windows, and along one
 _REACH = 3  # pixels around the warmest place, which tolerate slight misalignment with a reference frame
@@ -235,7 +236,7 @@ class _Setting(NamedTuple):
         doubt = f"{severe.severity} if the background is a wall and not sky; give --ambient"
         if mild.rank:
             return mild._replace(action=f"{mild.action or 'See the bands'}, at least: {doubt}")
-        return severe._replace(severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis="sky or wall")
+        return severe._replace(severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis=_EITHER)
 
     def _on(self, scene: _Scene, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
         """Where its background is sky, or a wire that reads partly sky, a spot is compared with the solid."""
@@ -271,7 +272,10 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
     setting = _Setting.of(thermogram) if "surroundings" in criteria.tables() else None
 
     def graded(spot: HotSpot) -> GradedSpot:
-        return (setting.graded if setting else _graded)(thermogram, spot, criteria)
+        one = (setting.graded if setting else _graded)(thermogram, spot, criteria)
+        if one.severity == NORMAL and not thermogram.valid[spot.y, spot.x] and spot.clipped:
+            return one._replace(severity=UNDECIDED, action="The peak is out of range; take it again")
+        return one
 
     def least(scene: _Scene) -> float:
         return max(scene.ordinary, min(scene.cool + criteria.min_rise, scene.sunlit))
@@ -298,14 +302,14 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         if one.rank > max((f.rank for f in found), default=0) and not covered:
             found += [one] if found or one.peak_c >= top.peak else [one, hottest]
     notes = setting.notes if setting else []
-    if setting and (undecided := [one for one in found if one.severity == UNDECIDED]):
+    if setting and (undecided := [one for one in found if one.basis == _EITHER]):
         worst = max(undecided, key=lambda one: one.rise_k)
         notes.append(
             f"{_DOUBT} The place at {worst.x}, {worst.y} is {worst.rise_k:.0f} K over it. {worst.action}."
         )
-        found = [one for one in found if one.severity != UNDECIDED or one in (worst, hottest)]
+        found = [one for one in found if one.basis != _EITHER or one in (worst, hottest)]
         if setting.quiet and not any(one.rank for one in found):
-            found = []
+            found = [one for one in found if one.severity == UNDECIDED and one.basis != _EITHER]
     if thermogram.ripple is not None and (floor := np.median(thermogram.ripple)) > criteria.min_rise:
         notes.append(f"On so wide a scale, the picture cannot show a spot of less than {floor:.0f} K.")
     if len(spots) == criteria.most and found:

@@ -285,7 +285,7 @@ def read_colours(
         notes.insert(
             1,
             f"That is uncertain by up to {1.645 * curve.std[worst]:.1f} K (90%), "
-            f"at {curve.temperatures[worst]:.0f} °C.",
+            f"at {curve.temperatures[worst]:z.0f} °C.",
         )
     if labels and typed is None:
         unit = {None: ", which shows no unit, as °C", "C": "", "F": " in °F", "K": " in kelvin"}[labels.unit]
@@ -305,7 +305,7 @@ def read_colours(
     ]
     if (too_cold := len(foot) / index.size) > 0.01 and not curve.bounded:
         notes.append(
-            f"{too_cold:.0%} of the picture is at the foot of the scale: anything below {bounds[0]:.1f} °C."
+            f"{too_cold:.0%} of the picture is at the foot of the scale: anything below {bounds[0]:z.1f} °C."
         )
     if (too_hot := (hot.take(index) & ~overlays).sum()) > 0:
         top = round(float(curve.temperatures[-1]), 1)
