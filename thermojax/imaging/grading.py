@@ -186,7 +186,8 @@ class _Setting(NamedTuple):
         known, under = np.isfinite(thermogram.temperature), out_of_range(thermogram)[0]
         cool = float(np.percentile(thermogram.temperature[known], 10))
         if looks_down(thermogram):
-            return cls(*[_Scene(cool, None, True, HOTTEST_ROOF)] * 3)
+            ground = _Scene(cool, None, True, HOTTEST_ROOF)
+            return cls(ground, ground, ground)
         flying = thermogram.pose is not None and thermogram.pose.pitch is not None
         wall = _Scene(cool, None, flying, HOTTEST_WALL)
         cells = from_nearest(thermogram.temperature, known)[::step, ::step]

@@ -213,7 +213,7 @@ def _mean_scores(images: Sequence[Record], key: str) -> Record | None:
 def _write_maps(field: Field, shape: tuple[int, ...], folder: Path, stem: str) -> list[str]:
     maps = zip(data.OUTPUTS, (field.temperature, field.std, field.source), strict=True)
     named = {stem + ending: values for ending, values in maps if values is not None}
-    within = None if field.beyond is None else padded(field.beyond.astype(float), shape) == 0
+    within = padded(np.zeros_like(field.std) + (0 if field.beyond is None else field.beyond), shape) == 0
     for name, values in named.items():
         imaging.write(imaging.Thermogram(padded(values, shape), within), folder / name)
     return list(named)

@@ -36,8 +36,8 @@ class FieldView(NamedTuple):
     def of(cls, picture: np.ndarray, field: Field, truth: np.ndarray | None) -> "FieldView":
         """Cropped to the scene: given a bar's box, a model also predicts over the margin."""
         scene = frame_of(picture).shape
-        maps = {name: getattr(field, name) for name in ("temperature", "std", "beyond")}
-        field = replace(field, **{name: cropped(one, scene) for name, one in maps.items() if one is not None})
+        field = replace(field, temperature=cropped(field.temperature, scene), std=cropped(field.std, scene))
+        field = replace(field, beyond=None if field.beyond is None else cropped(field.beyond, scene))
         return cls(picture, field, None if truth is None else cropped(truth, field.std.shape))
 
     @property
