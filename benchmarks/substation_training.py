@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.measure import FRESH, Row, has_weights, real_data, timed
+from benchmarks.measure import FRESH, Row, real_data, timed
 from benchmarks.substation_detector import FAINTEST, bushings, recalls
 from thermojax.substation.detection import Detector
 
@@ -16,7 +16,7 @@ WITHHELD = ("00", "05", "08", "12", "13")  # views whose scores guided no choice
 
 
 def run(quick: bool) -> list[Row]:
-    if quick or not (data := real_data("bushings")) or not has_weights("resnet18"):
+    if quick or not (data := real_data("bushings")):
         return []
     pictures, labels, views = bushings(folder := data / "bushings")
     withheld = np.isin(views, WITHHELD)

@@ -168,11 +168,7 @@ def test_only_the_same_job_goes_on_from_a_checkpoint(run, monkeypatch):
             substation.train_files("in", "labels", "out", **options)
         return stop.value.args
 
-    def offline(*_):
-        raise InputError("the download failed")
-
     monkeypatch.setattr(learning, "train", interrupted)
-    monkeypatch.setattr(learning, "load_backbone", offline)  # which the default training does without
     for seed in range(3):
         shot(f"in/{seed}.npy", seed)
     assert checkpoint() == checkpoint() != checkpoint(epochs=2)
@@ -186,7 +182,7 @@ def test_only_the_same_job_goes_on_from_a_checkpoint(run, monkeypatch):
         (("--group-by", "("), "not a regular expression"),
         (("--configuration", "large"), "one of small"),
         (("--configuration", "small", "--model", "m.h5"), "not both"),
-        (("--weights", "w", "--configuration", "small"), "go with neither"),
+        (("--weights", "w", "--configuration", "small"), "need --configuration"),
         (("in/y/a.png",), "could belong to"),
     ],
 )

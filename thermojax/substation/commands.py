@@ -237,8 +237,7 @@ def train_files(
         labels: The folder of their label files.
         out: The folder for model.h5, results.json and report.html.
         configuration: A name in `CONFIGURATIONS`, to train a new detector.
-        weights: The ImageNet weights of that configuration's backbone, or else of the ResNet-18 that the
-            shipped detector gains. By default they are downloaded.
+        weights: The ImageNet weights of that configuration's backbone. By default they are downloaded.
         start: The detector to fine-tune. By default, the shipped one.
         group_by: A regular expression. Images in whose names it finds the same text are held out together.
         epochs: The most passes over the training images. By default, the configuration's number.
@@ -255,8 +254,10 @@ def train_files(
         check_choice("configuration", configuration, training.CONFIGURATIONS)
     if configuration and start is not None:
         raise InputError("give --model or --configuration, not both: a trained model has its own")
-    if weights is not None and (configuration == "small" or start is not None):
-        raise InputError("--weights are a new backbone's, so they go with neither --model nor `small`")
+    if weights is not None and configuration in (None, "small"):
+        raise InputError(
+            "--weights are a backbone's, so they need --configuration resnet18, resnet50 or swin_t"
+        )
     files, chosen = data.find_images(inputs, reading, skip=out)
     views = dict(zip(map(str, files), dataset.view_names(files, group_by), strict=True))
     initial = None if configuration else Detector.load(start)
@@ -265,15 +266,6 @@ def train_files(
     if not classes:
         raise InputError(f"{labels}: every label file is empty, so there is no part to learn from")
     groups, split = dataset.split_by_view(examples, [views[one.file] for one in examples], seed)
-    notes = []
-    if initial and start is None:
-        progress("Loading ImageNet's weights", None)
-        try:
-            initial = training.with_imagenet(initial, weights)
-        except InputError as error:
-            if weights is not None:
-                raise
-            notes.append(f"Trained without ImageNet's features, which find more real parts. {error}")
 
     def fit(
         train: "list[LabelledImage]", validation: "list[LabelledImage]", checkpoint: Path | None
@@ -297,7 +289,6 @@ def train_files(
         results = {
             "trained_on": detector.about["trained_on"],
             "classes": classes,
-            "notes": notes,
             "scores": scores,
             "images": [{"file": one.file, "map": own} for one, own in zip(test, maps, strict=True)],
         }

@@ -117,7 +117,7 @@ def _add_boxes(page: Page, views: Sequence[BoxedImage], classes: Sequence[str], 
 
 def of_training(results: Record, groups: int, worst: Sequence[BoxedImage], out: PathLike) -> dict[str, Any]:
     """The fields of the `Result` of `train`."""
-    scores, notes = results["scores"]["classes"], list(results["notes"])
+    scores, notes = results["scores"]["classes"], []
     if results["scores"]["map"] < 0.5:
         notes.append("The model does poorly on the test images. Give it more epochs, or more views.")
     if untested := [name for name in results["classes"] if name not in scores]:

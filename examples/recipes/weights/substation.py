@@ -1,9 +1,9 @@
-"""Train the shipped detector of substation parts, on simulated scenes alone.
+"""Train the shipped detector of substation parts on simulated scenes, beside a frozen ImageNet ResNet-18.
 
-    python examples/recipes/weights/substation.py OUT.h5 --scenes 9000 --epochs 2 --batch 4 --start OLD.h5
+    python examples/recipes/weights/substation.py OUT.h5 --scenes 10000 --epochs 2 --batch 4 --start OLD.h5
 
-That takes about 50 minutes on one core, and continues if it is repeated after an interrupt. For OLD.h5, see
-docs/substation.md. Without options it trains from scratch for much longer, and wants a GPU.
+That takes about 40 minutes on one core, and continues if it is repeated after an interrupt. OLD.h5 is any
+file that it made. Without options it starts anew, trains for much longer, and wants a GPU.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ SIZES = (*[(256, 320)] * 6, (240, 320), (288, 384), (320, 256), (480, 640), (192
 # Scenes are plentiful, so they need less data augmentation than a user's few images.
 SETTINGS = replace(
     CONFIGURATIONS["small"],
-    layout=replace(CONFIGURATIONS["small"].layout, side=320),
+    layout=replace(CONFIGURATIONS["small"].layout, side=256, imagenet=True),
     augmentation=Augmentation(
         (0.5, 0, 0), 15, scale=1.3, shift=0.1, contrast=1.8, polarity=0.15, noise=0.015
     ),
@@ -72,7 +72,7 @@ def trained(
     # A scene has few parts, so half of the proposals are enough to learn from, and a step is faster.
     settings = replace(settings, layout=replace(settings.layout, candidates=512, proposals=128))
     history = train(network, data, settings, epochs, seed=0, checkpoint=checkpoint, progress=progress)
-    about = {"trained_on": f"{len(data.square):,} simulated scenes and no real image"}
+    about = {"trained_on": f"{len(data.square):,} simulated scenes and no real thermogram"}
     losses = [round(float(value), 4) for value in history.training]
     earlier = {"start": start.about} if start else {}
     return Detector(network, PARTS, about | record(settings, data, history, 0) | {"loss": losses} | earlier)

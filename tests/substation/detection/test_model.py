@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.imaging.boxes import Labels, average_precision, paired_iou
-from thermojax.learning.backbones.resnet import ResNet
 from thermojax.learning.model_file import outline, weights_of
 from thermojax.substation.data import PARTS
-from thermojax.substation.detection import CONFIGURATIONS, Detector, fit, with_imagenet
+from thermojax.substation.detection import CONFIGURATIONS, Detector, fit
 from thermojax.substation.detection.model import WEIGHTS
 from thermojax.substation.detection.network import OrientedRCNN
 from thermojax.substation.detection.training import _frozen, _with_classes
@@ -27,7 +25,7 @@ def shipped():
 
 
 def test_the_shipped_model_is_small_and_says_what_it_saw(shipped):
-    assert WEIGHTS.stat().st_size < 5e6
+    assert WEIGHTS.stat().st_size < 11e6  # over half is the frozen ResNet
     assert shipped.classes == PARTS
     assert "simulated" in shipped.about["trained_on"]
 
@@ -54,16 +52,9 @@ def test_equipment_is_found_on_its_side(shipped):
     assert paired_iou(turned[:, None], found.boxes).max(1).min() > 0.6
 
 
-def test_a_detector_that_gains_imagenet_features_keeps_its_maps(shipped, monkeypatch):
-    resnet = outline(partial(ResNet, (1, 1, 1, 1), False))
-    for variable in weights_of(resnet).values():
-        variable.set_value(np.full(variable.get_value().shape, 0.01, np.float32))
-    monkeypatch.setattr(learning, "load_backbone", lambda *_: resnet)
-    both, square = with_imagenet(shipped).network, np.random.default_rng(0).normal(0, 0.3, (1, 64, 64))
-    maps = nnx.jit(lambda *networks: [one.maps(square)[0] for one in networks])(shipped.network, both)
-    np.testing.assert_allclose(*maps, atol=1e-4)
-    trained = nnx.state(both, nnx.All(nnx.Param, nnx.Not(_frozen(both))))
-    assert (set(trained["imagenet"]), shipped.network.layout.imagenet) == ({"norms", "adapters"}, False)
+def test_fine_tuning_leaves_the_imagenet_features_frozen(shipped):
+    trained = nnx.state(shipped.network, nnx.All(nnx.Param, nnx.Not(_frozen(shipped.network))))
+    assert set(trained["imagenet"]) == {"norms", "adapters"}
 
 
 def test_a_bare_wall_has_no_parts(shipped):

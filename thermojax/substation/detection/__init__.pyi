@@ -4,4 +4,3 @@ from .preprocessing import Augmentation as Augmentation
 from .training import CONFIGURATIONS as CONFIGURATIONS
 from .training import Configuration as Configuration
 from .training import fit as fit
-from .training import with_imagenet as with_imagenet

@@ -136,8 +136,8 @@ def _parts(network: OrientedRCNN, square: jax.Array, threshold: jax.Array) -> tu
     classes = (best % boxes.shape[2]).ravel()
     boxes = mirrored(jnp.take_along_axis(boxes.reshape(2, -1, 5), best[..., None], 1)).reshape(-1, 5)
     second, boxes = judged(mirrored(jnp.stack([boxes, boxes])))
-    own = np.s_[:, np.arange(len(classes)), classes]
-    scores, boxes = (first.ravel() + second[own].sum(0)) / 3, mirrored(boxes[own])
+    rows = np.arange(len(classes))
+    scores, boxes = (first.ravel() + second[:, rows, classes].sum(0)) / 3, mirrored(boxes[:, rows, classes])
     scores = jnp.where(scores >= threshold, scores, -jnp.inf)
     kept, valid = nms(boxes[0], scores, _NMS_IOU, min(MAX_BOXES, len(scores)), classes)
     chosen, boxes = boxes[0, kept], boxes.reshape(-1, 5)

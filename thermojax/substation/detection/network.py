@@ -126,10 +126,7 @@ def _norms(count: int, features: int, layout: Layout, rngs: nnx.Rngs) -> nnx.Lis
 
 
 class ImageNetBranch(nnx.Module):
-    """Side-tuning: the first three stages of a frozen ResNet-18, added to those of another backbone.
-
-    The adapters start at zero, so a trained detector loses nothing when it gains the branch.
-    """
+    """Side-tuning: the first three stages of a frozen ResNet-18, added to those of another backbone."""
 
     def __init__(self, resnet: Any, channels: Sequence[int], rngs: nnx.Rngs) -> None:
         self.resnet = headless(resnet)

@@ -169,27 +169,6 @@ def fit(
     return Detector(network, names, about), history
 
 
-def with_imagenet(detector: Detector, weights: PathLike | None = None) -> Detector:
-    """A copy that also has the features of ImageNet's ResNet-18, which `fit` then learns to use.
-
-    Until then it detects the same.
-
-    Args:
-        detector: A detector without them, such as the shipped one.
-        weights: The ResNet's weights. By default they are downloaded.
-    """
-    network = nnx.clone(detector.network)
-    _add_branch(network, weights)
-    return replace(detector, network=network)
-
-
-def _add_branch(network: OrientedRCNN, weights: PathLike | None) -> None:
-    resnet = learning.load_backbone(BRANCH, weights)
-    network.imagenet = ImageNetBranch(resnet, network.backbone.channels, nnx.Rngs(0))
-    network.layout = replace(network.layout, imagenet=True)
-    network.eval()
-
-
 def new_network(
     settings: Configuration, classes: int, data: DetectorExample, seed: int, weights: PathLike | None = None
 ) -> OrientedRCNN:
@@ -207,7 +186,8 @@ def new_network(
     if backbone:
         network.backbone = backbone
     if settings.layout.imagenet:
-        _add_branch(network, weights if name in ("small", BRANCH) else None)
+        resnet = learning.load_backbone(BRANCH, weights if name in ("small", BRANCH) else None)
+        network.imagenet = ImageNetBranch(resnet, network.backbone.channels, nnx.Rngs(seed))
     network.moments.set_value(jnp.array(moments(data.square), jnp.float32))
     return network
 
