@@ -48,12 +48,12 @@ def test_a_warm_band_that_is_taken_for_a_flange_is_not_masked():
     assert np.nanmax(profile.celsius) > 5.5
 
 
-@pytest.mark.parametrize(("joint", "used"), [(-1.5, False), (1.5, True)])
-def test_a_box_over_two_sections_is_not_used_but_one_with_a_warm_band_is(joint, used):
-    box = np.array([120, 100, 150, 16, np.pi / 2])
-    frame = insulator(box) + joint * frame_of(np.array([120, 105, 16, 16, 0]))[1]
-    (profile,) = gather(frame, Labels(box[None], ("bushing",), np.array([0.995]))).profiles
-    assert profile.usable == used
+@pytest.mark.parametrize(("joint", "peer", "used"), [(-1.5, 70, False), (1.5, 70, True), (-1.5, 150, True)])
+def test_a_box_is_not_used_if_twice_its_peers_length_with_a_cold_joint(joint, peer, used):
+    boxes = np.array([[60, 100, 150, 16, np.pi / 2], [170, 100, peer, 16, np.pi / 2]])
+    frame = sum(map(insulator, boxes)) + joint * frame_of(np.array([60, 105, 16, 16, 0]))[1]
+    profiles = gather(frame, Labels(boxes, ("bushing",) * 2, np.full(2, 0.995))).profiles
+    assert [one.usable for one in profiles] == [used, True]
 
 
 def test_a_tilted_box_on_a_sunlit_part_gives_no_slope():

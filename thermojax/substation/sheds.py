@@ -19,6 +19,7 @@ from thermojax.substation.strips import finite_median, inside, points_of, sample
 LEAST_CONFIDENCE, _BEYOND_DOUBT = 0.95, 0.99
 CANDIDATE_CONFIDENCE = 0.2  # from which sheds are worth a search
 LEAST_REPORTED = 0.5  # a fainter box without sheds is dropped
+_SECTIONS = 1.6  # the least length of two sections and their joint, in lengths of one
 _JOINT = 0.4  # K by which a fitting is colder than the sections on both sides
 _APART = 0.4  # widths from one insulator's side to the next one's axis, at least
 _MIDDLE = np.array([1, 1, 0.8, 1, 1])  # the part of an insulator's box in which it has no fitting
@@ -60,7 +61,8 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
     def placed(index: int) -> np.ndarray | None:
         box, score = canonical(boxes[index]), scores[index]
         peers, sure = np.flatnonzero(accepted & (names == names[index])), score >= LEAST_CONFIDENCE
-        if _spans_a_joint(temperature, box):
+        shorter = boxes[diagnosed & (scores >= LEAST_REPORTED) & (_SECTIONS * boxes[:, 2:4].max(1) < box[2])]
+        if _as_wide(box, shorter, 0.4) and _spans_a_joint(temperature, box):
             return None
         centred, best, own = fit_to_symmetry(temperature, box)
         # An axis further off is more likely that of steelwork beside the part.
