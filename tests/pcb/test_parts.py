@@ -72,9 +72,9 @@ def severity(frame):
     return inspection_record(pcb.inspect(frame))["severity"]
 
 
-def with_pads(frame, top, left):
+def with_pads(frame, top, left, rise=-3):
     for row, column in np.mgrid[0:30:14, 0:40:24].reshape(2, -1).T:
-        frame[top + row : top + row + 3, left + column : left + column + 3] -= 3
+        frame[top + row : top + row + 3, left + column : left + column + 3] += rise
     return frame
 
 
@@ -95,9 +95,25 @@ def test_real_keyboards_are_not_normal_and_a_real_sound_board_is(real_data):
 def test_a_small_board_is_told_from_a_package_by_where_the_components_are():
     plateau = 25 + NOISE
     plateau[30:80, 20:66] += 20
-    board = with_pads(plateau.copy(), 39, 29)
+    board = with_pads(plateau.copy(), 39, 29, rise=1.5)
     assert severity(board) == "normal" and "taken for the board" in inspection_notes(pcb.inspect(board))[0]
     package = pcb.inspect(with_pads(board.copy(), 40, 100))
     board[46:51, 40:45] += 8
-    for found, rise in (pcb.inspect(plateau), 20), (package, 20), (pcb.inspect(board), 8):
+    for found, rise in (pcb.inspect(plateau), 20), (package, 21.5), (pcb.inspect(board), 8):
         assert [spot.rise_k for spot in found.hotspots] == pytest.approx([rise], rel=0.05)
+
+
+@pytest.mark.parametrize(("rise", "pads"), [(15, -4), (45, -4), (85, -4), (45, 1.5)])
+def test_a_hot_module_or_one_with_cool_screws_is_no_small_board(rise, pads):
+    frame = 25 + NOISE
+    frame[30:80, 20:66] += rise
+    assert pcb.inspect(with_pads(frame, 39, 29, pads)).hotspots[0].rise_k == pytest.approx(rise, abs=2)
+
+
+def test_a_part_off_a_small_board_is_listed_though_it_is_cooler():
+    frame = with_pads(25 + NOISE, 39, 29, rise=1.5)
+    frame[30:80, 20:66] += 15
+    frame[20:26, 120:126] += 14
+    assert [spot.rise_k for spot in pcb.inspect(frame).hotspots if spot.column > 100] == pytest.approx(
+        [14], abs=1
+    )

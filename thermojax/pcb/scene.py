@@ -19,7 +19,7 @@ _LEAST_CONTRAST = 0.15  # K
 _FEWEST_PARTS = 3
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SMALLEST_BOARD = 0.02  # of the frame
-_LEAST_STEP = 2.0  # K from the bench to a board
+_LEAST_STEP, _MOST_STEP = 2.0, 21.0  # K from the bench to a small board; a hotter plateau is graded
 
 
 def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str | None:
@@ -53,7 +53,7 @@ def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str
 def small_board(temperature: np.ndarray) -> tuple[tuple[slice, slice], float] | None:
     """The window and °C of a warm board that fills under half of the frame, if that is what it shows.
 
-    A package is a warm plateau too, but has the components around it, and not on it.
+    A package is a warm plateau too, but has the components around it, and only cool screws or pins on it.
     """
     step = max(min(temperature.shape) // 60, 1)
     sample = temperature[::step, ::step]
@@ -62,22 +62,28 @@ def small_board(temperature: np.ndarray) -> tuple[tuple[slice, slice], float] | 
     excess = np.where(known, sample - (bench := float(np.median(sample[known]))), 0)
     if np.mean(warm := excess > _LEAST_STEP) < _SMALLEST_BOARD:
         return None
-    height = float(np.median(excess[warm]))
+    if (height := float(np.median(excess[warm]))) > _MOST_STEP:
+        return None
     _, labels, boxes, _ = cv2.connectedComponentsWithStats((excess > height / 2).view(np.uint8))
     plateau = labels == (largest := 1 + boxes[1:, 4].argmax())
     if np.sum(plateau & (excess > 0.75 * height)) < 0.7 * np.sum(abs(excess) > height / 4):
         return None  # it has a halo, or the bench is not even
     left, top, width, depth = (step * boxes[largest, :4]).tolist()
     window = np.s_[top : top + depth, left : left + width]
-    if len(components(temperature[window])[0]) <= _FEWEST_PARTS:  # the plateau itself may count as one
+    if len(components(temperature[window], cooler=False)[0]) <= _FEWEST_PARTS:  # the plateau may be one
         return None
+    # A patch counts if it is well over the level that outlines it, which noise at the board's fringe is not.
+    patches = cv2.connectedComponents((temperature > bench + _LEAST_STEP / 2).view(np.uint8))[1]
+    cores = cv2.erode((temperature > bench + _LEAST_STEP).view(np.uint8), np.ones((2, 2))).view(bool)
+    if len(np.unique(patches[cores])) > 1:
+        return None  # a warm part lies off the plateau, and would be lost under the board's level
     rows, columns = components(temperature)
     around = (rows < top) | (rows >= top + depth) | (columns < left) | (columns >= left + width)
     return (window, bench + height) if around.sum() < _FEWEST_PARTS else None
 
 
-def components(temperature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the patches that are warmer or cooler than an even ring around them.
+def components(temperature: np.ndarray, cooler: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the patches that are warmer, or `cooler`, than an even ring around them.
 
     A patch's contrast is weighed against the range along its own ring, and against the frame's usual range,
     which is that of noise and of texture such as a keyboard's or brickwork's.
@@ -95,7 +101,7 @@ def components(temperature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.swapaxes(extremes, 0, 1)
     least = max(_LEAST_CONTRAST, 1.5 * float(np.median(high[1] - low[1])))
     low, high = np.minimum(low[:-1], low[1:]), np.maximum(high[:-1], high[1:])
-    found = (np.maximum(cells - high, low - cells) > np.maximum(0.75 * (high - low), least)).any(0)
+    found = (np.maximum(cells - high, cooler * (low - cells)) > np.maximum(0.75 * (high - low), least)).any(0)
     centres = cv2.connectedComponentsWithStats(cv2.dilate(found.view(np.uint8), np.ones((3, 3))))[3][1:]
     columns, rows = ((centres + 0.5) / size * frame.shape[::-1]).astype(int).T
     return rows, columns
