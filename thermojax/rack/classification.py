@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from thermojax.report.page import Page
 
 _BATCH = 256
-_UNCHECKED = "the power was not used, since its clock is unchecked; at its stated times it gives "
+_UNCHECKED = "the state rests on the power's clock, which is unchecked; the frame alone gives "
 _UNTRAINED = "the model was not trained on the only sensor there is"
 
 
@@ -72,10 +72,10 @@ def device_states(model: Fusion, observations: Iterable[RackObservation]) -> Ite
             )
 
 
-def _whatever_the_clock(
+def _with_clock_notes(
     model: Fusion, folder: RackFolder, observations: Iterator[RackObservation]
 ) -> Iterator[RackObservation]:
-    """Each without its power, if that decides the state and would decide otherwise at a rival shift."""
+    """Each with a note, if its power decides the state and would decide otherwise at a rival shift."""
     while folder.rivals and (batch := list(islice(observations, _BATCH))):
         rows = [row for row, one in enumerate(batch) if _sensors(model, one) == "both"]
         alone = [replace(batch[row].observation, power=None) for row in rows]
@@ -88,8 +88,7 @@ def _whatever_the_clock(
             powers = (recent_power(series.times, series.watts, one.time - shift) for shift in folder.rivals)
             others = [replace(one.observation, power=power) for power in powers if power is not None]
             if (model.predict(others).state != state).any():
-                notes = (*one.notes, _UNCHECKED + STATES[state])
-                batch[rows[index]] = one._replace(observation=alone[index], notes=notes)
+                batch[rows[index]] = one._replace(notes=(*one.notes, _UNCHECKED + STATES[pictured[index]]))
         yield from batch
     yield from observations
 
@@ -105,7 +104,7 @@ def classify_part(model: Fusion, folder: RackFolder, part: range, progress: Prog
     times: list[float] = []
     failures: list[Failure] = []
     observations = part_observations(folder, part, times, failures, progress)
-    rows = list(device_states(model, _whatever_the_clock(model, folder, observations)))
+    rows = list(device_states(model, _with_clock_notes(model, folder, observations)))
     fields: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in DeviceState._fields}
     return Done([fields | {"probabilities": np.array(fields["probabilities"])}, times], failures=failures)
 
