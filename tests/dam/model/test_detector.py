@@ -149,7 +149,9 @@ def test_wall_around_a_cool_patch_is_no_void(wall):
 
 def test_wall_beside_faint_shade_is_no_void():
     shade = ndimage.gaussian_filter1d(np.indices((64, 96))[1] > 40, 2, output=float)
-    assert not detect(frame(-3.5 * shade, camera=CLEAN)).regions
+    within, beyond = (detect(frame(-cooling * shade, camera=CLEAN)) for cooling in (3.5, 4.5))
+    assert within.verdict == beyond.verdict == "inconclusive"
+    assert "sound wall beside shade" in within.reason and not beyond.regions
 
 
 def test_sky_and_unknown_pixels_are_left_out(wall):
@@ -272,3 +274,12 @@ def test_the_frames_of_an_hour_share_a_solve_yet_have_their_own_times(monkeypatc
         assert table.sound == pytest.approx(float(alone.sound[0]), abs=1e-6)
         assert table.peak[OPEN, 12, 16] == pytest.approx(float(alone.contrast[0, 0]), abs=0.1)
     assert len(solves) == 1
+
+
+@pytest.mark.parametrize(("bias", "contrast"), [(-1, 1.5), (-2, 3)])
+def test_a_wide_void_at_the_side_is_listed_despite_the_cameras_bias(bias, contrast):
+    y, x = np.indices((64, 96))
+    void = np.hypot(y - 32, x - 10) < 34
+    found = detect(frame(bias + contrast * ndimage.gaussian_filter(void * 1.0, 2.4), camera=CLEAN))
+    assert len(found.regions) == 1 and dam.iou(found.mask, void) > 0.9
+    assert "may be a void, or sound wall" in found.reason

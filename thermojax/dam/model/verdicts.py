@@ -169,6 +169,12 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
         verdict, reason = "local", f"{len(regions)} patches stand out as voids do at this hour."
         if len(regions) == 1:
             reason = "A patch stands out as a void does at this hour."
+    elif shows and inverted and not ambiguous and excess >= -tolerance and _border(mask).mean() <= 0.9:
+        verdict = "inconclusive"
+        reason = (
+            f"What is listed may be a void, or sound wall beside shade or damp: the rest is {level}, which "
+            "error can also explain. A --reference frame of sound wall can tell."
+        )
     elif shows and hollow:
         verdict, mask = "global", pixels.valid.copy()
         reason = f"The whole frame is {level}; error explains {tolerance:.1f} K."
