@@ -8,6 +8,8 @@ from scipy.ndimage import gaussian_filter
 from thermojax import imaging
 from thermojax.errors import InputError
 from thermojax.imaging import Box, Criteria
+from thermojax.imaging.grading import grade_mosaic
+from thermojax.imaging.rasters import Raster
 
 
 def graded(file, **criteria):
@@ -289,3 +291,49 @@ def test_a_limit_that_was_passed_is_no_basis():
         seen(spot), Criteria(reference=imaging.Thermogram(spot.clip(0, 60), spot < 60))
     )
     assert (found.severity, found.reference_c) == ("undecided", None)
+
+
+@pytest.mark.parametrize(("level", "width", "count"), [(-20, 4, 3), (12, 12, 1), (12, 7, 4), (19, 7, 4)])
+def test_smooth_round_spots_are_not_lost_as_clouds(level, width, count):
+    places = [(40, 30), (120, 35), (45, 90), (115, 85)][:count]
+    spots = sum(9 * np.exp(-((X - x) ** 2 + (Y - y) ** 2) / 2 / width**2) for x, y in places)
+    found = imaging.findings(seen(level + X / 80 + spots))
+    assert sorted((f.x, f.y) for f in found) == [pytest.approx(place, abs=2) for place in sorted(places)]
+    assert all(f.severity != "normal" for f in found)
+
+
+@pytest.mark.parametrize("behind", [18, 22])
+def test_one_hot_phase_is_graded_against_the_others(behind):
+    scene = np.full(X.shape, behind)
+    scene[60:, 40:48], scene[60:, 80:88], scene[60:, 120:128] = 30, 31, 55
+    assert ranked(seen(scene)) == [("cool level", 24)]
+
+
+def test_an_undecided_place_sorts_by_what_it_may_be_and_heads_the_summary(scene, tmp_path):
+    np.save(tmp_path / "motor.npy", seen(np.where(SHAPES["tank"], 60, 22)).temperature)
+    files = [scene("mild.npy", (30, 40, 15)), tmp_path / "motor.npy", scene("hot.npy", (30, 40, 25))]
+    done = imaging.inspect_files(files, tmp_path / "out")
+    assert [image.file.stem for image in done.images] == ["hot", "motor", "mild"]
+    advice = "motor.npy may show a fault of 38 K. Give --ambient or --reference"
+    assert advice in done.remarks["Undecided"]
+    assert advice in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_a_room_s_wall_may_be_colder_upwards():
+    (found,) = imaging.findings(seen(np.where(SHAPES["tank"], 60, 22 + Y / 30)))
+    assert (found.severity, found.wall_rank, found.rise_k) == ("undecided", 3, pytest.approx(38, abs=1))
+
+
+def test_a_grade_that_holds_either_way_has_the_likelier_rise():
+    parts = (abs(Y - 30) < 5) * (18 * (abs(X - 30) < 5) + 35 * (abs(X - 130) < 5))
+    assert ranked(seen(np.where(Y > 100, 28, 21) + parts)) == [("surroundings", 35), ("surroundings", 18)]
+
+
+@pytest.mark.parametrize(("behind", "rises"), [(18, [40]), (8, [])])
+def test_a_mosaic_keeps_its_windows_doubt(tmp_path, behind, rises):
+    frame = np.full((600, 200), behind, np.float32)
+    frame[300:] = 58
+    np.save(file := tmp_path / "a.npy", gaussian_filter(frame, 1))
+    image = grade_mosaic(file, Criteria(), Raster.of(imaging.read(file)))
+    assert (image.severity, [round(f.rise_k) for f in image.findings]) == ("undecided", rises)
+    assert "sky or a wall" in image.image["notes"][-1]

@@ -53,6 +53,7 @@ _SUN = "None: sun alone can do this"
 _EITHER = "sky or wall"
 _DOUBT = "The image cannot tell whether its background is sky or a wall."
 LEAST_MOSAIC, _WINDOW = 1280 * 1024, 512  # pixels: in a TIFF that is searched by windows, and along one
+_FEW = 3  # patches that are too few to be taken for clouds
 _REACH = 3  # pixels around the warmest place, which tolerate slight misalignment with a reference frame
 
 
@@ -113,6 +114,7 @@ class GradedSpot(NamedTuple):
     `rise_k` is `peak_c` less the temperature that `basis` names, and decides `severity`. `rank` is 0 below
     every band, and higher is worse. If `clipped`, the true rise may be greater. The severity is
     "undecided", with rank 0, where the grade would rest on what may be sky, or is out of range.
+    `wall_rank` is the higher rank that it has if what may be sky is a wall.
     """
 
     severity: str
@@ -131,10 +133,13 @@ class GradedSpot(NamedTuple):
     y: int
     box: Box
     area_px: int | None
+    wall_rank: int | None = None
 
     @property
     def urgency(self) -> tuple[float, bool, float]:
-        return 0.5 if self.severity == UNDECIDED else self.rank, self.clipped, self.rise_k
+        """A doubt sorts just below the grade that it may turn out to be."""
+        possible = self.wall_rank or self.severity == UNDECIDED
+        return max(self.rank, possible - 0.5), self.clipped, self.rise_k
 
 
 def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[GradedSpot]:
@@ -179,6 +184,7 @@ class _Setting(NamedTuple):
     severe: _Scene  # and as a wall
     solid: np.ndarray | None = None  # cells that are no sky either way
     quiet: bool = False  # the doubt is too slight for a finding
+    sunless: bool = False  # as sky, the background would be an overcast
 
     @classmethod
     def of(cls, thermogram: Thermogram) -> Self:
@@ -211,10 +217,11 @@ class _Setting(NamedTuple):
         if split is not None and (found := before_sky(split)) and not surely_wall(cells, split):
             if surely_sky(cells, split):
                 return cls(found, found, found)
-            return cls(found, found, wall, wall_spots(cells, split), featureless(cells, split))
+            even, cold = featureless(cells, split), cool < COLDEST_ROOM
+            return cls(found, found, wall, wall_spots(cells, split), even and cold, even and not cold)
         split = overcast_limit(cells, _SKY_CONTRAST)
         if split is not None and (found := before_sky(split)):
-            return cls(wall, found, wall, wall_spots(cells, split))
+            return cls(wall, found, wall, wall_spots(cells, split), sunless=True)
         if overhead(ndimage.minimum_filter(under[::step, ::step], 5)):
             # What is below the scale may be sky however warm the limit, and hides whatever holds things up.
             split = float(thermogram.temperature[under].max()) + 1
@@ -233,11 +240,20 @@ class _Setting(NamedTuple):
             return severe
         mild = self._on(self.mild, thermogram, spot, criteria)
         if severe.rank <= mild.rank:
-            return mild
+            return severe if severe.rank == mild.rank > 0 and self.likelier is self.severe else mild
+        others = math.inf if self.mild.cool == WARMEST_AIR else self.mild.cool  # if any solid is seen
+        if self.sunless and not mild.rank and spot.peak > others + LEAST_BROAD_RISE:
+            # The rise over the other solid bodies rests on no sky, and an overcast has no sun to explain it.
+            mild = self._on(self.mild._replace(outdoors=False), thermogram, spot, criteria)
+            if severe.rank <= mild.rank:
+                return mild
         doubt = f"{severe.severity} if the background is a wall and not sky; give --ambient"
         if mild.rank:
-            return mild._replace(action=f"{mild.action or 'See the bands'}, at least: {doubt}")
-        return severe._replace(severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis=_EITHER)
+            action = f"{mild.action or 'See the bands'}, at least: {doubt}"
+            return mild._replace(action=action, wall_rank=severe.rank)
+        return severe._replace(
+            severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis=_EITHER, wall_rank=severe.rank
+        )
 
     def _on(self, scene: _Scene, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
         """Where its background is sky, or a wire that reads partly sky, a spot is compared with the solid."""
@@ -308,14 +324,22 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         notes.append(
             f"{_DOUBT} The place at {worst.x}, {worst.y} is {worst.rise_k:.0f} K over it. {worst.action}."
         )
-        found = [one for one in found if one.basis != _EITHER or one in (worst, hottest)]
-        if setting.quiet and not any(one.rank for one in found):
+        kept = [one for one in undecided if one.area_px]
+        if len(kept) > _FEW and sum(map(_round, kept)) <= len(kept) / 2:
+            kept = []  # a field of ragged patches is how clouds look
+        found = [one for one in found if one.basis != _EITHER or one in (worst, hottest, *kept)]
+        if setting.quiet and not kept and not any(one.rank for one in found):
             found = [one for one in found if one.severity == UNDECIDED and one.basis != _EITHER]
     if thermogram.ripple is not None and (floor := np.median(thermogram.ripple)) > criteria.min_rise:
         notes.append(f"On so wide a scale, the picture cannot show a spot of less than {floor:.0f} K.")
     if len(spots) == criteria.most and found:
         notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
     return _Inspection(sorted(found, key=lambda one: one.urgency, reverse=True), hottest, notes)
+
+
+def _round(spot: GradedSpot) -> bool:
+    """Whether it covers most of the circle across its box, as heat that spreads from a point does."""
+    return (spot.area_px or 0) > 0.85 * math.pi / 4 * max(spot.box.width, spot.box.height) ** 2
 
 
 def _graded(
@@ -427,8 +451,8 @@ class GradedImage:
 
     @property
     def severity(self) -> str:
-        """Its worst finding's, but never normal if a doubt about the sky may hide one."""
-        worst = self.findings[0].severity if self.findings else NORMAL
+        """Its worst grade, but never normal if a doubt about the sky may hide one."""
+        worst = max(self.findings, key=lambda one: one.rank).severity if self.findings else NORMAL
         doubted = any(note.startswith(_DOUBT) for note in self.image["notes"])
         return UNDECIDED if worst == NORMAL and doubted else worst
 
@@ -449,10 +473,9 @@ class GradedImage:
 
     def results(self) -> dict[str, Any]:
         """Its entry in results.json."""
-        worst = self.findings[0] if self.findings else None
         return self.image | {
             "severity": self.severity,
-            "rank": worst.rank if worst else 0,
+            "rank": max((one.rank for one in self.findings), default=0),
             "findings": [
                 {name: rounded(value) if isinstance(value, float) else value for name, value in one.items()}
                 for one in self.record()[1]
@@ -499,7 +522,7 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
     spots: list[GradedSpot] = []
     broad: list[GradedSpot] = []
     tops: list[GradedSpot] = []
-    full, most = 0, criteria.most
+    full, most, doubted = 0, criteria.most, False
     for window in raster.windows(_WINDOW, _WINDOW // 4):
         frame, left, top, _ = window
         like = (
@@ -508,7 +531,10 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
             else reference
         )
         # The overlap has spots too, which are the neighbours' to list.
-        found, top_place, _ = _inspect(frame, dataclasses.replace(criteria, reference=like, most=3 * most))
+        found, top_place, notes = _inspect(
+            frame, dataclasses.replace(criteria, reference=like, most=3 * most)
+        )
+        doubted |= any(note.startswith(_DOUBT) for note in notes)
         tops.append(_shifted(top_place, left, top))
         owned = [_shifted(one, left, top) for one in found if window.owns(one.x, one.y)]
         own = [one for one in owned if one.area_px]
@@ -516,11 +542,13 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
         spots += own[:most]
         broad += [one for one in owned if not one.area_px]
     # A warm part is in many windows, so only the worst is kept, if it is worse than every spot.
-    broad = [one for one in broad if one.rank > max((spot.rank for spot in spots), default=0)]
+    broad = [one for one in broad if one.urgency[0] > max((spot.urgency[0] for spot in spots), default=0)]
     spots += [max(broad, key=lambda one: one.urgency)] if broad else []
     hottest = max(tops, key=lambda one: one.peak_c)
     if spots and hottest.peak_c > max(one.peak_c for one in spots):
         spots.append(hottest)
+    if doubted:
+        image["notes"].append(f"{_DOUBT} Give --ambient.")
     if full:
         image["notes"].append(
             f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square. "

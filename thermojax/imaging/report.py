@@ -80,12 +80,14 @@ def summary(
     shown = list(({one.image.file: one.image for one in found} | {i.file: i for i in worst_first}).values())
     counts = dict(Counter(one.spot.severity for one in found))
     figures = {f"Findings: {name}": f"{count:,}" for name, count in counts.items()} or {"Findings": "0"}
-    if undecided := sum(image.severity == UNDECIDED for image in images):
-        figures["Undecided images"] = f"{undecided:,}"
     bands = {basis: list(map(dataclasses.asdict, table)) for basis, table in criteria.tables().items()}
     days = sorted({image.image["time"][:10] for image in images if image.image["time"]})
     provisional = " and each frame's cool level (provisional: give --ambient or --reference)"
     remarks = {"Graded against": " and ".join(bands) + provisional * ("surroundings" in bands)}
+    undecided = [i for i in worst_first if UNDECIDED in (i.severity, *(one.severity for one in i.findings))]
+    if undecided:
+        figures["Undecided images"] = f"{len(undecided):,}"
+        remarks["Undecided"] = _unsettled(undecided[0])
     overlaps, numbers = "", {}
     if groups:
         placed, spots = sum(len(g.homographies) for g in groups), sum(len(i.findings) for i in images)
@@ -98,6 +100,8 @@ def summary(
     def sections(page: Page) -> None:
         if layout.notes:
             page.note(layout.notes)
+        if undecided:
+            page.note(f"Undecided: {remarks['Undecided']}.", "warning")
         page.note(_basis(criteria), "warning" if "surroundings" in bands else "info")
         if overlaps:
             page.note(f"{overlaps}. Each is graded by its worst view, and has one number in all pictures.")
@@ -119,6 +123,14 @@ def summary(
         images=worst_first,
         criteria=criteria,
     )
+
+
+def _unsettled(image: GradedImage) -> str:
+    spot = next((one for one in image.findings if one.severity == UNDECIDED), None)
+    if spot and not spot.wall_rank:
+        return f"{image.file.name} may show a fault. {spot.action}"
+    rise = f" of {spot.rise_k:.0f} K" if spot else ""
+    return f"{image.file.name} may show a fault{rise}. Give --ambient or --reference to settle it"
 
 
 def _counted(

@@ -60,7 +60,8 @@ def surely_sky(celsius: np.ndarray, split: float) -> bool:
     cold = celsius <= split
     low, level, high = np.percentile(celsius[cold], (10, 50, 75))
     airy = _colder_upwards(celsius, cold) or high - low > _BROKEN
-    return bool(level < COLDEST_STORE or (airy and _sharpness(celsius, split) > _SHARP))
+    outdoors = level <= COLDEST_ROOM and airy  # a room's wall can be uneven too
+    return bool(level < COLDEST_STORE or (outdoors and _sharpness(celsius, split) > _SHARP))
 
 
 def surely_wall(celsius: np.ndarray, split: float) -> bool:
