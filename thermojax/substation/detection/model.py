@@ -122,8 +122,8 @@ def _parts(network: OrientedRCNN, square: jax.Array, threshold: jax.Array) -> tu
 
     def mirrored(boxes: jax.Array) -> jax.Array:
         """Of boxes [2, n, 5], those of the second view."""
-        turned = as_regions(boxes[1] * np.float32([-1, 1, 1, 1, -1]) + np.float32([len(square), 0, 0, 0, 0]))
-        return boxes.at[1].set(turned)
+        x, y, w, h, angle = boxes[1].T
+        return boxes.at[1].set(as_regions(jnp.stack([len(square) - x, y, w, h, -angle], 1)))
 
     def judged(regions: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The probabilities [2, n, k] of the classes, and each one's box [2, n, k, 5]."""
