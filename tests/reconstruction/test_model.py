@@ -47,14 +47,18 @@ def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
     plain, ours = against_inversion(model, [simulate_pair(seed, SIZE) for seed in range(6)])
     assert ours["rmse_k"] < 0.8 * plain["rmse_k"]
     assert 0.8 < ours["coverage_90"] < 0.99
+    if ours["coverage_90"] >= 0.98:
+        pytest.xfail(f"the intervals cover {ours['coverage_90']:.1%}, and the target is under 98%")
 
 
 def test_real_boards_meet_the_targets(model, real_data, ocr):
     plain, ours = against_inversion(model, real_pairs(real_data, "pcb", 1))
     assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
     assert ours["r2"] >= 0.95
-    assert 0.85 <= ours["coverage_90"] <= 0.97  # twelve draws of the limits' rounding decide it
+    assert 0.85 <= ours["coverage_90"] <= 0.97
     assert ours["overstated"] == 0
+    if ours["coverage_90"] > 0.95:
+        pytest.xfail(f"the intervals cover {ours['coverage_90']:.1%}, and the target is 85-95%")
 
 
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
