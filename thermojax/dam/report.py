@@ -279,11 +279,7 @@ def _add_depths(page: Page, mapped: "DepthMap") -> None:
                         f"{100 * region.depth:.1f}",
                         "{:.1f} to {:.1f}".format(*np.multiply(100, region.interval)),
                         f"{region.resistance:.2g}",
-                        "< 1%"
-                        if region.wet < 0.01
-                        else "> 99%"
-                        if region.wet > 0.99
-                        else f"{region.wet:.0%}",
+                        _chance(region.wet),
                         f"{region.misfit:.0%}",
                     ),
                 ),
@@ -303,6 +299,13 @@ def _add_depths(page: Page, mapped: "DepthMap") -> None:
             curves(time_axis(mapped.times), "Contrast (K)", {"Measured": measured, "Fitted": region.fitted}),
             f"Void {number} against sound wall. The measured curve is shifted by any fixed offset.",
         )
+
+
+def _chance(probability: float) -> str:
+    """Never 0% or 100%, which no fit can show."""
+    if probability < 0.01:
+        return "< 1%"
+    return "> 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _map(mapped: "DepthMap", metres: np.ndarray, label: str, colours: str) -> "Figure":

@@ -2,8 +2,8 @@
 
     python examples/recipes/weights/substation.py OUT.h5 --scenes 10000 --epochs 2 --batch 4 --start OLD.h5
 
-That takes about 40 minutes on one core, and continues if it is repeated after an interrupt. OLD.h5 is any
-file that it made. Without options it starts anew, trains for much longer, and wants a GPU.
+That suits a CPU, and continues if it is repeated after an interrupt. OLD.h5 is any file that it made.
+Without options it starts anew, trains for much longer, and wants a GPU.
 """
 
 from collections.abc import Iterator
