@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from thermojax.report.page import Page
 
 _BATCH = 256
-_UNCHECKED = "the state rests on the power's clock, which is unchecked; the frame alone gives "
+_UNCHECKED = "the power's clock is unchecked, and decides the state: {} if it is right, {} by the frame alone"
 _UNTRAINED = "the model was not trained on the only sensor there is"
 
 
@@ -52,7 +52,7 @@ def device_states(model: Fusion, observations: Iterable[RackObservation]) -> Ite
     stream = iter(observations)
     while batch := list(islice(stream, _BATCH)):
         used = [_sensors(model, one) for one in batch]
-        known = [row for row, sensors in enumerate(used) if sensors != "none"]
+        known = [row for row, sensors in enumerate(used) if sensors != "none" and not batch[row].withheld]
         prediction = model.predict([batch[row].observation for row in known])
         states, faults = np.full(len(batch), UNKNOWN, object), np.full(len(batch), "", object)
         probabilities = np.full((len(batch), len(STATES) + len(FAULTS) - 1), np.nan)
@@ -72,10 +72,13 @@ def device_states(model: Fusion, observations: Iterable[RackObservation]) -> Ite
             )
 
 
-def _with_clock_notes(
+def _without_doubtful_power(
     model: Fusion, folder: RackFolder, observations: Iterator[RackObservation]
 ) -> Iterator[RackObservation]:
-    """Each with a note, if its power decides the state and would decide otherwise at a rival shift."""
+    """Drop power that decides a state, and would decide otherwise at a rival shift.
+
+    If it decides whether there is a fault at all, the state is withheld.
+    """
     while folder.rivals and (batch := list(islice(observations, _BATCH))):
         rows = [row for row, one in enumerate(batch) if _sensors(model, one) == "both"]
         alone = [replace(batch[row].observation, power=None) for row in rows]
@@ -88,7 +91,12 @@ def _with_clock_notes(
             powers = (recent_power(series.times, series.watts, one.time - shift) for shift in folder.rivals)
             others = [replace(one.observation, power=power) for power in powers if power is not None]
             if (model.predict(others).state != state).any():
-                batch[rows[index]] = one._replace(notes=(*one.notes, _UNCHECKED + STATES[pictured[index]]))
+                note = _UNCHECKED.format(STATES[state], STATES[pictured[index]])
+                batch[rows[index]] = one._replace(
+                    observation=alone[index],
+                    notes=(*one.notes, note),
+                    withheld=not (state and pictured[index]),
+                )
         yield from batch
     yield from observations
 
@@ -104,7 +112,7 @@ def classify_part(model: Fusion, folder: RackFolder, part: range, progress: Prog
     times: list[float] = []
     failures: list[Failure] = []
     observations = part_observations(folder, part, times, failures, progress)
-    rows = list(device_states(model, _with_clock_notes(model, folder, observations)))
+    rows = list(device_states(model, _without_doubtful_power(model, folder, observations)))
     fields: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in DeviceState._fields}
     return Done([fields | {"probabilities": np.array(fields["probabilities"])}, times], failures=failures)
 

@@ -282,6 +282,7 @@ class RackObservation(NamedTuple):
     observation: Observation
     notes: tuple[str, ...]
     unlike: bool
+    withheld: bool = False  # its state is not to be given
 
 
 class DeviceState(NamedTuple):
