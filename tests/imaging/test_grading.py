@@ -183,6 +183,7 @@ def test_what_fills_the_frame_is_a_finding_or_has_a_note(scene):
     assert graded(scene("a.npy", level=120)) == [("warmest air", 80, 4)]
     (image,) = imaging.inspect_files(scene("b.npy", level=55))["images"]
     assert (image["findings"], image["hottest"]["peak_c"]) == ([], pytest.approx(55, abs=0.5))
+    assert image["severity"] == "undecided"
     assert "Nothing in the image is as cool as air" in image["notes"][-1]
 
 
@@ -211,6 +212,7 @@ def test_real_equipment_before_a_summer_sky(real_data):
     [
         ((abs(X - 80) < 8) & (Y > 90), 33, 5),  # the top of a pole
         ((abs(X - 80) < 6) & (abs(Y - 60) < 12), 25, -20),  # an insulator on unseen wires
+        ((abs(X - 80) < 5) & (abs(Y - 60) < 12), 28, 5 + Y / 24),  # and before a summer sky
         (Y > 40, 48, 18),  # a sunlit wall under an even overcast
     ],
 )
@@ -249,6 +251,22 @@ def test_a_background_that_may_be_sky_or_wall_gives_no_grade(tmp_path, behind):
     )
     assert "25 K over it. Deficiency if the background is a wall" in image["notes"][-1]
     assert inspected(tmp_path, frame, ambient=behind)["severity"] == "deficiency"
+
+
+@pytest.mark.parametrize(
+    ("level", "behind", "severity"),
+    [(60, 12, "undecided"), (35, 12, "undecided"), (60, -20, "undecided"), (20, -20, "normal")],
+)
+def test_an_even_part_is_normal_only_if_it_is_as_cool_as_air_before_a_sure_sky(
+    tmp_path, level, behind, severity
+):
+    frame = seen(np.where(SHAPES["tank"], level, behind + (Y - 60) / 15)).temperature
+    assert inspected(tmp_path, frame)["severity"] == severity
+
+
+@pytest.mark.parametrize("blur", [0.7, 1.3])
+def test_a_skyline_out_of_focus_is_not_graded_against_an_overcast(blur):
+    assert ranked(seen(gaussian_filter(np.where(Y > 40, 55.0, 21), blur))) == []
 
 
 def test_a_fault_before_such_a_background_keeps_the_grade_that_holds_either_way():
@@ -336,4 +354,4 @@ def test_a_mosaic_keeps_its_windows_doubt(tmp_path, behind, rises):
     np.save(file := tmp_path / "a.npy", gaussian_filter(frame, 1))
     image = grade_mosaic(file, Criteria(), Raster.of(imaging.read(file)))
     assert (image.severity, [round(f.rise_k) for f in image.findings]) == ("undecided", rises)
-    assert "sky or a wall" in image.image["notes"][-1]
+    assert "Give --ambient" in image.image["notes"][-1]

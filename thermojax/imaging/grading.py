@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,41 +15,19 @@ from scipy import ndimage
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.errors import InputError
-from thermojax.imaging.hot_spots import TOUCHING, HotSpot, hot_spots, long_patches, without_dead_pixels
+from thermojax.imaging.hot_spots import HotSpot, hot_spots, long_patches, without_dead_pixels
 from thermojax.imaging.measuring import difference, measure, out_of_range
-from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.presentation import describe, describe_raster, rounded
 from thermojax.imaging.rasters import Raster
 from thermojax.imaging.reading import Reading
 from thermojax.imaging.regions import Box, Region
+from thermojax.imaging.setting import COOL, LEAST_BROAD_RISE, Scene, Setting, cell_size
 from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, Band, grade, relative_difference
-from thermojax.imaging.sky import (
-    CLEAR_SKY,
-    COLDEST_ROOM,
-    COLDEST_STORE,
-    HOTTEST_ROOF,
-    HOTTEST_WALL,
-    WARMEST_AIR,
-    WARMEST_CLOUD,
-    featureless,
-    held_patches,
-    looks_down,
-    overcast_limit,
-    overhead,
-    possible_clouds,
-    sky_limit,
-    small_bodies,
-    surely_sky,
-    surely_wall,
-    wall_spots,
-)
+from thermojax.imaging.sky import WARMEST_AIR
 from thermojax.imaging.thermogram import Thermogram
 from thermojax.workflow.result import Result
 
-NORMAL, UNDECIDED, COOL, AIR = "normal", "undecided", "cool level", "warmest air"
-LEAST_BROAD_RISE = 10.0  # K over the cool level; ordinary scenes vary by less
-SUN_RISE = 30.0  # K by which sun can warm a surface over one in shade
-_SKY_CONTRAST, _CELLS = 5.0, 160  # K, and the cells along a frame in which sky is looked for
+NORMAL, UNDECIDED = "normal", "undecided"
 _SUN = "None: sun alone can do this"
 _EITHER = "sky or wall"
 _DOUBT = "The image cannot tell whether its background is sky or a wall."
@@ -157,144 +136,24 @@ def findings(thermogram: Thermogram, criteria: Criteria | None = None) -> list[G
     return _inspect(thermogram, criteria or Criteria()).findings
 
 
-class _Scene(NamedTuple):
-    """What a frame itself shows of the air's temperature. All is in °C."""
-
-    cool: float
-    sky: float | None  # what is colder is sky
-    outdoors: bool
-    sunlit: float  # what is hotter is not so by sun alone
-
-    def level(self, peak: float) -> tuple[str, float]:
-        """What stands in for the air beside a peak, and its name."""
-        cool = min(self.cool, WARMEST_AIR) if peak > self.sunlit else self.cool
-        return AIR if cool == WARMEST_AIR else COOL, cool
-
-    @property
-    def ordinary(self) -> float:
-        """The highest temperature that needs no fault to explain it."""
-        return min(self.cool + (SUN_RISE if self.outdoors else LEAST_BROAD_RISE), self.sunlit)
-
-
-class _Setting(NamedTuple):
-    """A frame read in two ways where it cannot tell sky from a wall. Otherwise they are the same."""
-
-    likelier: _Scene
-    mild: _Scene  # with the background as sky
-    severe: _Scene  # and as a wall
-    solid: np.ndarray | None = None  # cells that are no sky either way
-    quiet: bool = False  # the doubt is too slight for a finding
-    sunless: bool = False  # as sky, the background would be an overcast
-
-    @classmethod
-    def of(cls, thermogram: Thermogram) -> Self:
-        step = _cell(thermogram)
-        known, under = np.isfinite(thermogram.temperature), out_of_range(thermogram)[0]
-        cool = float(np.percentile(thermogram.temperature[known], 10))
-        if looks_down(thermogram):
-            ground = _Scene(cool, None, True, HOTTEST_ROOF)
-            return cls(ground, ground, ground)
-        flying = thermogram.pose is not None and thermogram.pose.pitch is not None
-        wall = _Scene(cool, None, flying, HOTTEST_WALL)
-        cells = from_nearest(thermogram.temperature, known)[::step, ::step]
-
-        def before_sky(split: float | None) -> _Scene | None:
-            # Other patches alone are spots on a cold wall.
-            if split is None or not (
-                long_patches(cells > split, min(cells.shape) / 3)[1]
-                or np.isfinite(small_bodies(cells, split)).any()
-            ):
-                return None
-            solid = cells[ndimage.binary_erosion(cells > split, TOUCHING, 2)]  # edges read partly sky
-            level = float(np.median(solid)) if solid.size > cells.size / 500 else WARMEST_AIR
-            return _Scene(level, split, True, HOTTEST_WALL)
-
-        split, clouds = sky_limit(cells, _SKY_CONTRAST), possible_clouds(cells)
-        if clouds.any() and (split is None or cells.max() < WARMEST_CLOUD):
-            sky = _Scene(WARMEST_AIR, WARMEST_CLOUD, True, HOTTEST_WALL)
-            on_wall = ~clouds & ~held_patches(~clouds) & (cool > CLEAR_SKY)  # and not a wire
-            return cls(wall, sky, wall, on_wall, cool < COLDEST_ROOM and bool(clouds.all()))
-        if split is not None and (found := before_sky(split)) and not surely_wall(cells, split):
-            if surely_sky(cells, split):
-                return cls(found, found, found)
-            even, cold = featureless(cells, split), cool < COLDEST_ROOM
-            return cls(found, found, wall, wall_spots(cells, split), even and cold, even and not cold)
-        split = overcast_limit(cells, _SKY_CONTRAST)
-        if split is not None and (found := before_sky(split)):
-            return cls(wall, found, wall, wall_spots(cells, split), sunless=True)
-        if overhead(ndimage.minimum_filter(under[::step, ::step], 5)):
-            # What is below the scale may be sky however warm the limit, and hides whatever holds things up.
-            split = float(thermogram.temperature[under].max()) + 1
-            found = before_sky(split) or _Scene(WARMEST_AIR, split, True, HOTTEST_WALL)
-            return cls(wall, found, wall, wall_spots(cells, split))
-        if cool < CLEAR_SKY:
-            found = _Scene(WARMEST_AIR, CLEAR_SKY, True, HOTTEST_WALL)
-            return cls(found, found, found if cool < COLDEST_STORE else wall)
-        return cls(wall, wall, wall)
-
-    def graded(self, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
-        """The grade that holds either way, and what more the spot may deserve."""
-        y, x = (place // _cell(thermogram) for place in (spot.y, spot.x))
-        severe = self._on(self.severe, thermogram, spot, criteria)
-        if self.mild is self.severe or (self.solid is not None and self.solid[y, x]):
-            return severe
-        mild = self._on(self.mild, thermogram, spot, criteria)
-        if severe.rank <= mild.rank:
-            return severe if severe.rank == mild.rank > 0 and self.likelier is self.severe else mild
-        others = math.inf if self.mild.cool == WARMEST_AIR else self.mild.cool  # if any solid is seen
-        if self.sunless and not mild.rank and spot.peak > others + LEAST_BROAD_RISE:
-            # The rise over the other solid bodies rests on no sky, and an overcast has no sun to explain it.
-            mild = self._on(self.mild._replace(outdoors=False), thermogram, spot, criteria)
-            if severe.rank <= mild.rank:
-                return mild
-        doubt = f"{severe.severity} if the background is a wall and not sky; give --ambient"
-        if mild.rank:
-            action = f"{mild.action or 'See the bands'}, at least: {doubt}"
-            return mild._replace(action=action, wall_rank=severe.rank)
-        return severe._replace(
-            severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis=_EITHER, wall_rank=severe.rank
-        )
-
-    def _on(self, scene: _Scene, thermogram: Thermogram, spot: HotSpot, criteria: Criteria) -> GradedSpot:
-        """Where its background is sky, or a wire that reads partly sky, a spot is compared with the solid."""
-        level = scene.level(spot.peak)[1]
-        if scene.sky is not None and spot.background <= (scene.sky if scene is self.likelier else level):
-            stands_out = spot.peak >= level + criteria.min_rise
-            spot = dataclasses.replace(spot, background=level if stands_out else math.nan)
-        return _graded(thermogram, spot, criteria, scene)
-
-    @property
-    def notes(self) -> list[str]:
-        scene = self.likelier
-        unseen = f"An evenly warm part is a finding only above {scene.ordinary:.0f} °C; give --ambient."
-        if scene.sky is not None:
-            return [
-                f"What is below {scene.sky:z.0f} °C is taken for sky, and is no basis for a grade. {unseen}"
-            ]
-        return [f"Nothing in the image is as cool as air. {unseen}"] if scene.cool > WARMEST_AIR else []
-
-
-def _cell(thermogram: Thermogram) -> int:
-    return math.ceil(max(thermogram.shape) / _CELLS)
-
-
 class _Inspection(NamedTuple):
     findings: list[GradedSpot]
     hottest: GradedSpot
     notes: list[str]
+    undecided: bool  # only the air's temperature can tell whether there is more to find
 
 
 def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
     spots = hot_spots(thermogram, criteria.min_rise, criteria.most)
-    setting = _Setting.of(thermogram) if "surroundings" in criteria.tables() else None
+    setting = Setting.of(thermogram) if "surroundings" in criteria.tables() else None
 
     def graded(spot: HotSpot) -> GradedSpot:
-        one = (setting.graded if setting else _graded)(thermogram, spot, criteria)
+        one = (partial(_graded_both_ways, setting) if setting else _graded)(thermogram, spot, criteria)
         if one.severity == NORMAL and not thermogram.valid[spot.y, spot.x] and spot.clipped:
             return one._replace(severity=UNDECIDED, action="The peak is out of range; take it again")
         return one
 
-    def least(scene: _Scene) -> float:
+    def least(scene: Scene) -> float:
         return max(scene.ordinary, min(scene.cool + criteria.min_rise, scene.sunlit))
 
     found = [one for one in map(graded, spots) if one.severity != NORMAL or one.surroundings_c is not None]
@@ -319,7 +178,8 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         if one.rank > max((f.rank for f in found), default=0) and not covered:
             found += [one] if found or one.peak_c >= top.peak else [one, hottest]
     notes = setting.notes if setting else []
-    if setting and (undecided := [one for one in found if one.basis == _EITHER]):
+    undecided = [one for one in found if one.basis == _EITHER]
+    if setting and undecided:
         worst = max(undecided, key=lambda one: one.rise_k)
         notes.append(
             f"{_DOUBT} The place at {worst.x}, {worst.y} is {worst.rise_k:.0f} K over it. {worst.action}."
@@ -334,7 +194,46 @@ def _inspect(thermogram: Thermogram, criteria: Criteria) -> _Inspection:
         notes.append(f"On so wide a scale, the picture cannot show a spot of less than {floor:.0f} K.")
     if len(spots) == criteria.most and found:
         notes.append(f"The search stops at {criteria.most} hot spots; there may be lesser ones.")
-    return _Inspection(sorted(found, key=lambda one: one.urgency, reverse=True), hottest, notes)
+    found.sort(key=lambda one: one.urgency, reverse=True)
+    too_warm = setting is not None and setting.likelier.cool > WARMEST_AIR
+    return _Inspection(found, hottest, notes, bool(undecided) or too_warm)
+
+
+def _graded_both_ways(
+    setting: Setting, thermogram: Thermogram, spot: HotSpot, criteria: Criteria
+) -> GradedSpot:
+    """The grade that holds either way, and what more the spot may deserve."""
+    y, x = (place // cell_size(thermogram) for place in (spot.y, spot.x))
+    severe = _graded_in(setting, setting.severe, thermogram, spot, criteria)
+    if setting.mild is setting.severe or (setting.solid is not None and setting.solid[y, x]):
+        return severe
+    mild = _graded_in(setting, setting.mild, thermogram, spot, criteria)
+    if severe.rank <= mild.rank:
+        return severe if severe.rank == mild.rank > 0 and setting.likelier is setting.severe else mild
+    others = math.inf if setting.mild.cool == WARMEST_AIR else setting.mild.cool  # if any solid is seen
+    if setting.sunless and not mild.rank and spot.peak > others + LEAST_BROAD_RISE:
+        # The rise over the other solid bodies rests on no sky, and an overcast has no sun to explain it.
+        mild = _graded_in(setting, setting.mild._replace(outdoors=False), thermogram, spot, criteria)
+        if severe.rank <= mild.rank:
+            return mild
+    doubt = f"{severe.severity} if the background is a wall and not sky; give --ambient"
+    if mild.rank:
+        action = f"{mild.action or 'See the bands'}, at least: {doubt}"
+        return mild._replace(action=action, wall_rank=severe.rank)
+    return severe._replace(
+        severity=UNDECIDED, rank=0, action=doubt.capitalize(), basis=_EITHER, wall_rank=severe.rank
+    )
+
+
+def _graded_in(
+    setting: Setting, scene: Scene, thermogram: Thermogram, spot: HotSpot, criteria: Criteria
+) -> GradedSpot:
+    """Where its background is sky, or a wire that reads partly sky, a spot is compared with the solid."""
+    level = scene.level(spot.peak)[1]
+    if scene.sky is not None and spot.background <= (scene.sky if scene is setting.likelier else level):
+        stands_out = spot.peak >= level + criteria.min_rise
+        spot = dataclasses.replace(spot, background=level if stands_out else math.nan)
+    return _graded(thermogram, spot, criteria, scene)
 
 
 def _round(spot: GradedSpot) -> bool:
@@ -343,7 +242,7 @@ def _round(spot: GradedSpot) -> bool:
 
 
 def _graded(
-    thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: _Scene | None = None
+    thermogram: Thermogram, spot: HotSpot, criteria: Criteria, scene: Scene | None = None
 ) -> GradedSpot:
     reference = None
     if criteria.reference is not None:
@@ -440,10 +339,14 @@ def _hottest(spot: GradedSpot) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class GradedImage:
-    """One file: `image` is what `describe` gives, and its `findings` come worst first."""
+    """One file: `image` is what `describe` gives, and its `findings` come worst first.
+
+    It is `undecided` if only the air's temperature can tell whether it has more.
+    """
 
     image: dict[str, Any]
     findings: list[GradedSpot]
+    undecided: bool = False
 
     @property
     def file(self) -> Path:
@@ -451,10 +354,9 @@ class GradedImage:
 
     @property
     def severity(self) -> str:
-        """Its worst grade, but never normal if a doubt about the sky may hide one."""
+        """Its worst grade, but never normal while it is undecided."""
         worst = max(self.findings, key=lambda one: one.rank).severity if self.findings else NORMAL
-        doubted = any(note.startswith(_DOUBT) for note in self.image["notes"])
-        return UNDECIDED if worst == NORMAL and doubted else worst
+        return UNDECIDED if worst == NORMAL and self.undecided else worst
 
     @property
     def urgency(self) -> tuple[float, bool, float]:
@@ -464,12 +366,13 @@ class GradedImage:
 
     def record(self) -> list[Any]:
         """In values that JSON can hold, with every digit."""
-        return [self.image, [one._asdict() | {"box": dataclasses.asdict(one.box)} for one in self.findings]]
+        found = [one._asdict() | {"box": dataclasses.asdict(one.box)} for one in self.findings]
+        return [self.image, found, self.undecided]
 
     @classmethod
     def from_record(cls, record: Sequence[Any]) -> Self:
-        image, found = record
-        return cls(image, [GradedSpot(**one | {"box": Box(**one["box"])}) for one in found])
+        image, found, undecided = record
+        return cls(image, [GradedSpot(**one | {"box": Box(**one["box"])}) for one in found], undecided)
 
     def results(self) -> dict[str, Any]:
         """Its entry in results.json."""
@@ -498,9 +401,9 @@ def grade_file(file: Path, criteria: Criteria, reading: Reading) -> tuple[Graded
     image = describe(file, thermogram, number, count)
     if count > 1 and reading.frame is None:
         image["notes"].append(f"This is the hottest of the file's {count:,} frames; only it was graded.")
-    found, hottest, notes = _inspect(thermogram, criteria)
+    found, hottest, notes, undecided = _inspect(thermogram, criteria)
     image["notes"] += notes
-    return GradedImage(image | _hottest(hottest), found), thermogram
+    return GradedImage(image | _hottest(hottest), found, undecided), thermogram
 
 
 def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
@@ -531,10 +434,10 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
             else reference
         )
         # The overlap has spots too, which are the neighbours' to list.
-        found, top_place, notes = _inspect(
+        found, top_place, _, undecided = _inspect(
             frame, dataclasses.replace(criteria, reference=like, most=3 * most)
         )
-        doubted |= any(note.startswith(_DOUBT) for note in notes)
+        doubted |= undecided
         tops.append(_shifted(top_place, left, top))
         owned = [_shifted(one, left, top) for one in found if window.owns(one.x, one.y)]
         own = [one for one in owned if one.area_px]
@@ -548,13 +451,14 @@ def grade_mosaic(file: Path, criteria: Criteria, raster: Raster) -> GradedImage:
     if spots and hottest.peak_c > max(one.peak_c for one in spots):
         spots.append(hottest)
     if doubted:
-        image["notes"].append(f"{_DOUBT} Give --ambient.")
+        image["notes"].append("Part of it cannot be graded without the air's temperature. Give --ambient.")
     if full:
         image["notes"].append(
             f"The search stops at {criteria.most} hot spots in each part of up to {_WINDOW} pixels square. "
             f"That limit was reached in {full:,} parts, so there may be lesser ones."
         )
-    return GradedImage(image | _hottest(hottest), sorted(spots, key=lambda one: one.urgency, reverse=True))
+    spots.sort(key=lambda one: one.urgency, reverse=True)
+    return GradedImage(image | _hottest(hottest), spots, doubted)
 
 
 def _shifted(spot: GradedSpot, left: int, top: int) -> GradedSpot:

@@ -171,7 +171,7 @@ def _sections(
     links = {file: link if file in views else link.text for file, link in names.items()}
     page.heading("Findings, the worst first")
     if not found and any(image.severity == UNDECIDED for image in images):
-        page.note("Nothing could be graded. Give --ambient to settle what is sky.", "warning")
+        page.note("Nothing could be graded. Give --ambient to settle it.", "warning")
     elif not found:
         page.note(f"No spot is {criteria.min_rise:g} K or more above its surroundings.", "good")
     elif numbers:

@@ -17,6 +17,7 @@ _LEAST_SLOPE = 3.0  # K from the frame's top to its foot
 _BROKEN = 5.0  # K by which clouds stand out from the sky between them
 # Of an outline's step, the part within a cell of it: more than a warmed wall leaves, and than a cloud has.
 _SHARP, _CRISP = 0.72, 0.85
+_BLURRED = 0.45  # what a poor focus leaves of a skyline's
 _BELOW_HORIZON = -40.0  # degrees of pitch
 
 
@@ -43,7 +44,7 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
     level = np.median(celsius[cold])
     # What stands before sky is held up from outside the frame.
     floating = cold[[0, -1]].all() and cold[:, [0, -1]].all()
-    skyline = level < _USUAL_ROOM and cold[0].mean() > 0.5 and cold[-1].mean() < 0.1
+    skyline = level < _USUAL_ROOM and _skyline(cold)
     if level > COLDEST_ROOM and not skyline and (floating or not _colder_upwards(celsius, cold)):
         return None
     return split
@@ -51,12 +52,19 @@ def sky_limit(celsius: np.ndarray, contrast: float) -> float | None:
 
 def overcast_limit(celsius: np.ndarray, contrast: float) -> float | None:
     """As `sky_limit`, for a background that may be an even sky as well as a plain wall."""
-    split = _backdrop(celsius, contrast, WARMEST_CLOUD)
-    return split if split is not None and _sharpness(celsius, split) > _SHARP else None
+    if (split := _backdrop(celsius, contrast, WARMEST_CLOUD)) is None:
+        return None
+    return (
+        split if _sharpness(celsius, split) > (_BLURRED if _skyline(celsius <= split) else _SHARP) else None
+    )
 
 
-def surely_sky(celsius: np.ndarray, split: float) -> bool:
-    """Whether what is below `split` is unlike any cold room: colder, or graded and broken as only sky is."""
+def _skyline(cold: np.ndarray) -> bool:
+    return bool(cold[0].mean() > 0.5 and cold[-1].mean() < 0.1)
+
+
+def like_sky(celsius: np.ndarray, split: float) -> bool:
+    """Whether what is below `split` is colder than any store, or cold and graded or broken, as sky is."""
     cold = celsius <= split
     low, level, high = np.percentile(celsius[cold], (10, 50, 75))
     airy = _colder_upwards(celsius, cold) or high - low > _BROKEN
@@ -134,7 +142,7 @@ def _backdrop(celsius: np.ndarray, contrast: float, warmest: float) -> float | N
     # Two cells apart, since a lens blurs edges. A cloud's rim goes on rising beyond them.
     padded = (np.pad(c, ((2, 2), (0, 0)), "edge") for c in (celsius, celsius.T))
     pairs = np.hstack([[a.ravel() for a in (c[2:-4], c[4:-2], c[:-6], c[6:])] for c in padded])
-    pairs = pairs[:, abs(pairs[0] - pairs[1]) > 2 * _EDGE]
+    neighbours, pairs = pairs[:2], pairs[:, abs(pairs[0] - pairs[1]) > 2 * _EDGE]
     (low, high), wide = np.sort(pairs[:2], axis=0), abs(pairs[2] - pairs[3])
     sharpness = ((high - low) / np.maximum(wide, high - low)) ** 4
     splits = np.arange(-100, warmest + 2 * _EDGE, 0.25)
@@ -144,7 +152,11 @@ def _backdrop(celsius: np.ndarray, contrast: float, warmest: float) -> float | N
     )
     if (edges := np.cumsum(opened - closed)).max() < 1e-6:
         return None
-    split = splits[np.argmax(edges >= 0.98 * edges.max())]
+    # Of those that part the same edges, the lowest that does not also cut through the sky's own slope.
+    splits = splits[edges >= 0.98 * edges.max()]
+    low, high = np.sort(np.minimum(*neighbours)), np.sort(np.maximum(*neighbours))
+    outline = np.searchsorted(low, splits, "right") - np.searchsorted(high, splits, "right")
+    split = splits[np.argmax(outline <= 1.2 * outline.min())]
     cold = celsius <= split
     if cold.all() or not cold.any():
         return None
