@@ -46,19 +46,15 @@ def against_inversion(model, pairs):
 def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
     plain, ours = against_inversion(model, [simulate_pair(seed, SIZE) for seed in range(6)])
     assert ours["rmse_k"] < 0.8 * plain["rmse_k"]
-    assert 0.8 < ours["coverage_90"] < 0.99
-    if ours["coverage_90"] >= 0.98:
-        pytest.xfail(f"the intervals cover {ours['coverage_90']:.1%}, and the target is under 98%")
+    assert 0.8 < ours["coverage_90"] < 0.98
 
 
 def test_real_boards_meet_the_targets(model, real_data, ocr):
     plain, ours = against_inversion(model, real_pairs(real_data, "pcb", 1))
     assert ours["rmse_k"] < min(0.5, plain["rmse_k"])
     assert ours["r2"] >= 0.95
-    assert 0.85 <= ours["coverage_90"] <= 0.97
+    assert 0.85 <= ours["coverage_90"] <= 0.95
     assert ours["overstated"] == 0
-    if ours["coverage_90"] > 0.95:
-        pytest.xfail(f"the intervals cover {ours['coverage_90']:.1%}, and the target is 85-95%")
 
 
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
@@ -77,9 +73,10 @@ def test_what_is_beyond_the_scale_is_no_measurement(model, bump):
     assert high[0, 0] < 21 and found.temperature[160, 260] >= 45
 
 
-def test_a_dark_scene_on_a_wide_scale_keeps_its_level(model, real_data):
+def test_a_dark_scene_on_a_wide_scale_keeps_its_level(model, real_data, ocr):
     plain, ours = against_inversion(model, [next(iter(real_pairs(real_data, "pairs/c3x", 0)))])
     assert ours["rmse_k"] < plain["rmse_k"]
+    assert ours["coverage_90"] > 0.8 and ours["overstated"] == 0
 
 
 @pytest.mark.parametrize("name", ["screenshots/FLIR0085.jpg", "Thermographie_photovoltaique.jpg"])

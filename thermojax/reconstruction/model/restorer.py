@@ -27,8 +27,9 @@ WEIGHTS = Path(__file__).with_name("weights.h5")
 PASSES = 12
 _STEP = 5 * MULTIPLE  # sides are padded to a multiple, so that few shapes are compiled
 _TILE, _HALO = 8 * _STEP, 4 * MULTIPLE
-# Pixels along each axis. Cameras commonly enlarge twofold, and may be off by half a pixel of the sensor.
-MISALIGNMENT = 1.0
+# Pixels along each axis. Most cameras' pictures are within 0.2 of their sensor, and a few are 1 off.
+MISALIGNMENT = 0.6
+_BLOCK = 9  # pixels that span one of JPEG's blocks
 _LEVEL_WINDOW, _LEVEL = 61, 0.05  # pixels over which a flat area keeps its level; of the scale, what is flat
 _DISPATCH = threading.Lock()  # or each thread would compile the network
 
@@ -101,16 +102,20 @@ class Restorer:
         """Each pixel's temperature as a fraction of the nominal scale, and its variance."""
         inputs = RestorerInputs(reading)
         fraction, variance = self._tiled(inputs, PASSES if passes is None else passes, seed)
-        # JPEG keeps a flat area's mean colour. There the network's broad corrections, and any doubt beyond
-        # JPEG's ripple, only reflect the scenes that it was trained on.
-        flat = reading.thermogram.valid & (ndimage.morphological_gradient(inputs.plain, 7) < _LEVEL)
+        # JPEG keeps a flat area's mean colour. There the network's broad corrections, and any variance beyond
+        # the ripple that the area shows, only reflect the scenes that it was trained on.
+        found, plain = reading.thermogram, inputs.plain
+        flat = ndimage.morphological_gradient(plain, 7) < _LEVEL
         total, weight = (
-            ndimage.uniform_filter(a, _LEVEL_WINDOW, np.float32)
-            for a in ((fraction - inputs.plain) * flat, flat)
+            ndimage.uniform_filter(a * (flat & found.valid), _LEVEL_WINDOW, np.float32)
+            for a in (fraction - plain, 1.0)
         )
         fraction -= total / np.maximum(weight, 0.3)
-        ripple = reading.ripple(nominal=True) / np.ptp(reading.limits)
-        variance = np.where(flat & (not reading.lossless), np.minimum(variance, (ripple / 4) ** 2), variance)
+        if not reading.lossless:
+            ripple = ndimage.uniform_filter((plain - ndimage.uniform_filter(plain, _BLOCK)) ** 2, _BLOCK)
+            step = np.gradient(reading.temperatures).take(reading.entry) / np.ptp(reading.limits)
+            shown = flat & (found.temperature < reading.temperatures[-1])
+            variance = np.where(shown, np.minimum(variance, ripple.clip(0) + step**2 / 12), variance)
         # A clipped area may be a cold sky or a wall at the limit, and looks the same. So an estimate below
         # the scale only adds uncertainty. The flanks of a clipped peak do show how far it rises.
         least = hot_cores(reading)

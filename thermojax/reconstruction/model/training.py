@@ -12,7 +12,6 @@ from flax import nnx
 from thermojax import learning
 from thermojax.errors import InputError
 from thermojax.files.atomic import PathLike
-from thermojax.imaging.pictures.curve import known_curve, rounding_step
 from thermojax.imaging.pictures.inversion import InvertedPicture, read_colours
 from thermojax.imaging.pictures.palettes import PALETTES
 from thermojax.learning.calibration import spread_scale
@@ -45,10 +44,6 @@ def invert_pair(pair: Pair, *, faithful: bool = False) -> tuple[InvertedPicture,
         )
     except InputError as refusal:
         reading = _without_bar(pair, refusal)
-    if faithful:
-        reading = reading._replace(
-            curve=known_curve(pair.limits, reading.scale, rounding_step(pair.limits) / 12**0.5)
-        )
     rows, columns = reading.thermogram.shape
     return reading, pair.temperature[:rows, :columns]
 
