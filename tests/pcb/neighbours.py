@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, optimize
 
 SIZES = ((120, 160), (240, 320), (288, 384), (480, 640))
 
@@ -63,12 +63,10 @@ def _spread(source, decay):
 
 
 def listed_rises(parts, hotspots):
-    """For each part, the rise of the hot spot that peaks on it, or NaN."""
-    return np.array(
-        [
-            next(
-                (s.rise_k for s in hotspots if np.hypot(s.row - p.row, s.column - p.column) < p.width), np.nan
-            )
-            for p in parts
-        ]
-    )
+    """For each part, the rise of the hot spot that peaks on it, or NaN. A spot counts for one part."""
+    away = [[np.hypot(s.row - p.row, s.column - p.column) / p.width for s in hotspots] for p in parts]
+    rises = np.full(len(parts), np.nan)
+    for part, spot in zip(*optimize.linear_sum_assignment(np.minimum(away, 1)), strict=True):
+        if away[part][spot] < 1:
+            rises[part] = hotspots[spot].rise_k
+    return rises

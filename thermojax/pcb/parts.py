@@ -3,7 +3,7 @@
 The network scales a frame by its hottest part. Here each part is outlined at its own contrast instead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from thermojax.pcb.descriptors import MaskRegion, find_regions
 from thermojax.pcb.segmentation.network import rise_of
-from thermojax.pcb.surroundings import halo, local_rises, of_regions, surroundings
+from thermojax.pcb.surroundings import MISFIT, enlarged, halos, local_rises, of_regions, surroundings
 
 PART_RISE = 4.5  # K over its surroundings: 5 K, less a margin for the error of a rise
 _STRONG_RISE, _FAINT = (
@@ -21,12 +21,12 @@ _STRONG_RISE, _FAINT = (
     1 / 3,
 )  # a faint part rises less than this in K, and than this of the highest rise
 _CELLS = 160  # along the longer side of the finest grid that is searched
-_MOST_CANDIDATES = 2000
+_MOST_CANDIDATES, _MOST_SOURCES = 2000, 6
 _LEAST_PIXELS = 3  # fewer are defective pixels
 _LARGEST = 0.15  # of the frame; a larger plateau may be the board itself
 _OUTLINES = (0.5, 0.62, 0.75, 0.87)  # fractions of the rise: half, unless that joins a hotter neighbour
 _LEAST_DIP = 1.8  # K from a peak down to its outline
-_SUMMIT = 0.3  # K by which a part on a flank exceeds all of its rim: some times a pixel's noise
+_GAP = 0.25  # of its width, from a part on a flank to its source: copper that only carries heat is nearer
 _TIP = 0.7  # a region that is all above this fraction of its rise is only the tip of a part
 _SADDLE = 0.8  # two peaks are two parts if the pass between them is below this fraction of the lower's rise
 
@@ -51,7 +51,7 @@ def find_parts(temperature: np.ndarray, mask: np.ndarray) -> Parts:
     """The parts of a frame in °C, in which the network marked `mask`."""
     frame, known = rise_of(temperature)
     regions = find_regions(frame, mask)
-    mask, faint, added, (points, radii) = _with_missed(frame, known, mask, regions)
+    mask, faint, added = _with_missed(frame, known, mask, regions)
     board = float(np.median(frame[:: max(len(frame) // 32, 1), :: max(frame.shape[1] // 32, 1)]))
     every = mask | faint
     regions = find_regions(frame, every) if added else regions
@@ -59,27 +59,32 @@ def find_parts(temperature: np.ndarray, mask: np.ndarray) -> Parts:
         for window, gaps in cuts:
             every[window] &= ~gaps
         mask, faint, regions = mask & every, faint & every, find_regions(frame, every)
-    rises = local_rises(frame, every, regions)[0]
-    centres = np.array([region.centroid for region in regions])
-    sides = np.array([max(region.pixels.shape) for region in regions])
-    # No plane fits a steep flank, so there each strong part's halo is subtracted, the hottest first.
-    rest, hidden = frame, {}
-    for index, source in enumerate(regions):
-        weaker = (abs(centres - source.centroid) < 1.5 * (sides[index] + sides)) & (rises < rises[index] / 2)
-        weaker[:index] = False
-        near = abs(points - source.centroid) < 2 * (sides[index] + radii)
-        if rises[index] < _STRONG_RISE or not (weaker.any() or near.any()):
-            continue
-        rest = rest - halo(rest, every, source, _CELLS)
-        new, fits = local_rises(rest, every, list(compress(regions, weaker)))
-        rises[weaker] = np.where(fits, new, rises[weaker])
-        for window, pixels, rise in _on_flank(frame, rest, every, points[near], radii[near]):
-            (faint if _dwarfed(rise, rises.max()) else mask)[window] |= pixels & known[window]
-            every[window] |= pixels
-            for part in find_regions(temperature[window], pixels & known[window]):
-                hidden[window[0].start + part.row, window[1].start + part.column] = rise
+    rises, misfits = local_rises(frame, every, regions)
+    # No plane fits a steep flank, so the strong parts' halos are subtracted, and the rest is searched again.
+    if sources := list(compress(regions, rises >= _STRONG_RISE))[:_MOST_SOURCES]:
+        cell = -(-max(frame.shape) // _CELLS) | 1
+        each = halos(frame, every, sources, cell)
+        rest = frame - enlarged(each.sum(0), cell, frame.shape)
+        for window, pixels, rise in (found := list(_on_flanks(frame, rest, every, sources))):
+            strong, weak = (kind[window][_dilated(pixels, 1)].any() for kind in (mask, faint))
+            dwarfed = weak or (_dwarfed(rise, rises.max()) and not strong)
+            (faint if dwarfed else mask)[window] |= pixels & known[window]
+        if found:
+            regions = find_regions(frame, every := mask | faint)
+            rises, misfits = local_rises(frame, every, regions)
+        for index, region in enumerate(regions):
+            own = np.array([source.box == region.box for source in sources])
+            if _beside(compress(sources, ~own), region.centroid, max(region.pixels.shape)):
+                alone = rest + enlarged(each[own][0], cell, frame.shape) if own.any() else rest
+                (rise,), (misfit,) = local_rises(alone, every, [region])
+                rises[index] = rise if misfit < min(misfits[index], MISFIT * rise) else rises[index]
     peaks = [_peak(temperature, region) for region in regions]
-    return Parts(mask, faint, dict(zip(peaks, rises.tolist(), strict=True)) | hidden)
+    return Parts(mask, faint, dict(zip(peaks, rises.tolist(), strict=True)))
+
+
+def _beside(sources: Iterable[MaskRegion], points: Any, widths: Any) -> Any:
+    """Whether parts of these widths in pixels, at column + i row, lie on the flank of a source."""
+    return np.any([abs(points - s.centroid) < 2 * (widths + max(s.pixels.shape)) for s in sources], 0)
 
 
 def _highest(rises: np.ndarray) -> np.ndarray:
@@ -91,19 +96,32 @@ def _dwarfed(rise: float, highest: float) -> bool:
     return rise < min(_STRONG_RISE, _FAINT * highest)
 
 
-def _on_flank(
-    frame: np.ndarray, rest: np.ndarray, settled: np.ndarray, points: np.ndarray, radii: np.ndarray
+def _on_flanks(
+    frame: np.ndarray, rest: np.ndarray, every: np.ndarray, sources: list[MaskRegion]
 ) -> Iterator[_Found]:
-    """The parts at `points` that show in `rest`, which is the frame less a hotter part's halo."""
-    rows, columns = points.imag.astype(int), points.real.astype(int)
-    around = surroundings(rest, settled, points, radii, rest[rows, columns])
-    for i in _highest(rest[rows, columns] - around.level):
-        if part := _part(rest, settled, rows[i], columns[i], *(each[i] for each in around[:3])):
-            window, pixels, rise = part
-            # Copper that only carries the source's heat has no maximum of its own.
-            rim = frame[window][_dilated(pixels, 1) & ~pixels]
-            if rise < _STRONG_RISE and frame[window][pixels].max() > rim.max(initial=-np.inf) + _SUMMIT:
-                yield part
+    """The parts that show in `rest`, which is the frame less the halos of `sources`, new or in `every`."""
+    settled = np.zeros_like(every)
+    for source in sources:
+        settled[source.window] |= source.pixels
+    rows, columns, radii = _candidates(rest, settled)
+    near = _beside(sources, columns + 1j * rows, radii) & (frame[rows, columns] > _LEAST_DIP)
+    rows, columns, radii = rows[near], columns[near], radii[near]
+    around, before = (
+        surroundings(field, every, columns + 1j * rows, radii, field[rows, columns])
+        for field in (rest, frame)
+    )
+    rises = rest[rows, columns] - around.level
+    # Where a halo does not explain the ground, as in a corner of the board, subtracting it makes bumps.
+    explained = ~around.stepped & (around.misfit < before.misfit) & (frame[rows, columns] > 0.75 * rises)
+    for i in _highest(rises * explained):
+        if not (part := _part(rest, settled, rows[i], columns[i], *(each[i] for each in around[:3]))):
+            continue
+        window, pixels, _ = part
+        touched = cv2.connectedComponents(every[window].view(np.uint8))[1][_dilated(pixels, 1)]
+        gap = cv2.distanceTransform((~settled[window]).view(np.uint8), cv2.DIST_L2, 5)[pixels].min() - 1
+        if gap > _GAP * np.count_nonzero(pixels) ** 0.5 and len(np.unique(touched[touched > 0])) < 2:
+            settled[window] |= pixels
+            yield part
 
 
 def _peak(temperature: np.ndarray, region: MaskRegion) -> tuple[int, int]:
@@ -114,8 +132,8 @@ def _peak(temperature: np.ndarray, region: MaskRegion) -> tuple[int, int]:
 
 def _with_missed(
     frame: np.ndarray, known: np.ndarray, mask: np.ndarray, regions: list[MaskRegion]
-) -> tuple[np.ndarray, np.ndarray, bool, tuple[np.ndarray, np.ndarray]]:
-    """The completed mask, the faint parts', whether any was added, and the blobs left on uneven ground."""
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The completed mask, the faint parts', and whether any was added."""
     mask, faint, settled, highest, added = mask.copy(), np.zeros_like(mask), mask.copy(), 0.0, False
     seeds = []
     for region, level in zip(regions, of_regions(frame, mask, regions).level, strict=True):
@@ -141,8 +159,7 @@ def _with_missed(
             dwarfed = _dwarfed(rise, highest) and not mask[window][pixels].any()
             (faint if dwarfed else mask)[window] |= pixels & known[window]
             settled[window] |= pixels
-    uneven = around.stepped & (rises > 2 * PART_RISE / 3) & ~settled[rows, columns]
-    return mask, faint, added, ((columns + 1j * rows)[uneven], radii[uneven])
+    return mask, faint, added
 
 
 def _is_tip(frame: np.ndarray, mask: np.ndarray, region: MaskRegion, level: float) -> bool:

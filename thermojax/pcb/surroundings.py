@@ -16,7 +16,7 @@ _PAIRS = 12  # of opposite points on a ring
 _DIRECTIONS = np.exp(1j * np.pi * (np.arange(2 * _PAIRS) + 0.5) / _PAIRS)
 _RADII = 2 ** (np.arange(11) / 3)  # in units of the first
 _FLAT = 0.04  # a ring lies on the surroundings if the next two add under this fraction to the rise
-_MISFIT = 0.15  # of the rise: the most by which three quarters of a ring may differ from its plane
+MISFIT = 0.15  # of the rise: the most by which three quarters of a ring may differ from its plane
 
 
 class Surroundings(NamedTuple):
@@ -26,6 +26,7 @@ class Surroundings(NamedTuple):
     slope: np.ndarray  # K/px
     radius: np.ndarray  # px, of the ring
     stepped: np.ndarray  # whether the ring crosses a step, such as the board's edge; its slope is then 0
+    misfit: np.ndarray  # K, by which a quarter of the ring differs from the plane
 
 
 def surroundings(
@@ -55,13 +56,13 @@ def surroundings(
     # Four points at right angles give one estimate of the slope.
     slopes = (values / (2 * rays.conj())).reshape(len(part), 4, _PAIRS // 2).sum(1)
     slope = np.sort([slopes.real, slopes.imag])[..., _PAIRS // 4 - 1 : _PAIRS // 4 + 1].mean(2).T @ [1, 1j]
-    misfit = abs(values - level[:, None] - (slope.conj()[:, None] * rays).real)
+    misfit = np.sort(abs(values - level[:, None] - (slope.conj()[:, None] * rays).real))[:, -_PAIRS // 2]
     # A plane through a step would make a part of its warm side.
-    stepped = np.sort(misfit)[:, -_PAIRS // 2] > _MISFIT * rise
+    stepped = misfit > MISFIT * rise
     low, middle, high = np.sort(values)[:, [4, _PAIRS, -5]].T
     over_bench = stepped & (middle - low > high - middle)
     level = np.where(over_bench, np.maximum(level, middle), level)
-    return Surroundings(level, np.where(stepped, 0, slope), radii * _RADII[ring], stepped)
+    return Surroundings(level, np.where(stepped, 0, slope), radii * _RADII[ring], stepped, misfit)
 
 
 def of_regions(frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion]) -> Surroundings:
@@ -74,30 +75,60 @@ def of_regions(frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion
 def local_rises(
     frame: np.ndarray, mask: np.ndarray, regions: Sequence[MaskRegion]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's highest rise in K above the plane through its surroundings, and whether that fits."""
+    """Each region's highest rise in K above the plane through its surroundings, and that plane's misfit."""
     rises, around = [], of_regions(frame, mask, regions)
     for region, level, slope, *_ in zip(regions, *around, strict=True):
         (top, left, bottom, right), centre = region.box, region.centroid
         down, across = np.arange(top, bottom) - centre.imag, np.arange(left, right) - centre.real
         plane = (level + slope.imag * down)[:, None] + slope.real * across
         rises.append(float((frame[region.window] - plane)[region.pixels].max(initial=0)))
-    return np.array(rises), ~around.stepped
+    return np.array(rises), around.misfit
 
 
-def halo(frame: np.ndarray, mask: np.ndarray, source: MaskRegion, cells: int) -> np.ndarray:
-    """What `source` adds, as a function of the distance from it, found on at most `cells` cells a side."""
-    cell = -(-max(frame.shape) // cells) | 1  # odd, so that a pixel lies at its centre
-    coarse, outside = np.s_[cell // 2 :: cell, cell // 2 :: cell], np.ones(frame.shape, np.uint8)
+def halos(frame: np.ndarray, mask: np.ndarray, sources: Sequence[MaskRegion], cell: int) -> np.ndarray:
+    """What each source adds around itself, [source, row, column], in the middle of each odd `cell`.
+
+    Each is a function of the better of two distances, fitted twice in turn to the frame less the others.
+    """
+    coarse = np.s_[cell // 2 :: cell, cell // 2 :: cell]
+    rest, free = frame[coarse].copy(), ~mask[coarse]
+    added = np.zeros((len(sources), *rest.shape), np.float32)
+    choices = [_distances(frame, source, cell) for source in sources if free.any()]
+    for own, distances in [*zip(added, choices, strict=False)] * min(len(sources), 2):
+        rest += own
+        fits = [_profile(rest, free, distance) for distance in distances]
+        near = free & (distances[0] < 2 * np.count_nonzero(distances[0] == 0) ** 0.5)
+        own[:] = min(fits, key=lambda fit: np.sqrt(abs(rest - fit)[near]).sum())
+        rest -= own
+    return added
+
+
+def enlarged(cells: np.ndarray, cell: int, shape: tuple[int, ...]) -> np.ndarray:
+    """One of the `halos` at the frame's size."""
+    scale = np.array([[cell, 0, cell // 2], [0, cell, cell // 2]], float)
+    return cv2.warpAffine(cells, scale, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+
+
+def _distances(frame: np.ndarray, source: MaskRegion, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """In cells from its outline, as heat spreads around a package, and along ellipses of its own shape."""
+    outside = np.ones(frame.shape, np.uint8)
     outside[source.window] = ~source.pixels
-    if outside[coarse].all() or not (free := ~mask[coarse]).any():
-        return np.zeros_like(frame)
-    distance = cv2.distanceTransform(outside[coarse], cv2.DIST_L2, 5)
-    rings, values = np.rint(distance[free]).astype(int), frame[coarse][free]
+    from_outline = cv2.distanceTransform(outside[cell // 2 :: cell, cell // 2 :: cell], cv2.DIST_L2, 5)
+    values = frame[source.window][source.pixels]
+    points, weights = np.argwhere(source.pixels) + source.box[:2], values - values.min() + 1e-3
+    centre = np.average(points, 0, weights)
+    moments = ((points - centre).T * weights) @ (points - centre) / weights.sum() + np.eye(2) / 12
+    (yy, xy), (_, xx) = np.linalg.inv(moments) * np.linalg.det(moments) ** 0.5 / cell**2
+    y, x = (np.arange(cell // 2, side, cell) - at for side, at in zip(frame.shape, centre, strict=True))
+    elliptic = np.sqrt(abs((yy * y**2)[:, None] + np.outer(2 * xy * y, x) + xx * x**2))
+    return from_outline.clip(max=sum(frame.shape)), elliptic  # a source between cells is endlessly far
+
+
+def _profile(values: np.ndarray, free: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """A low quantile of the `free` values in each ring, since other parts only add to them."""
+    away, values = distance[free], values[free].astype(float)
+    rings, span = np.rint(away).astype(int), 2 * abs(values).max() + 1
     filled = np.flatnonzero(counts := np.bincount(rings))
-    # A low quantile of each ring, since other parts only add to it.
-    ranked = values[np.argsort(rings * (np.ptp(values) + 1.0) + values)]
-    added = np.interp(distance, filled, ranked[(counts.cumsum() - counts + counts // 3)[filled]])
-    enlarge = np.array([[cell, 0, cell // 2], [0, cell, cell // 2]], float)
-    return cv2.warpAffine(
-        added.astype(np.float32), enlarge, frame.shape[::-1], borderMode=cv2.BORDER_REPLICATE
-    )
+    low = np.sort(rings * span + values)[(counts.cumsum() - counts + counts // 3)[filled]] - filled * span
+    # On a falling profile that quantile lies a sixth of a ring beyond the middle.
+    return np.interp(distance, np.bincount(rings, away)[filled] / counts[filled] + 1 / 6, low)
