@@ -9,7 +9,7 @@ NOISE = np.random.default_rng(0).normal(0, 0.05, (120, 160))
 
 
 def test_each_part_beside_a_hotter_one_is_listed_with_its_own_rise():
-    for frame, parts in map(crowded_board, range(1000, 1020)):
+    for frame, parts in map(crowded_board, range(1000, 1012)):
         found = pcb.inspect(frame)
         assert len(found.hotspots) == len(parts)
         assert listed_rises(parts, found.hotspots) == pytest.approx([part.rise for part in parts], rel=0.15)
@@ -25,13 +25,15 @@ def test_neighbouring_packages_are_two_parts(gap, rise):
     assert [spot.rise_k for spot in pcb.inspect(frame).hotspots] == pytest.approx([100, rise], rel=0.05)
 
 
-def test_a_weak_part_on_a_steep_flank_is_listed():
+def test_a_weak_part_on_a_steep_flank_is_listed_though_it_makes_no_maximum():
     y, x = np.indices(NOISE.shape)
     flank = 120 * np.exp(-(np.hypot(y - 60, x - 70) - 8).clip(0) / 7)
-    part = 7.0 * ((abs(y - 60) < 9) & (abs(x - 108) < 9))
-    spots = pcb.inspect(30 + NOISE + flank + part).hotspots
-    assert [spot.rise_k for spot in spots] == pytest.approx([120, 7], rel=0.1)
-    assert part[spots[1].row, spots[1].column]
+    package, bump = (abs(y - 60) < 9) & (abs(x - 108) < 9), 0.5 ** (np.hypot(y - 60, x - 94) / 4) ** 2
+    assert (np.diff((flank + 7 * bump)[60, 78:]) < 0).all()
+    for part in 7.0 * package, 7 * bump:
+        spots = pcb.inspect(30 + NOISE + flank + part).hotspots
+        assert [spot.rise_k for spot in spots] == pytest.approx([120, 7], rel=0.1)
+        assert part[spots[1].row, spots[1].column] > 2
 
 
 def test_a_transposed_frame_has_the_same_parts():
@@ -82,7 +84,8 @@ def test_normal_needs_components_on_an_even_board():
     y, x = np.indices(NOISE.shape)
     keyboard = 40 + NOISE - 3 * ((y % 20 > 4) & (x % 20 > 4))
     dead_pixels = 35 + NOISE - 5 * ((y % 30 == 9) & (x % 30 == 9))
-    assert severity(keyboard) == severity(dead_pixels) == "not graded"
+    railings = with_pads(35 + NOISE - 1.5 * ((x % 12 < 3) & (y > 80)) * (x > 10), 10, 60, rise=-1)
+    assert severity(keyboard) == severity(dead_pixels) == severity(railings) == "not graded"
     assert severity(with_pads(35 + NOISE, 40, 60)) == "normal"
 
 

@@ -13,7 +13,6 @@ from thermojax.imaging.severity import NETA_AMBIENT, NETA_SIMILAR, grade
 from thermojax.pcb.comparison import EXPECTED, LEAST_MATCH, Comparison, Deviation
 from thermojax.pcb.descriptors import HotSpot
 from thermojax.pcb.model import Inspection
-from thermojax.pcb.scene import small_board
 from thermojax.workflow.result import Record
 
 NOT_GRADED = "not graded"
@@ -58,9 +57,9 @@ def inspection_notes(inspection: Inspection) -> list[str]:
     notes, valid = [], inspection.thermogram.valid
     if inspection.unlike and not _compared(inspection):
         notes.append(f"The frame is unlike a board, so its class means little: {inspection.unlike}.")
-    if board := small_board(inspection.thermogram.temperature):
+    if board := inspection.board:
         notes.append(
-            f"The area at {board[1]:.0f} °C is taken for the board, since the components lie on it, and "
+            f"The area at {board.level:.0f} °C is taken for the board, since the components lie on it, and "
             "rises count from there. If it is one part, show more of the board around it."
         )
     if not all(valid[round(spot.row), round(spot.column)] for spot in inspection.hotspots):

@@ -18,7 +18,7 @@ from thermojax.pcb.classifier import Classifier, classify
 from thermojax.pcb.comparison import TOLERANCE, Comparison, compare
 from thermojax.pcb.descriptors import HotSpot
 from thermojax.pcb.parts import find_parts
-from thermojax.pcb.scene import small_board, unlike_a_board
+from thermojax.pcb.scene import SmallBoard, small_board, unlike_a_board
 from thermojax.pcb.segmentation import Segmenter
 
 CLASSIFIER = "classifier.h5"
@@ -77,6 +77,7 @@ class Inspection:
         probabilities: The probability of each of `CLASSES`.
         comparison: How it differs from a known-good board, if one was given.
         faint_mask: True at the pixels of the hot spots that are `faint`, which `mask` leaves out.
+        board: The window and level of a small board that was told from the bench around it, if any.
     """
 
     thermogram: Thermogram
@@ -87,11 +88,12 @@ class Inspection:
     probabilities: dict[str, float]
     comparison: Comparison | None = None
     faint_mask: np.ndarray = field(repr=False, kw_only=True)
+    board: SmallBoard | None = field(default=None, kw_only=True)
 
     @cached_property
     def unlike(self) -> str | None:
         """Why the frame is not seen to be of a powered board, or None if it is."""
-        return unlike_a_board(self.thermogram.temperature, self.kind, self.confidence)
+        return unlike_a_board(self.thermogram.temperature, self.board, self.kind, self.confidence)
 
     def against(self, reference: Frame, tolerance: float = TOLERANCE) -> "Inspection":
         """A copy of this inspection with its `comparison` to a known-good board.
@@ -157,7 +159,7 @@ def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
     thermogram = as_thermogram(frame)
     temperature = thermogram.temperature
     if board := small_board(temperature):  # or the whole of it would be a hot spot on the bench
-        temperature = np.maximum(temperature, board[1])
+        temperature = np.maximum(temperature, board.level)
     masked = models.segmenter.begin_mask(temperature)
 
     def finish() -> Inspection:
@@ -171,7 +173,7 @@ def _begin(frame: Frame, models: Models) -> Callable[[], Inspection]:
         if spots:  # a glow that fills the frame is the hottest part's own
             spots[0] = replace(spots[0], rise_k=max(spots[0].rise_k, spots[0].descriptors["delta_t"]))
         classed = verdict.kind, verdict.confidence, verdict.probabilities
-        return Inspection(thermogram, parts.mask, tuple(spots), *classed, faint_mask=parts.faint)
+        return Inspection(thermogram, parts.mask, tuple(spots), *classed, faint_mask=parts.faint, board=board)
 
     return finish
 

@@ -4,6 +4,8 @@ A board's copper evens out its temperature, and its parts stand out from that ev
 dissipate, and cooler where bare metal reflects the room. A board that is off shows neither.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -17,12 +19,22 @@ _CELLS = 148**2  # of the grid on which parts are counted
 _RADII = (3, 4, 6, 9, 14, 20)  # cells, of the rings around a part
 _LEAST_CONTRAST = 0.15  # K
 _FEWEST_PARTS = 3
+_LEAST_PROMINENCE = 12.0  # summed over the parts, less the first two, which most scenes have by chance
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SMALLEST_BOARD = 0.02  # of the frame
 _LEAST_STEP, _MOST_STEP = 2.0, 21.0  # K from the bench to a small board; a hotter plateau is graded
 
 
-def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str | None:
+class SmallBoard(NamedTuple):
+    """A warm board that fills under half of a frame: its window there, and its temperature in °C."""
+
+    window: tuple[slice, slice]
+    level: float
+
+
+def unlike_a_board(
+    temperature: np.ndarray, board: SmallBoard | None, kind: str, confidence: float
+) -> str | None:
     """Why a frame in °C of this class is not seen to be of a powered board, or None if it is."""
     step = max(min(temperature.shape) // 128, 1)
     sample = temperature[::step, ::step]
@@ -37,21 +49,24 @@ def unlike_a_board(temperature: np.ndarray, kind: str, confidence: float) -> str
         return f"it reaches {warmest:.0f} °C over a wide area, which is too hot for a sound board"
     if warmest - coolest > _WARMEST_BOARD:
         return f"it spans {warmest - coolest:.0f} K with no hot spot; keep board in view around a part"
-    count = len(components(temperature[board[0]] if (board := small_board(temperature)) else temperature)[0])
-    if warmest < _ROOM and count < 2 * _FEWEST_PARTS:  # a cool frame is more often of something else
+    prominences = np.sort(components(temperature[board.window] if board else temperature)[2])
+    if (
+        warmest < _ROOM and len(prominences) < 2 * _FEWEST_PARTS
+    ):  # a cool frame is more often of something else
         return "nothing in it is warmer than a room, as if the board were off or out of view"
-    if count < _FEWEST_PARTS:
+    if prominences[: 1 - _FEWEST_PARTS].sum() < _LEAST_PROMINENCE:
         return (
-            "it shows no components on an even board, so it may be another object, one large part or a board "
-            "that is off; fill the frame with the board, under load, or give a good one as --reference"
+            "it shows no components that stand out from an even board, so it may be another object, one "
+            "large part or a board that is off; fill the frame with the board, under load, or give a good "
+            "one as --reference"
         )
     if confidence < 0.5:
         return "its warm areas are neither hot spots nor the even warmth of a sound board"
     return None
 
 
-def small_board(temperature: np.ndarray) -> tuple[tuple[slice, slice], float] | None:
-    """The window and °C of a warm board that fills under half of the frame, if that is what it shows.
+def small_board(temperature: np.ndarray) -> SmallBoard | None:
+    """The small board that a frame in °C shows, if any.
 
     A package is a warm plateau too, but has the components around it, and only cool screws or pins on it.
     """
@@ -77,16 +92,17 @@ def small_board(temperature: np.ndarray) -> tuple[tuple[slice, slice], float] | 
     cores = cv2.erode((temperature > bench + _LEAST_STEP).view(np.uint8), np.ones((2, 2))).view(bool)
     if len(np.unique(patches[cores])) > 1:
         return None  # a warm part lies off the plateau, and would be lost under the board's level
-    rows, columns = components(temperature)
+    rows, columns, _ = components(temperature)
     around = (rows < top) | (rows >= top + depth) | (columns < left) | (columns >= left + width)
-    return (window, bench + height) if around.sum() < _FEWEST_PARTS else None
+    return SmallBoard(window, bench + height) if around.sum() < _FEWEST_PARTS else None
 
 
-def components(temperature: np.ndarray, cooler: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the patches that are warmer, or `cooler`, than an even ring around them.
+def components(temperature: np.ndarray, cooler: bool = True) -> tuple[np.ndarray, ...]:
+    """The rows, columns and prominences of patches that are warmer, or `cooler`, than an even ring.
 
     A patch's contrast is weighed against the range along its own ring, and against the frame's usual range,
-    which is that of noise and of texture such as a keyboard's or brickwork's.
+    which is that of noise and of texture such as a keyboard's or brickwork's. Its prominence is its contrast
+    over the fine detail of the frame's busiest tenth: other scenes are full of lines and corners.
     """
     frame = from_nearest(temperature, np.isfinite(temperature)).astype(np.float32)
     scale = min((_CELLS / frame.size) ** 0.5, 1)
@@ -101,7 +117,13 @@ def components(temperature: np.ndarray, cooler: bool = True) -> tuple[np.ndarray
     low, high = np.swapaxes(extremes, 0, 1)
     least = max(_LEAST_CONTRAST, 1.5 * float(np.median(high[1] - low[1])))
     low, high = np.minimum(low[:-1], low[1:]), np.maximum(high[:-1], high[1:])
-    found = (np.maximum(cells - high, cooler * (low - cells)) > np.maximum(0.75 * (high - low), least)).any(0)
-    centres = cv2.connectedComponentsWithStats(cv2.dilate(found.view(np.uint8), np.ones((3, 3))))[3][1:]
-    columns, rows = ((centres + 0.5) / size * frame.shape[::-1]).astype(int).T
-    return rows, columns
+    contrast = np.maximum(cells - high, cooler * (low - cells))
+    contrast = (contrast * (contrast > np.maximum(0.75 * (high - low), least))).max(0)
+    found = cv2.dilate((contrast > 0).view(np.uint8), np.ones((3, 3)))
+    count, labels, _, centres = cv2.connectedComponentsWithStats(found)
+    columns, rows = ((centres[1:] + 0.5) / size * frame.shape[::-1]).astype(int).T
+    closed, opened = (
+        cv2.morphologyEx(cells, op, np.ones((9, 9))) for op in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN)
+    )
+    detail = max(np.percentile(closed - opened, 90), _LEAST_CONTRAST / 10)
+    return rows, columns, np.array([contrast[labels == n].max() / detail for n in range(1, count)])
