@@ -89,5 +89,5 @@ def run(quick: bool) -> list[Row]:
     return [
         *compare("labelled scenes", labelled, (0, 20, 100, 300, 1000), 2000, 600),
         *compare("rectangles", plain, (0, 300), 1000, 300),
-        *compare("detected parts", detected(), (0, 500), 1000, 200, 0.005),
+        *compare("detected parts", detected(), (0, 500), 2000, 600, 0.005),
     ]

@@ -7,6 +7,7 @@ from thermojax.imaging.boxes.labels import Labels
 from thermojax.substation.model import gather
 from thermojax.substation.phases import PHASES, PROFILES, SECTIONS
 from thermojax.substation.profiles import POSITIONS
+from thermojax.substation.strips import points_of
 
 UP = np.pi / 2
 BOX = [120, 100, 128, 16, UP]  # from y = 36 to 164
@@ -83,6 +84,15 @@ def test_bad_boxes_are_refused(box, name, cause):
 def test_a_box_that_runs_onto_a_cold_fitting_is_cut_short():
     temperature, labels = painted((BOX, "bushing", lambda s: np.where(s < 0.09, 16, 20)))
     assert np.nanmin(gather(temperature, labels).profiles[0].celsius) > 19.8
+
+
+def test_a_fitting_that_its_box_does_not_cover_is_cut_off_too():
+    temperature, _ = painted((BOX, "bushing", lambda s: np.where(s < 0.22, 16, 20)))
+    end = np.array(
+        [*points_of(np.array(BOX), np.array([-0.42 * BOX[2]]), np.zeros(1))[0, 0], 0.16 * BOX[2], 30, BOX[4]]
+    )
+    (profile,) = gather(temperature, Labels(np.array([BOX, end]), ("bushing", "flange"))).profiles
+    assert np.nanmin(profile.celsius) > 19.8
 
 
 def test_a_part_of_low_confidence_is_incomplete_and_masks_no_other():

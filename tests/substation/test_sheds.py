@@ -32,6 +32,13 @@ def test_an_unsure_box_is_judged_only_on_sheds(score, judged):
     assert [one.usable for one in profiles] == judged
 
 
+@pytest.mark.parametrize(("width", "ripple", "used"), [(26, 0, False), (26, 0.3, True), (12, 0, True)])
+def test_a_sure_box_on_a_bare_pole_is_not_judged_if_sheds_would_show(width, ripple, used):
+    boxes = np.array([[120, 100, 110, width, np.pi / 2]])
+    (profile,) = gather(insulator(boxes[0], ripple), Labels(boxes, ("bushing",), np.array([0.97]))).profiles
+    assert profile.usable == used
+
+
 @pytest.mark.parametrize("angle", [0.0, 0.7])
 def test_a_box_is_moved_onto_the_axis_of_symmetry(angle):
     box = np.array([120, 100, 100, 20, angle])

@@ -180,10 +180,11 @@ def _profile(
 
 
 def _overshoot(centreline: np.ndarray) -> int:
-    """How many of the first values lie on a fitting that has no box: bare metal reads colder."""
+    """How many of the first values lie on a fitting that no box covers: bare metal reads colder."""
     zone = max(round(_END_ZONE * len(centreline)), 1)
-    body = np.fmin(*(finite_median(values, least=0) for values in (centreline[zone : 2 * zone], centreline)))
-    cold = np.flatnonzero(centreline[:zone] < body - _FITTING)
+    end = np.clip(np.isfinite(centreline).argmax() + zone // 2, zone, len(centreline) - zone)
+    body = np.fmin(*(finite_median(values, least=0) for values in (centreline[end:][:zone], centreline)))
+    cold = np.flatnonzero(centreline[:end] < body - _FITTING)
     return int(cold[-1]) + 2 if len(cold) else 0
 
 

@@ -28,6 +28,7 @@ _LANES = np.linspace(-1, 1, 25)  # in widths from the axis
 _CORE = np.abs(_LANES) < 0.3
 _FINEST, _COARSEST = 2.2, 0.5  # the pitch is from so many pixels to so many widths
 _LEAST_SHEDS = 6
+_RESOLVED = 20  # pixels across an insulator whose sheds are sure to show
 _LEAST_PEAK = 8.0  # the pitch's power over that of the frequencies around it
 _PRESENT = 0.45  # of the ripple's amplitude in the core
 _REACH = 0.3  # of the length, by which an end may move out
@@ -69,6 +70,8 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
         near = inside(box * [1, 1, 1, 0.7, 1], centred[:2])
         if near and best > max(_SYMMETRIC, own + _GAIN):
             box, own = centred, best
+        if sure and box[3] > _RESOLVED and own < _SYMMETRIC_PEER:  # a pole or a cable, unless it has sheds
+            sure = _ripple(temperature, box, _along(box)) is not None
         peered = score >= LEAST_REPORTED and _as_wide(box, boxes[peers], 0.25)
         if score >= _BEYOND_DOUBT or (sure and own > _PLAUSIBLE) or (peered and own > _SYMMETRIC_PEER):
             return box
@@ -138,8 +141,7 @@ def fit_to_symmetry(temperature: np.ndarray, box: np.ndarray) -> tuple[np.ndarra
 def fit_to_sheds(temperature: np.ndarray, box: np.ndarray) -> np.ndarray | None:
     """The box of the sheds that `box` lies on, with its long side first, or None if none are resolved."""
     for step in (_centred, _centred, _trimmed):
-        along = np.arange(-(reach := round((0.5 + _REACH) * box[2])), reach + 1.0)
-        if len(along) > _MOST_SAMPLES or not (ripple := _ripple(temperature, box, along)):
+        if not (ripple := _ripple(temperature, box, along := _along(box))):
             return None
         if (better := step(box, along, *ripple)) is None:
             return None
@@ -147,9 +149,13 @@ def fit_to_sheds(temperature: np.ndarray, box: np.ndarray) -> np.ndarray | None:
     return box
 
 
+def _along(box: np.ndarray) -> np.ndarray:
+    return np.arange(-(reach := round((0.5 + _REACH) * box[2])), reach + 1.0)
+
+
 def _ripple(temperature: np.ndarray, box: np.ndarray, along: np.ndarray) -> tuple[np.ndarray, float] | None:
     """The complex amplitude `[along, lane]` in K, and the pitch in pixels."""
-    if _COARSEST * box[3] < 1.2 * _FINEST or box[2] < _LEAST_SHEDS * _FINEST:
+    if _COARSEST * box[3] < 1.2 * _FINEST or box[2] < _LEAST_SHEDS * _FINEST or len(along) > _MOST_SAMPLES:
         return None
     strip, within = sample(temperature, points_of(box, along, _LANES * box[3])), np.abs(along) < 0.45 * box[2]
     core = _high_pass(strip[:, _CORE], box[3] / 8)[within]
