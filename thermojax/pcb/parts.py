@@ -106,13 +106,10 @@ def _on_flanks(
     rows, columns, radii = _candidates(rest, settled)
     near = _beside(sources, columns + 1j * rows, radii) & (frame[rows, columns] > _LEAST_DIP)
     rows, columns, radii = rows[near], columns[near], radii[near]
-    around, before = (
-        surroundings(field, every, columns + 1j * rows, radii, field[rows, columns])
-        for field in (rest, frame)
-    )
+    around = surroundings(rest, every, columns + 1j * rows, radii, rest[rows, columns])
     rises = rest[rows, columns] - around.level
     # Where a halo does not explain the ground, as in a corner of the board, subtracting it makes bumps.
-    explained = ~around.stepped & (around.misfit < before.misfit) & (frame[rows, columns] > 0.75 * rises)
+    explained = ~around.stepped & (frame[rows, columns] > 0.75 * rises)
     for i in _highest(rises * explained):
         if not (part := _part(rest, settled, rows[i], columns[i], *(each[i] for each in around[:3]))):
             continue

@@ -88,7 +88,7 @@ def local_rises(
 def halos(frame: np.ndarray, mask: np.ndarray, sources: Sequence[MaskRegion], cell: int) -> np.ndarray:
     """What each source adds around itself, [source, row, column], in the middle of each odd `cell`.
 
-    Each is a function of the better of two distances, fitted twice in turn to the frame less the others.
+    Each is a function of the better of two distances, fitted in turns to the frame less the others.
     """
     coarse = np.s_[cell // 2 :: cell, cell // 2 :: cell]
     rest, free = frame[coarse].copy(), ~mask[coarse]
