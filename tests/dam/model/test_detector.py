@@ -143,6 +143,24 @@ def test_a_stain_is_no_void():
     assert "marks on the surface" in found.notes[0]
 
 
+def test_a_window_and_a_fitting_in_the_water_are_no_voids():
+    y, x = np.indices((160, 200))
+    window, fitting = (abs(x - 70) < 35) & (abs(y - 60) < 35), (abs(x - 150) < 10) & (abs(y - 138) < 10)
+    glass = (abs(x - 70) < 31) & (abs(y - 60) < 31) & (abs(x - 70) > 2)
+    wall = FIELD.replace(bias=0, noise=0).observe(np.full(y.shape, SOUND), 0, 0.01)
+    scene = np.select([glass, window, fitting, y > 115], SOUND + np.array([2, 0.8, 9, -12]), wall)
+    found = dam.detect(CLEAN.observe(scene, 0, 0.01), WALL, TIME, 0.01)
+    assert not found.regions
+
+
+def test_wall_under_a_wet_streak_is_not_called_sound():
+    y, x = np.indices((160, 200))
+    streak = ndimage.gaussian_filter(3.0 * (abs(x - 150) < 12) * (y > 20), 3)
+    image = FIELD.replace(bias=0).observe(SOUND - streak, 0, 0.01)
+    whole, dry = (dam.detect(image, WALL, TIME, 0.01, region=region) for region in (None, x < 120))
+    assert (whole.verdict, dry.verdict) == ("inconclusive", "sound") and "wet" in whole.reason
+
+
 def test_wall_around_a_cool_patch_is_no_void(wall):
     assert detect(frame(-wall[0] / 2, camera=CLEAN)).verdict in ("sound", "inconclusive")
 

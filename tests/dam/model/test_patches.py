@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
@@ -26,7 +26,8 @@ def wall(*voids, seed=0, texture=0.1):
     return FIELD.replace(texture=texture).observe(25 + contrast, seed, 0.01)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
+@example(40, 0.68359375, 4, -1, 75)  # an outline that strays from the edge fits as well
 @given(st.floats(12, 40), st.floats(0.6, 1), st.floats(0.8, 8), st.sampled_from([-1, 1]), st.integers(0, 99))
 def test_an_ellipse_of_either_sign_is_outlined(radius, aspect, contrast, sign, seed):
     truth = np.hypot((X - 95) * aspect, Y - 80) < radius

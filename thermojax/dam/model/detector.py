@@ -16,7 +16,6 @@ from thermojax.dam.model.patches import CLEAR, Patch
 from thermojax.dam.model.segmentation import (
     FAINTEST,
     CellGrid,
-    Footprint,
     covered,
     find_patches,
 )
@@ -32,6 +31,7 @@ from thermojax.dam.model.verdicts import (
     Verdict,
     classify,
     estimate_depth,
+    is_stain,
     region_of,
 )
 from thermojax.dam.walls import When, at_time, check_pixel_size, parse_time, sound_wall
@@ -51,6 +51,7 @@ _STEPS = round(HOUR / _TIME_STEP)  # time steps that share one solve
 _MOST_CACHED = 48
 _WINDOW, _MOST_PIXELS = 1536, 10**9
 _BUSY = 0.02  # of a frame in sharp detail, past which it holds more than plain wall
+_NARROW = 17  # pixels: the widest gap in the wall that is only a line on it
 _STAND_OUT = "Patches that stand out from the wall around them as voids do: {}."
 _SIGNS = {"warm": 1, "cool": -1}
 
@@ -148,7 +149,7 @@ class Detector:
         surface = survey(seen)
         patches = [one for one in surface.patches if sign * one.contrast >= 0]
         if table and size and table.sign == sign:
-            found = self._explained(frame, surface, patches, table, size)
+            found = self._explained(frame, seen, surface, patches, table, size)
         else:
             found = self._unexplained(frame, surface, patches, sign, size, float(1.5 * seen.threshold(25)))
             surface = surface._replace(wall=surface.wall | found.mask)
@@ -204,7 +205,13 @@ class Detector:
         )
 
     def _explained(
-        self, frame: Thermogram, surface: Surface, patches: list[Patch], table: Signatures, size: float
+        self,
+        frame: Thermogram,
+        seen: Frame,
+        surface: Surface,
+        patches: list[Patch],
+        table: Signatures,
+        size: float,
     ) -> Detection:
         """The fit of the wall's own voids, which sees larger ones and outlines better, and then the rest."""
         expected = SoundLevel(table.sound, self.camera_error + table.model_error, "predicted")
@@ -217,18 +224,25 @@ class Detector:
         if np.count_nonzero(grid.valid) < _FEWEST_PIXELS:
             return self._unexplained(frame, surface, patches, table.sign, size, FAINTEST)
         segments = find_patches(grid, table, size)
+        inside = {void: covered(void.rings, pixels) >= 0.5 for void in segments.patches}
+        # A void goes on under a joint.
+        whole = ndimage.minimum_filter(ndimage.maximum_filter(wall, _NARROW), _NARROW) & frame.valid
+        others = ndimage.maximum_filter(~whole & frame.valid, _NARROW)
+        # Around a wide void there is too little plain wall to show what texture that has.
+        voids = [
+            v for v, own in inside.items() if own.mean() > 0.2 or not seen.is_pane(*np.nonzero(own & wall))
+        ]
+        strong = [void for void in voids if void.contrast >= segments.threshold]
         # A plane is no background there, so only what is also found locally counts.
-        if busy := surface.busy > _BUSY or any(one in surface.crossed for one in patches):
-            centres = np.array([one.outline.mean() for one in patches])
-
-            def confirmed(void: Footprint) -> bool:
-                inside = covered(void.rings, pixels) >= 0.5
-                own = [one for one, at in zip(patches, centres, strict=True) if _holds(inside, at)]
-                alike = 0.6 < inside.sum() / max(sum(np.pi * one.radius**2 for one in own), 1) < 1.5
-                return alike and not any(one in surface.crossed for one in own)
-
-            segments = segments._replace(patches=list(filter(confirmed, segments.patches)))
-        found = classify(segments, pixels, table, expected)
+        if busy := (
+            surface.busy > _BUSY
+            or any(one in surface.crossed for one in patches)
+            or any(_is_backdrop(inside[void], others, patches) for void in strong)
+        ):
+            voids = [void for void in voids if _confirmed(inside[void], patches, surface.crossed)]
+        unsure = any(void not in voids and not is_stain(void, table) for void in strong)
+        segments = segments._replace(patches=voids)
+        found = classify(segments, replace(pixels, valid=whole), table, expected)
         mask = found.mask.copy()
         # The fit has judged all that is strong, and knows a stain better.
         faint = [
@@ -246,6 +260,9 @@ class Detector:
             )
         above = table.sign * frame.temperature > segments.level + 2 * segments.threshold
         doubts = {
+            "Part of the wall is shaded or wet, and a void there need not show. A --region can leave that "
+            "part out.": surface.obscured,
+            "A patch stands out, but lacks a void's outline. It may be one that an object cuts.": unsure,
             "A patch has the opposite sign to a dry void's at this hour, as one full of water can.": any(
                 one.misfit < CLEAR for one in surface.patches if one not in patches
             ),
@@ -371,6 +388,22 @@ def _sign_at(time: When | None) -> int:
     """1 while a wall warms, -1 at night, and 0 in between or if the hour is not known."""
     hour = -1 if time is None else getattr(parse_time(time), "hour", -1)
     return 1 if 10 <= hour < 17 else -1 if hour >= 22 or 0 <= hour < 5 else 0
+
+
+def _is_backdrop(inside: np.ndarray, others: np.ndarray, patches: list[Patch]) -> bool:
+    """Whether a footprint may be sunlit wall: sky, water or objects bound it, or it is a patch's ground."""
+    rim = inside & ~ndimage.minimum_filter(inside, 3)
+    on = [one.polygon.area for one in patches if _holds(inside, one.outline.mean())]
+    at_side = inside[[0, -1]].any() or inside[:, [0, -1]].any()
+    hemmed_in = others[rim].sum() > rim.sum() / (4 if at_side else 2)
+    return bool(hemmed_in or (at_side and 0 < sum(on) < inside.sum() / 5))
+
+
+def _confirmed(inside: np.ndarray, patches: list[Patch], crossed: list[Patch]) -> bool:
+    """Whether patches of about a footprint's size lie in it. One that is crossed has the better outline."""
+    own = [one for one in patches if _holds(inside, one.outline.mean())]
+    alike = 0.6 < inside.sum() / max(sum(np.pi * one.radius**2 for one in own), 1) < 1.5
+    return alike and not any(one in crossed for one in own)
 
 
 def _holds(mask: np.ndarray, point: complex) -> bool:

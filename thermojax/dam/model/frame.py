@@ -16,9 +16,13 @@ APART = 3.0  # K by which another surface differs from the wall
 
 
 class Frame:
-    """Temperatures with the gaps filled, and their Gaussian pyramid. Points are x + iy, in pixels."""
+    """Temperatures with the gaps filled, and their Gaussian pyramid. Points are x + iy, in pixels.
 
-    def __init__(self, temperature: np.ndarray, valid: np.ndarray) -> None:
+    `source` is the frame from which this one was painted.
+    """
+
+    def __init__(self, temperature: np.ndarray, valid: np.ndarray, source: "Frame | None" = None) -> None:
+        self._source = source
         if not valid.all():
             temperature = temperature[tuple(ndimage.distance_transform_edt(~valid, None, False, True))]
         self.temperature, self.valid = (
@@ -41,7 +45,7 @@ class Frame:
     def painted_over(self, lines: np.ndarray) -> "Frame":
         weights = (~lines).astype(np.float32)
         beside = _blurred(weights * self.temperature, 3) / _blurred(weights, 3).clip(1e-12)
-        return Frame(np.where(lines & (beside != 0), beside, self.temperature), self.valid)
+        return Frame(np.where(lines & (beside != 0), beside, self.temperature), self.valid, self)
 
     def at(self, points: np.ndarray, sigma: Any) -> np.ndarray:
         """As `smoothed` over so many pixels: one number, or one for each row of the points."""
@@ -98,6 +102,14 @@ class Frame:
     def glassy(self) -> float:
         """The `detail` under which a surface lacks the wall's texture, as a window does."""
         return 0.6 * self.texture - 0.003
+
+    def is_pane(self, rows: np.ndarray, columns: np.ndarray) -> bool:
+        """Whether these pixels, but for glazing bars, were `glassy` and smoother than those around them."""
+        if self._source or not len(rows):
+            return bool(self._source and self._source.is_pane(rows, columns))
+        box = tuple(slice(max(at.min() - np.ptp(at), 0), at.max() + np.ptp(at) + 1) for at in (rows, columns))
+        around = 0.6 * np.quantile(self.detail[box][::2, ::2], 0.4)
+        return bool(np.quantile(self.detail[rows, columns], 0.2) < min(self.glassy, around))
 
     def slope(self, sigma: float = 2) -> tuple[np.ndarray, float]:
         """The gradient over about so many pixels, in K a pixel, and its `typical` size."""

@@ -97,7 +97,8 @@ def find(frame: Frame, near: np.ndarray | None = None) -> list[Patch]:
         )
 
     kept: list[Patch] = []
-    for one in sorted(voids, key=lambda one: one.misfit / one.radius**0.55):
+    # An outline that strays from the edge finds it wider.
+    for one in sorted(voids, key=lambda one: one.misfit * (one.edge + 1) ** 0.3 / one.radius**0.85):
         if all(one.overlap(other) < 0.3 for other in kept) and not holds(one):
             kept.append(one)
     return kept
@@ -327,9 +328,7 @@ def _examined(
     patch = Patch(outline, float(contrast), math.sqrt(max(width**2 - 1.4**2, 0)), 0)
     rows, columns = patch.pixels(frame.valid.shape, -min(gap + 1, half))
     inner = (columns + 1j * rows)[frame.valid[rows, columns]][:: len(rows) // 400 + 1]
-    if len(inner) < 4:
-        return None
-    if np.median(sampled(frame.detail, inner, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)) < frame.glassy:
+    if len(inner) < 4 or frame.is_pane(inner.imag.astype(int), inner.real.astype(int)):
         return None
     inside, (slope, usual) = frame.at(inner, blur), frame.slope(blur)
     steepness = np.median(abs(slope[ring.imag.round().astype(int), ring.real.round().astype(int)]))

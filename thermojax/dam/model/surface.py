@@ -29,6 +29,7 @@ class Surface(NamedTuple):
         colder: Sky, water and shade: cold surfaces that run across the frame.
         sky: Those of them that reach its top and are far colder.
         busy: The fraction of the frame that has sharp detail, but for their edges.
+        obscured: Whether a shadow or a wet streak lies on the wall.
     """
 
     patches: list[Patch]
@@ -38,6 +39,7 @@ class Surface(NamedTuple):
     colder: np.ndarray
     sky: np.ndarray
     busy: float
+    obscured: bool
 
 
 def survey(frame: Frame) -> Surface:
@@ -45,7 +47,8 @@ def survey(frame: Frame) -> Surface:
     damp = _streaks(frame, frame.valid, strictness=0.5)  # first, as a narrow one passes for a joint
     if (joints := _joints(frame)).any():  # they would cut the voids that they cross
         frame = frame.painted_over(joints)
-    crossed, slope = _crossed(frame, damp), frame.steepness
+    loss, seams = _shade(frame)
+    crossed, slope = _crossed(frame, damp, loss, seams), frame.steepness
     patches = [one for one in find(frame) if all(one.overlap(other) < 0.3 for other in crossed)]
     found = np.zeros(frame.valid.shape, bool)
     for patch in *patches, *crossed:
@@ -93,18 +96,20 @@ def survey(frame: Frame) -> Surface:
         cold,
         with_edges(sky),
         float(((sharp | joints) & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
+        bool(damp or streaks or seams.any()),
     )
 
 
-def _crossed(frame: Frame, streaks: list[np.ndarray]) -> list[Patch]:
+def _crossed(
+    frame: Frame, streaks: list[np.ndarray], loss: np.ndarray | float, seams: np.ndarray
+) -> list[Patch]:
     """The patches that a shadow's edge or a wet streak crosses, found with those taken out of the frame."""
-    loss, seams = _shade(frame)
     if seams.any():
-        frame = Frame(frame.temperature + loss, frame.valid).painted_over(seams)
+        frame = Frame(frame.temperature + loss, frame.valid, frame).painted_over(seams)
     if streaks:
         wet, temperature = ndimage.maximum_filter(np.any(streaks, 0), (9, 13)), frame.temperature.copy()
         temperature[wet] = np.interp(np.flatnonzero(wet), np.flatnonzero(~wet), frame.smoothed(2)[0][~wet])
-        frame, seams = Frame(temperature, frame.valid), seams | wet
+        frame, seams = Frame(temperature, frame.valid, frame), seams | wet
     if not seams.any():
         return []
 

@@ -120,7 +120,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     """The verdict on a segmented frame. `pixels` are its temperatures, signed so that voids are positive."""
     excess, tolerance = found.level - table.sign * expected.level, expected.tolerance
     strong = [patch for patch in found.patches if patch.contrast >= found.threshold]
-    stains = [patch for patch in strong if pixels.cell <= _EDGE and _is_stain(patch, table)]
+    stains = [patch for patch in strong if pixels.cell <= _EDGE and is_stain(patch, table)]
     mask, regions = _regions([patch for patch in strong if patch not in stains], pixels, table)
     least = _MARGIN * found.threshold
     reach = min(table.visible_to(SOUND_WIDTH, least, kind) or 0 for kind in (THIN, FLOODED, OPEN))
@@ -237,7 +237,7 @@ def _is_inverted(mask: np.ndarray, valid: np.ndarray, contrast: float, excess: f
     return bool(mask[valid].mean() > 0.25 and _border(mask).any() and excess < -contrast / 2)
 
 
-def _is_stain(patch: Footprint, table: Signatures) -> bool:
+def is_stain(patch: Footprint, table: Signatures) -> bool:
     """Whether its edge is sharper than that of any void so strong, however thin or wet."""
     deepest = patch.depth * math.exp(min(patch.depth_error, 0.5))
     if deepest < table.depths[0] and patch.radius < 1.5 * RADII[0]:
