@@ -21,7 +21,7 @@ from thermojax.imaging.pictures.curve import (
     known_curve,
     rounding_step,
 )
-from thermojax.imaging.pictures.labels import Labels, UnreadError, read_labels
+from thermojax.imaging.pictures.labels import Labels, UnreadError, interpolated, read_labels
 from thermojax.imaging.pictures.overlays import (
     FOREIGN,
     find_fringes,
@@ -47,7 +47,7 @@ from thermojax.imaging.pictures.palettes import (
 from thermojax.imaging.pictures.pixels import Picture, from_nearest, load_picture
 from thermojax.imaging.pictures.readings import Spot, corner_reading, find_spots, maxima
 from thermojax.imaging.pictures.rendering import margin_bar, split_margin
-from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, read_bar
+from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, find_ticks, read_bar
 from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
@@ -192,7 +192,7 @@ def read_colours(
     if typed is None and (palette and not ours):
         raise _no_limits(name, "")
     lines: list[text.Line] | None = None
-    labels = None
+    labels, chosen = None, bar is not None
     if typed is None:
         box = (
             margin_bar(whole.shape, rgb.shape)
@@ -210,9 +210,11 @@ def read_colours(
     if box and not scale and lines is None and ocr and text.installed():
         lines = text.find_text(rgb)
         labels = _compared(rgb, box, lines, limits, notes)
+    if labels and labels.inverted:
+        table = table[::-1]
 
     index, distance = match(rgb, table)
-    page = find_page(rgb, distance, box) if box else None
+    page = find_page(rgb, distance, box, name, chosen) if box else None
     outside = page if page is not None or not box else find_photograph(rgb, distance)
     if outside is not None:
         notes.append(f"The {'photograph' if page is None else 'page'} around the scene is not read.")
@@ -261,12 +263,14 @@ def read_colours(
         if lines and labels:  # without the labels, the readings' unit is not known
             spots = find_spots(rgb, level, overlays, lines, labels.unit)
         if page is not None or (labels and len(labels.temperatures) > 2):
-            curve = _drawn_curve(limits, labels)
+            curve = _drawn_curve(limits, labels, find_ticks(rgb, box)[1], box.length, name)
         else:
             evidence = _evidence(rgb, np.where(overlays, np.nan, level), limits, step, lines, labels, spots)
             curve = infer_curve(evidence)
     if box and not curve.ceiling:
-        curve = _with_bar_error(curve, table, float(np.median(distance[~overlays][::7])), box.length)
+        curve = _with_bar_error(
+            curve, table, max(float(np.median(distance[~overlays][::7])), 0.5), box.length
+        )
     foot = rgb[cold.take(index) & ~overlays]
     if len(foot) > 0.05 * index.size and np.ptp(np.percentile(foot, [25, 75], axis=0), axis=0).max() > _FLAT:
         curve = Curve(curve.temperatures, np.hypot(curve.std, (limits[1] - limits[0]) / 4), PARTIAL)
@@ -392,18 +396,37 @@ def _compared(
             return labels
         if check:
             notes.append("{}: {:.1f} to {:.1f} °C.".format(OTHER_LIMITS, *labels.limits))
+            if len(labels.temperatures) > 2:  # ticks still show the curve, and which end is hot
+                return labels
     return None
 
 
-def _drawn_curve(limits: Range, labels: Labels | None) -> Curve:
-    """The curve of a bar that has ticks, or else stands on a figure's page."""
-    span = limits[1] - limits[0]
-    if labels and len(ticks := labels.temperatures) > 2:
-        curve = limits[0] + span * (ticks - ticks[0]) / (ticks[-1] - ticks[0])
-        return Curve(curve, np.full(len(curve), 0.004 * span), "its ticks show it")
-    # Plotting programs draw it linear, but a camera's software may not.
-    linear, radiance = known_curve(limits, "linear", 0.004 * span), known_curve(limits, "radiance")
-    return linear._replace(std=np.hypot(linear.std, 0.4 * (radiance.temperatures - linear.temperatures)))
+def _drawn_curve(limits: Range, labels: Labels | None, marks: np.ndarray, length: int, name: str) -> Curve:
+    """The curve of a bar that has ticks, or else stands on a figure's page. `marks` are the ticks' levels."""
+    span, gaps = limits[1] - limits[0], np.diff(marks) * length
+    linear, radiance = (from_level(LEVELS, limits, scale) for scale in ("linear", "radiance"))
+    if labels and len(labels.temperatures) > 2:
+        shape, form, error = labels.temperatures, "its ticks show it", 0.2
+    elif gaps.size and not _even(gaps):
+        # Ticks mark equal steps, so their places show the curve without their numbers.
+        if np.abs(np.diff(np.log(gaps))).max() > np.log(3):
+            raise InputError(
+                f"{name}: the ticks of its scale bar are too uneven to give the temperatures between them"
+            )
+        shape, form, error = interpolated(marks, np.arange(len(marks))), "its uneven ticks show it", 0.4
+    else:  # plotting programs draw it linear, but a camera's software may not
+        std = np.hypot(0.004 * span, 0.4 * (radiance - linear) * (not gaps.size))
+        return known_curve(limits, "linear")._replace(std=std)
+    curve = limits[0] + span * (shape - shape[0]) / (shape[-1] - shape[0])
+    # The less it is like either usual scale, the less is known between the ticks and beyond them.
+    bend = min(np.abs(curve - usual).max() for usual in (linear, radiance))
+    return Curve(curve, np.full(len(curve), np.hypot(0.004 * span, error * bend)), form)
+
+
+def _even(gaps: np.ndarray) -> bool:
+    """Whether ticks so many pixels apart are evenly spaced, though some faint ones may have been missed."""
+    steps = np.round(gaps / gaps.min())
+    return steps.max() <= 5 and np.abs(gaps - steps * gaps.sum() / steps.sum()).max() < 1.6
 
 
 def _evidence(

@@ -11,7 +11,7 @@ from scipy.interpolate import PchipInterpolator
 
 from thermojax.constants import ABSOLUTE_ZERO
 from thermojax.imaging.pictures.palettes import SCALES, from_signal, to_signal
-from thermojax.imaging.pictures.scale_bar import BarBox
+from thermojax.imaging.pictures.scale_bar import BarBox, find_ticks
 from thermojax.imaging.pictures.text import SURE, Line, find_text_in
 
 NUMBER = r"[-+]?\d{1,4}(?:[.,]\d{1,3})?"
@@ -39,11 +39,13 @@ class Labels(NamedTuple):
         temperatures: °C at even steps from the cold end to the hot: just those two, unless it has ticks.
         step: In K, how coarsely the limits are known.
         unit: "C", "F" or "K" as printed, or None if none is and °C was taken.
+        inverted: Whether the hot end is at the bottom or the left.
     """
 
     temperatures: np.ndarray
     step: float
     unit: str | None
+    inverted: bool = False
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -57,22 +59,28 @@ def celsius(value: float | np.ndarray, unit: str | None) -> np.ndarray:
 def read_labels(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], *, check: bool = True) -> Labels:
     """The scale of `bar`, given the picture's `lines`, or `UnreadError`. `check` reads its ends again."""
     unit = _unit(rgb, bar, lines)
-    if any(
-        _MULTIPLIER.search(line.text) and line.distance(*_end(bar, 1)) < 3 * line.height for line in lines
-    ):
+    if any(_MULTIPLIER.search(line.text) and _place(bar, line)[1] < 3 for line in lines):
         raise UnreadError("its numbers have a multiplier or an offset")
-    ticks = _ticks(bar, lines)
-    if len(ticks) >= 3:
-        labels = Labels(_through_ticks(rgb, bar, ticks, unit), 0.0, unit)
+    side, marks = find_ticks(rgb, bar)
+    if marks.size:  # the numbers on its other side are those of an axis
+        lines = [line for line in lines if _side(bar, line) == side]
+    levels, values = _ticks(bar, lines, marks)
+    if len(levels) >= 3:
+        # Rising numbers seem to fall too, if their marks are read as minus signs.
+        inverted = bool(np.median(np.diff(values)) < 0 < values.max())
+        levels, values = (1 - levels[::-1], values[::-1]) if inverted else (levels, values)
+        labels = Labels(_through_ticks(levels, celsius(values, unit), bar.length), 0.0, unit, inverted)
+    elif marks.size and max(marks[0], 1 - marks[-1]) > _TICK_ERROR:
+        raise UnreadError("too few of the numbers at its ticks are legible")
     else:
         ends = [_end_label(rgb, bar, lines, end, check) for end in (0, 1)]
-        values, decimals = [_value(text) for text in ends], [len(text.partition(".")[2]) for text in ends]
+        values, decimals = np.array(ends, float), [len(text.partition(".")[2]) for text in ends]
         # Cameras print a fixed number of decimals or of digits. Anything else has lost its point.
         digits = [sum(map(str.isdigit, text)) for text in ends]
         if values[0] >= values[1] or (decimals[0] != decimals[1] and min(digits[np.argmin(decimals)], 3) < 3):
             raise UnreadError(f"they seem to be {ends[0]} and {ends[1]}, which make no scale")
         step = 10.0 ** -min(decimals) / (1.8 if unit == "F" else 1)
-        labels = Labels(celsius(np.array(values), unit), step, unit)
+        labels = Labels(celsius(values, unit), step, unit)
     low, high = labels.limits
     if not (-100 < low < high < 3000):
         raise UnreadError(f"they seem to be {low:g} and {high:g} °C, which no camera measures")
@@ -84,10 +92,6 @@ def read_labels(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], *, check: b
 def _number(line: Line) -> str | None:
     match = _LABEL.fullmatch(line.text)
     return match[1].replace(",", ".") if match else None
-
-
-def _value(number: str | None) -> float:
-    return float(number or "nan")
 
 
 def _unit(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line]) -> str | None:
@@ -167,53 +171,51 @@ def _end_label(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], end: int, ch
     return number
 
 
-def _ticks(bar: BarBox, lines: Sequence[Line]) -> list[Line]:
-    """The numbers along one side of the bar, from its cold end."""
-    sides: tuple[list[Line], list[Line]] = ([], [])
-    for line in filter(_number, lines):
+def _side(bar: BarBox, line: Line) -> int:
+    """1 for a line to the right of the bar or below it, else 0."""
+    axis = int(not bar.upright)
+    return int(line.centre[axis] > _end(bar, 0)[axis])
+
+
+def _ticks(bar: BarBox, lines: Sequence[Line], marks: np.ndarray) -> np.ndarray:
+    """The levels and the values of the numbers along one side of the bar, each on its mark if it has one."""
+    sides: tuple[list, list] = ([], [])
+    for line in lines:
         level, gap = _place(bar, line)
-        if gap < 1.2 and -0.03 < level < 1.03 and line.confidence >= SURE:
-            axis = int(not bar.upright)
-            sides[line.centre[axis] > _end(bar, 0)[axis]].append(line)
-    return sorted(sides[len(sides[1]) > len(sides[0])], key=lambda line: _place(bar, line)[0])
+        if (number := _number(line)) and gap < 1.2 and -0.03 < level < 1.03 and line.confidence >= SURE:
+            near = marks[np.abs(marks - level) * bar.length < 0.3 * line.height]
+            sides[_side(bar, line)].append((near[0] if len(near) == 1 else level, float(number)))
+    if min(map(len, sides)) > 2:
+        raise UnreadError("it has numbers along both its sides")
+    return np.reshape(sorted(max(sides, key=len)), (-1, 2)).T
 
 
-def _through_ticks(rgb: np.ndarray, bar: BarBox, ticks: Sequence[Line], unit: str | None) -> np.ndarray:
+def _through_ticks(levels: np.ndarray, values: np.ndarray, length: int) -> np.ndarray:
     """°C at 256 levels: linear in °C or in radiance if the ticks are, else interpolated between them."""
-    levels, grid = _on_marks(rgb, bar, ticks), np.linspace(0, 1, 256)
-    values = celsius(np.array([_value(_number(tick)) for tick in ticks]), unit)
+    grid, ticks = np.linspace(0, 1, 256), len(levels)
     fits = []
     for scale in SCALES if values.min() > ABSOLUTE_ZERO + 20 else ():
         signal = to_signal(values, scale)
-        for pair in map(list, itertools.combinations(range(len(ticks)), 2)):
+        for pair in map(list, itertools.combinations(range(ticks), 2)):
             if np.diff(signal[pair]) > 0 and np.diff(levels[pair]) > 0.1:
                 misfit = np.polyval(np.polyfit(signal[pair], levels[pair], 1), signal) - levels
-                agree = np.abs(misfit) < max(_TICK_ERROR, 1.5 / bar.length)
+                agree = np.abs(misfit) < max(_TICK_ERROR, 1.5 / length)
                 line = np.polyfit(levels[agree], signal[agree], 1)
                 if scale == "linear" or line[1] > 0:
                     # Over a narrow range both fit, and the rounder reading of even ticks is the linear one.
                     fits.append((agree.sum(), scale == "linear", from_signal(np.polyval(line, grid), scale)))
     count, _, curve = max(fits, key=lambda fit: fit[:2], default=(0, False, grid))
     rising = (np.diff(values) > 0).all() and (np.diff(levels) > 0).all()
-    if count == len(ticks) or (count >= max(4, 0.7 * len(ticks)) and not rising):  # one may be misread
+    if count == ticks or (count >= max(4, 0.7 * ticks) and not rising):  # one may be misread
         return curve
-    if not rising or len(ticks) < 4 or levels[0] > 0.05 or levels[-1] < 0.95:
+    if not rising or ticks < 4 or levels[0] > 0.05 or levels[-1] < 0.95:
         raise UnreadError("its ticks are uneven, and do not fix its ends")
+    return interpolated(levels, values)
+
+
+def interpolated(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """At 256 levels, a rising curve through ticks that goes on straight beyond the outer ones."""
+    grid = np.linspace(0, 1, 256)
     inside = grid.clip(levels[0], levels[-1])
-    slopes = np.where(grid < 0.5, *(np.diff(values) / np.diff(levels))[[0, -1]])
+    slopes = np.where(grid < levels[0], *(np.diff(values) / np.diff(levels))[[0, -1]])
     return PchipInterpolator(levels, values)(inside) + slopes * (grid - inside)
-
-
-def _on_marks(rgb: np.ndarray, bar: BarBox, ticks: Sequence[Line]) -> np.ndarray:
-    """The ticks' levels: those of the marks beside the bar if there are any, else of their labels."""
-    levels = np.array([_place(bar, tick)[0] for tick in ticks])
-    axis = int(not bar.upright)
-    outward = ticks[0].centre[axis] > _end(bar, 0)[axis]
-    grey, box = (rgb.mean(axis=2), bar) if bar.upright else (rgb.mean(axis=2).T, bar.transposed())
-    reach = max(2, round(ticks[0].height / 8))
-    column = np.clip(box.right + reach if outward else box.left - 1 - reach, 0, grey.shape[1] - 1)
-    ink = np.abs(grey[:, column] - np.median(grey[box.top : box.bottom, column]))
-    along = (np.arange(len(grey)) + 0.5 - box.top) / bar.length
-    along = 1 - along if bar.upright else along
-    weights = (ink > 60) * ink * (np.abs(along - levels[:, None]) * bar.length < 0.3 * ticks[0].height)
-    return weights @ along / weights.sum(axis=1) if weights.any(axis=1).all() else levels

@@ -47,13 +47,53 @@ def find_bar(rgb: np.ndarray) -> BarBox | None:
     """The colours of the scale bar, without its outline, in a uint8 RGB picture."""
     found = list(_upright_bars(rgb))
     found += [(score, box.transposed()) for score, box in _upright_bars(rgb.transpose(1, 0, 2))]
-    return max(found)[1] if found else None
+    if not found:
+        return None
+    bar = max(found)[1]
+    return _whole(rgb, bar) if bar.upright else _whole(rgb.transpose(1, 0, 2), bar.transposed()).transposed()
+
+
+def _whole(rgb: np.ndarray, bar: BarBox) -> BarBox:
+    """An upright bar on a white page, out to its ends. The search may have stopped at a step in its colours."""
+    if bar.left < 5 or bar.right + 5 > rgb.shape[1]:
+        return bar
+    drawn = rgb[:, [bar.left + 1, bar.right - 2, bar.left - 5, bar.right + 4]].min(axis=2) < 215
+    if drawn[bar.top : bar.bottom, 2:].mean() > 0.2:
+        return bar
+    strip = drawn[:, :2].all(axis=1) & ~drawn[:, 2:].all(axis=1)
+    up, down = (int(np.r_[end, False].argmin()) for end in (strip[: bar.top][::-1], strip[bar.bottom :]))
+    outline = 1 + bar.length // 400
+    up, down = (reach - outline if reach > outline + 4 else 0 for reach in (up, down))
+    return bar._replace(top=bar.top - up, bottom=bar.bottom + down)
 
 
 def read_bar(rgb: np.ndarray, box: BarBox) -> np.ndarray:
     """A bar's colours from cold to hot: from the bottom, or from the left."""
     strip = rgb[box.slices()]
     return _along(strip[::-1] if box.upright else strip.transpose(1, 0, 2))
+
+
+def find_ticks(rgb: np.ndarray, bar: BarBox) -> tuple[int, np.ndarray]:
+    """The side of the bar's tick marks, 1 for right or below and 0 for the other, and their levels in order.
+
+    There are none unless three or more stand on a plain white or black ground.
+    """
+    grey, box = (rgb, bar) if bar.upright else (rgb.transpose(1, 0, 2), bar.transposed())
+    start, found = max(box.top - 2, 0), [np.empty(0), np.empty(0)]
+    grey = luma_chroma(grey[start : box.bottom + 2])[..., 0]
+    for side, columns in enumerate((grey[:, : box.left][:, ::-1].T, grey[:, box.right :].T)):
+        if len(columns) < 7 or 10 < np.median(columns[6]) < 200:
+            continue
+        ink = np.abs(columns[:6] - np.median(columns[6]))
+        clear = np.flatnonzero(np.percentile(ink, 65, axis=1) < 20)  # of the bar's outline
+        if clear.size:
+            line = ink[clear[0]]
+            marks, count = ndimage.label(line > max(50, 0.3 * line.max()))
+            if count > 2 and np.bincount(marks)[1:].max() <= 4 + bar.length / 100:
+                places = np.ravel(ndimage.center_of_mass(line, marks, range(1, count + 1)))
+                found[side] = (start + places + 0.5 - box.top) / bar.length
+    side = int(len(found[1]) >= len(found[0]))
+    return side, 1 - found[side][::-1] if bar.upright else found[side]
 
 
 def _along(strip: np.ndarray) -> np.ndarray:

@@ -3,18 +3,22 @@
 import numpy as np
 from scipy import ndimage
 
+from thermojax.errors import InputError
 from thermojax.imaging.pictures.overlays import FOREIGN
 from thermojax.imaging.pictures.palettes import luma_chroma
-from thermojax.imaging.pictures.scale_bar import BarBox
+from thermojax.imaging.pictures.scale_bar import BarBox, find_ticks
 
 _CELLS = 120  # along the shorter side, in the search for an inset
 _LEAST = 0.04  # of the picture: the smallest inset
 
 
-def find_page(rgb: np.ndarray, distance: np.ndarray, bar: BarBox) -> np.ndarray | None:
+def find_page(
+    rgb: np.ndarray, distance: np.ndarray, bar: BarBox, name: str, chosen: bool
+) -> np.ndarray | None:
     """True outside the panels, if the bar stands on a plain page as in a plotting program's figure.
 
-    `distance` is each pixel's from the palette.
+    `distance` is each pixel's from the palette. A page with several bars is refused unless one was `chosen`,
+    and then only the panel nearest to that is read.
     """
     beside = np.zeros(distance.shape, bool)
     beside[bar.slices(9)] = True
@@ -23,21 +27,49 @@ def find_page(rgb: np.ndarray, distance: np.ndarray, bar: BarBox) -> np.ndarray 
         return None
     colour = np.median(rgb[beside], axis=0)
     # A camera's bar may stand on sky or another flat part of the scene, but that is dark and in its palette.
-    if colour.min() < 235 and np.median(distance[beside]) < FOREIGN:
+    if colour.min() < 235 and np.median(distance[beside]) < FOREIGN and not find_ticks(rgb, bar)[1].size:
         return None
     blank = (np.abs(rgb - colour.astype(np.int16)) <= 6).all(axis=2)
     edges = [blank[0].mean(), blank[-1].mean(), blank[:, 0].mean(), blank[:, -1].mean()]
     if blank[beside].mean() < 0.7 or max(edges) < 0.9:
         return None
+    other = _other_bar(np.abs(rgb - colour.astype(np.int16)).max(axis=2) > 40, bar)
+    if other and not chosen:
+        raise InputError(
+            f"{name}: has scale bars at {tuple(bar)} and about {tuple(other)}; "
+            "choose one with --bar LEFT TOP RIGHT BOTTOM (in Python, bar=)"
+        )
     blank[bar.slices(4)] = True
     side = min(blank.shape) // 12 | 1
     patches, _ = ndimage.label(ndimage.maximum_filter(ndimage.minimum_filter(~blank, side), side))
     page = np.ones(blank.shape, bool)
-    for panel in ndimage.find_objects(patches):
+    panels = ndimage.find_objects(patches)
+    for panel in sorted(panels, key=lambda panel: _gap(panel, bar))[:1] if other else panels:
         page[panel] = False
         for turn in range(4):
             np.rot90(page[panel], turn)[: _frame_width(np.rot90(rgb[panel], turn))] = True
     return None if page.all() else page
+
+
+def _other_bar(drawn: np.ndarray, bar: BarBox) -> BarBox | None:
+    """A second solid strip that stands alone, of about the bar's size."""
+    labels, _ = ndimage.label(drawn)
+    solid, width = ndimage.binary_opening(drawn, np.ones((4, 4))), min(drawn[bar.slices()].shape)
+    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        box, own = BarBox(columns.start, rows.start, columns.stop, rows.stop), labels[rows, columns] == label
+        if (
+            min(own.shape) < min(2 * width + 12, box.length / 4)
+            and box.length > bar.length / 2
+            and (own & solid[rows, columns]).sum() > 0.4 * width * box.length
+            and _gap((rows, columns), bar) > 4
+        ):
+            return box
+    return None
+
+
+def _gap(panel: tuple[slice, ...], bar: BarBox) -> int:
+    """In pixels, across plus down."""
+    return sum(max(a.start - b.stop, b.start - a.stop, 0) for a, b in zip(panel, bar.slices(), strict=True))
 
 
 def _frame_width(panel: np.ndarray) -> int:
