@@ -83,3 +83,10 @@ def test_no_heavy_imports(tmp_path):
         "print({'jax', 'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_a_tiff_keeps_a_pictures_ripple(tmp_path):
+    write(FRAME.replace(ripple=np.array([[0, 0.1, 1], [3, 20, 300]])), tmp_path / "a.tiff")
+    np.testing.assert_allclose(read(tmp_path / "a.tiff").ripple, [[0, 0.1, 1], [3, 20, 300]], rtol=1e-3)
+    write(read(tmp_path / "a.tiff"), tmp_path / "a.npy")
+    assert np.isnan(np.load(tmp_path / "a.npy")[1, 0])  # beyond the scale

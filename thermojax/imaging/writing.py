@@ -27,7 +27,7 @@ def write(thermogram: Thermogram, path: PathLike, **picture: Any) -> None:
     Args:
         thermogram: The frame.
         path: Ends in .csv, a bare matrix in steps of 0.001 K; .npy, float32; .tiff or .tif, float32 that also
-            keeps `valid` and the metadata, as a GeoTIFF if there is a `georeference`; or .png, a picture.
+            keeps `valid`, `ripple` and the metadata, as a GeoTIFF if it is on a map; or .png, a picture.
         **picture: For a PNG, the `palette`, `range` and `bar` of `render`.
     """
     suffix = Path(path).suffix.lower()
@@ -69,7 +69,7 @@ def write_mask(path: Path, mask: np.ndarray) -> None:
 
 def _save(thermogram: Thermogram, path: Path, suffix: str, picture: dict[str, Any]) -> None:
     values = thermogram.temperature
-    if thermogram.format == "picture":
+    if thermogram.format == "picture" or thermogram.ripple is not None:
         values = np.where(thermogram.valid, values, np.nan)
     if suffix == ".csv":
         _save_csv([values], path)

@@ -19,7 +19,7 @@ from thermojax.errors import ComputationError, InputError, check_count
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.folders import Inputs, distinct_stems
 from thermojax.imaging.pictures.curve import EXTREMES
-from thermojax.imaging.pictures.inversion import OTHER_LIMITS, NoLimitsError, read_colours
+from thermojax.imaging.pictures.inversion import OTHER_LIMITS, ROUGH, NoLimitsError, read_colours
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.imaging.reading import Reading
@@ -136,7 +136,7 @@ def predict_files(
         else:
             with lock:  # given the file, a model can name it in its errors; it reads only the pixels
                 field = network.predict(file, limits, bar=bar, palette=palette, passes=passes, seed=seed)
-        warnings += [note for note in field.notes if note.startswith(OTHER_LIMITS)]
+        warnings += [note for note in field.notes if note.startswith((OTHER_LIMITS, ROUGH))]
         view = FieldView.of(picture, field, known)
         record = _describe(str(file), limits, view, notes, warnings)
         if folder:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from benchmarks.inversion import PRINTED, score
+from benchmarks.inversion import PRINTED, score, truth
 from thermojax.errors import InputError
 from thermojax.imaging import PALETTES, Criteria, Thermogram, findings, inpaint, invert, read, render, write
 from thermojax.imaging.pictures.overlays import find_fringes
@@ -113,6 +113,26 @@ def test_a_small_hot_spot_is_no_overlay(name, width):
     level = 0.2 + 0.78 * np.exp(-((X - 100) ** 2 + (Y - 90) ** 2) / (2 * width**2))
     found = invert(jpeg(camera_picture(name, outline=128, level=level), 92), (20, 40), scale="linear")
     assert found.temperature[90, 100] > 37
+
+
+@pytest.mark.parametrize("name", ["hot", "gray"])
+def test_white_icons_are_masked_and_white_hot_spots_are_not(name):
+    spots = [(60, 18), (200, 170)]
+    level = 0.2 + 0.05 * LEVEL + sum(4 * np.exp(-((X - x) ** 2 + (Y - y) ** 2) / 12) for x, y in spots)
+    image = Image.fromarray(camera_picture(name, outline=255, level=level))
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((220, 8, 256, 28), outline="white")
+    draw.rectangle((223, 11, 247, 25), "white")
+    draw.polygon([(90, 120), (108, 104), (108, 114), (135, 114), (135, 126), (108, 126), (108, 136)], "white")
+    draw.circle((140, 222), 9, "white")
+    found = findings(invert(jpeg(np.array(image)), (20, 60)))
+    assert np.abs(np.subtract(sorted((one.x, one.y) for one in found), spots)).max() <= 4
+
+
+def test_visible_edges_are_no_hot_spots(real_data):
+    found = invert(load_picture(path := real_data / "pairs/e5xt/FLIR0053.jpg"), (30.9, 37.1))
+    true = ndimage.maximum_filter(truth(path, found.shape, 0), 7)
+    assert all(one.peak_c < true[one.y, one.x] + 2 for one in findings(found))
 
 
 def test_saturated_pixels_are_invalid_and_hold_the_limit():

@@ -1,7 +1,10 @@
 """Pictures that are read with no typing: figures, screenshots and insets."""
 
+import io
+
 import numpy as np
 import pytest
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -37,6 +40,35 @@ def test_a_figure_is_linear_and_its_page_is_not_read(tmp_path):
     assert np.nanpercentile(found, 1) > 29.2  # two colours of the palette
     with pytest.raises(InputError, match=r"thermojax\[ocr\].*--range"):
         imaging.read(path)
+
+
+def test_uneven_ticks_give_the_curve_without_their_numbers():
+    page = Figure(figsize=(4.8, 3.6), dpi=100)
+    axes = page.subplots()
+    bar = page.colorbar(axes.imshow(PLATEAU, norm=LogNorm(20, 120)), ticks=range(20, 121, 20))
+    bar.minorticks_off()
+    page.savefig(file := io.BytesIO())
+    found = imaging.invert(Image.open(file), (20, 120))
+    assert np.nanmax(found.temperature) == pytest.approx(70, abs=1.5)  # 90 if taken as linear
+
+
+def test_a_page_with_two_bars_needs_one_chosen_and_gives_only_its_panel():
+    page = np.full((140, 420, 3), 255, np.uint8)
+    for left in 10, 220:
+        page[10:130, left : left + 160] = imaging.colourise(PLATEAU, "rainbow", (20, 80))
+        page[10:130, left + 170 : left + 180] = resample(colours("rainbow"), 120)[::-1, None]
+    with pytest.raises(InputError, match=r"scale bars.*--bar"):
+        imaging.invert(page, (20, 80))
+    found = imaging.invert(page, (20, 80), bar=(180, 10, 190, 130)).temperature
+    assert found[70, 90] == pytest.approx(70, abs=1) and np.isnan(found[:, 175:]).all()
+
+
+def test_an_inverted_level_bar_is_read_by_its_own_ticks_and_not_the_axis(ocr):
+    page = Figure(figsize=(4.8, 3.6), dpi=100, layout="constrained")
+    axes = page.subplots()
+    page.colorbar(axes.imshow(PLATEAU, vmin=25, vmax=75), location="bottom", pad=0.01).ax.invert_xaxis()
+    page.savefig(file := io.BytesIO())
+    assert np.nanmedian(imaging.invert(Image.open(file)).temperature) == pytest.approx(30, abs=0.7)
 
 
 def test_a_figures_ticks_and_unit_give_its_scale(tmp_path, ocr):
@@ -86,6 +118,14 @@ def screenshot(table, level):
     level = level.copy()
     level[20:100, 150:158] = np.linspace(1, 0, 80)[:, None]
     return table[(level * (len(table) - 1)).round().astype(int)].round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("photograph", [True, False])
+def test_a_grey_inset_is_told_from_a_warm_plate(photograph):
+    level = 0.3 + photograph * np.random.default_rng(0).uniform(-0.1, 0.1, X.shape)
+    level[30:90, 40:120] = PLATEAU[30:90, 40:120] / 100 + 0.2
+    known = np.isfinite(imaging.invert(screenshot(colours("grey"), level), (20, 40)).temperature)
+    assert known[40:80, 50:110].all() and known[:, :30].any() != photograph
 
 
 def test_a_label_in_the_palettes_colours_is_no_hot_spot(monkeypatch):

@@ -8,6 +8,7 @@ is read by `geotiff`.
 
 import json
 import math
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -34,6 +35,7 @@ MAX_RASTER_PIXELS = 4_000_000_000  # when read by windows
 
 _DESCRIPTION, _ORIENTATION, _SOFTWARE, _NO_DATA = 270, 274, 305, 42113
 _VALID = 65000  # in the range for private use: `valid`, a bit a pixel, which other readers pass over
+_RIPPLE = 65001  # likewise a picture's `ripple`, as deflated float16
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112)  # the place on the map, and the bands' metadata
 _OVERVIEW, _MASK = 1, 4  # kinds of page
 _CAMERA_SCALES = {
@@ -98,7 +100,7 @@ class Page:
         import tifffile
 
         offset, _, gdal, cut = place
-        self._path, self._band, self._checked = path, None, False
+        self._path, self._band, self._checked, self._ripple = path, None, False, None
         with _opened(path) as file:
             first = offset == file.pages.first.offset
             file.filehandle.seek(offset)
@@ -120,6 +122,9 @@ class Page:
                 if self._own and (bits := page.tags.valueof(_VALID)) is not None:
                     valid = np.unpackbits(np.frombuffer(bits, np.uint8))[: self._values.size]
                     self._values.mask = ~valid.reshape(self.shape).astype(bool)
+                if self._own and (packed := page.tags.valueof(_RIPPLE)) is not None:
+                    unpacked = zlib.decompressobj().decompress(packed, 2 * self._values.size)
+                    self._ripple = np.frombuffer(unpacked, "<f2").reshape(self.shape).astype(np.float32)
         self._notes = (*self._facts.pop("notes", ()), *cut)
         stacked = self._facts.pop(
             "georeference", None
@@ -202,6 +207,8 @@ class Page:
             celsius, said = to_celsius(self._path, values, self._options, self._unit, check=whole)
             notes, self._checked = (*notes, *said), True
         facts = self._facts | placed(self._facts.get("pixel_size"), self._georeference, rows, columns)
+        if self._ripple is not None and self._orientation == 1:
+            facts["ripple"] = self._ripple[np.ix_(middles(rows), middles(columns))]
         kind = "GeoTIFF" if self._georeference else "TIFF"
         return Thermogram(celsius, valid, source=str(self._path), format=kind, notes=notes, **facts)  # type: ignore[arg-type]
 
@@ -250,8 +257,7 @@ def save(frame: Thermogram, path: Path) -> None:
         return
     tags = exif.tags(frame)
     tags.update({_DESCRIPTION: _description(frame), _SOFTWARE: "thermojax", _NO_DATA: "nan"})
-    if bits := _valid_bits(frame):
-        tags[_VALID] = bits
+    tags.update(_private_tags(frame))
     Image.fromarray(frame.temperature).save(path, "TIFF", tiffinfo=tags)
 
 
@@ -274,7 +280,7 @@ def save_stack(frames: Iterable[Thermogram], count: int, path: Path) -> None:
     with tifffile.TiffWriter(path, bigtiff=count * first.temperature.nbytes > _CLASSIC_BYTES) as stack:
         for frame in chain([first], frames):
             tags: list[Any] = [(_NO_DATA, "s", 0, "nan")]
-            tags += [(_VALID, 7, len(bits), bits)] if (bits := _valid_bits(frame)) else []
+            tags += [(tag, 7, len(data), data) for tag, data in _private_tags(frame).items()]
             stack.write(
                 frame.temperature,
                 photometric="minisblack",
@@ -285,9 +291,13 @@ def save_stack(frames: Iterable[Thermogram], count: int, path: Path) -> None:
             )
 
 
-def _valid_bits(frame: Thermogram) -> bytes:
-    needed = (frame.valid != np.isfinite(frame.temperature)).any()
-    return np.packbits(frame.valid).tobytes() if needed else b""
+def _private_tags(frame: Thermogram) -> dict[int, bytes]:
+    tags = {}
+    if (frame.valid != np.isfinite(frame.temperature)).any():
+        tags[_VALID] = np.packbits(frame.valid).tobytes()
+    if frame.ripple is not None:
+        tags[_RIPPLE] = zlib.compress(frame.ripple.astype("<f2").tobytes(), 1)
+    return tags
 
 
 def _description(frame: Thermogram) -> str:

@@ -19,6 +19,7 @@ Maker = Literal["FLIR camera", "FLIR", "other", "unknown", "unread"]
 LEVELS = np.linspace(0, 1, 256)
 # K. However finely a limit is printed, a camera's colours and its stored temperatures differ by about this.
 LIMIT_STD = 0.14
+BROAD = 0.05  # of the scene, in the first colour: the sign of a stretched scale, or of one set by hand
 _APPROXIMATE = 0.5  # K, between a scale and the readings that its camera marks with ~
 _HOT = 0.8  # the level from which colours are those of hot spots
 _SKY = 8.0  # K, from the coldest pixel of a sky to its usual temperature
@@ -133,7 +134,7 @@ def infer_curve(evidence: Evidence, fitted: Fitted | None = None) -> Curve:
         estimate = np.maximum.accumulate(estimate + below * np.minimum(LEVELS / _HOT, 1))
     variances = np.array([(one.modes**2).sum(axis=1) for one in updated])
     std = _interval(means - estimate, np.sqrt(variances), weights) / 1.645
-    if evidence.maker == "unread" and evidence.counts[0] > 0.05 * evidence.counts.sum():
+    if evidence.maker == "unread" and evidence.counts[0] > BROAD * evidence.counts.sum():
         std = np.maximum(std, span / 4)  # only the text tells a stretched scale from one that was set by hand
     return Curve(estimate, std, _FORMS[form])
 
@@ -197,7 +198,7 @@ def _hypotheses(evidence: Evidence, fitted: Fitted) -> Iterator[_Hypothesis]:
     # Some cameras print the scene's extremes, and spread the colours over all but its outliers. The sign is
     # a maximum at the upper limit with a broad area in the first colour, which a linear scale would not give.
     weight = weights["stretched"] * (1 if darkest < 0.06 and brightest > 0.85 else 0.05)
-    if evidence.maximum is not None and evidence.maximum < high + 0.06 and clipped > 0.05:
+    if evidence.maximum is not None and evidence.maximum < high + 0.06 and clipped > BROAD:
         weight *= 1000 if evidence.maximum > high - 0.03 * span else 10
     # The outliers have the last colours, and lie anywhere from the end of the stretch to the limit.
     tails = np.c_[0.04 - LEVELS, LEVELS - 0.96].clip(0) / 0.04

@@ -11,6 +11,7 @@ from scipy import ndimage
 from thermojax.errors import InputError
 from thermojax.imaging.pictures import text
 from thermojax.imaging.pictures.curve import (
+    BROAD,
     LEVELS,
     LIMIT_STD,
     PARTIAL,
@@ -25,10 +26,12 @@ from thermojax.imaging.pictures.labels import Labels, UnreadError, interpolated,
 from thermojax.imaging.pictures.overlays import (
     FOREIGN,
     find_fringes,
+    find_icons,
     find_labels,
     find_letters,
     find_overlays,
     find_summits,
+    find_visible_edges,
     small_marks,
 )
 from thermojax.imaging.pictures.palettes import (
@@ -52,6 +55,7 @@ from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
 OTHER_LIMITS = "The picture shows other limits"
+ROUGH = "Its temperatures are a rough guide"
 _OTHER_MAKERS = "JENOPTIK|InfraTec|testo|FLUKE|HIKMICRO|UNI-T|optris|Guide|Seek|Workswell"
 _RIPPLE, _RINGING = 5, 20  # of 255 in brightness: JPEG's crest to trough on a flat area, and beside a stroke
 _FLAT = 16  # a clipped area is of one colour to within this, in each channel
@@ -215,7 +219,7 @@ def read_colours(
 
     index, distance = match(rgb, table)
     page = find_page(rgb, distance, box, name, chosen) if box else None
-    outside = page if page is not None or not box else find_photograph(rgb, distance)
+    outside = page if page is not None or not box else find_photograph(rgb, distance, box)
     if outside is not None:
         notes.append(f"The {'photograph' if page is None else 'page'} around the scene is not read.")
     outside = np.zeros(index.shape, bool) if outside is None else outside
@@ -237,9 +241,20 @@ def read_colours(
     else:
         index = resolve_ends(table, rematch(rgb, table, index, distance, overlays), overlays)
         level = index / np.float32(len(table) - 1)
+        icons, cores = find_icons(rgb, level, distance, overlays)
         overlays |= find_letters(level, overlays, lines or ())
+        if not ours:
+            if (solid := np.argwhere(icons & ~overlays)).size:
+                place = tuple(solid[0, ::-1].tolist())
+                notes.append(f"White shapes with sharp edges, such as that at {place}, are taken as icons.")
+            overlays |= icons
         overlays |= find_fringes(level, overlays)
+        if box and not outside.any():
+            overlays |= find_visible_edges(rgb, level)
         overlays &= ~find_summits(level, overlays & ~outside)
+        if box:
+            cores[box.slices(4)] = False
+        overlays &= outside | ~cores
         counts = np.bincount(index[~overlays], minlength=len(table))
         cold, hot = _clipped(table, counts), _clipped(table[::-1], counts[::-1])[::-1]
         if box and np.median(distance[::3, ::3][~outside[::3, ::3]]) > 1:
@@ -285,12 +300,14 @@ def read_colours(
         f"taken as {curve.form}.",
     )
     if box and not scale:
-        worst = int(curve.std.argmax())
-        notes.insert(
-            1,
-            f"That is uncertain by up to {1.645 * curve.std[worst]:.1f} K (90%), "
-            f"at {curve.temperatures[worst]:z.0f} °C.",
-        )
+        worst, doubt = int(curve.std.argmax()), f"{1.645 * curve.std.max():.1f} K (90%)"
+        note = f"That is uncertain by up to {doubt}, at {curve.temperatures[worst]:z.0f} °C."
+        if evidence and evidence.maker == "unread" and evidence.counts[0] > BROAD * evidence.counts.sum():
+            note = (
+                f"{ROUGH}, uncertain by up to {doubt}: the scale may be stretched, which only the picture's "
+                f"text can show. Use OCR ({text.INSTALL}), or give --bar-scale."
+            )
+        notes.insert(1, note)
     if labels and typed is None:
         unit = {None: ", which shows no unit, as °C", "C": "", "F": " in °F", "K": " in kelvin"}[labels.unit]
         notes.append(f"The limits were read from the picture{unit}.")

@@ -74,13 +74,15 @@ def read_labels(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], *, check: b
         raise UnreadError("too few of the numbers at its ticks are legible")
     else:
         ends = [_end_label(rgb, bar, lines, end, check) for end in (0, 1)]
-        values, decimals = np.array(ends, float), [len(text.partition(".")[2]) for text in ends]
+        ends_at, decimals = np.array(ends, float), [len(text.partition(".")[2]) for text in ends]
         # Cameras print a fixed number of decimals or of digits. Anything else has lost its point.
         digits = [sum(map(str.isdigit, text)) for text in ends]
-        if values[0] >= values[1] or (decimals[0] != decimals[1] and min(digits[np.argmin(decimals)], 3) < 3):
+        if ends_at[0] >= ends_at[1] or (
+            decimals[0] != decimals[1] and min(digits[np.argmin(decimals)], 3) < 3
+        ):
             raise UnreadError(f"they seem to be {ends[0]} and {ends[1]}, which make no scale")
         step = 10.0 ** -min(decimals) / (1.8 if unit == "F" else 1)
-        labels = Labels(celsius(values, unit), step, unit)
+        labels = Labels(celsius(ends_at, unit), step, unit)
     low, high = labels.limits
     if not (-100 < low < high < 3000):
         raise UnreadError(f"they seem to be {low:g} and {high:g} °C, which no camera measures")

@@ -7,10 +7,12 @@ from scipy import ndimage
 
 from thermojax.errors import InputError
 from thermojax.imaging.pictures.palettes import luma_chroma
+from thermojax.imaging.pictures.pixels import from_nearest
 from thermojax.imaging.pictures.scale_bar import BarBox
 from thermojax.imaging.pictures.text import Line
 from thermojax.imaging.thermogram import Thermogram
 
+_RINGS = (0, 1), (1, 2.3), (3, 4.3), (9, 10.5)  # pixels from a white shape
 FOREIGN = 16  # a colour this far from the palette is not JPEG damage, unless at an edge
 
 
@@ -57,14 +59,14 @@ def find_labels(rgb: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
 
 
 def find_letters(level: np.ndarray, overlays: np.ndarray, lines: Sequence[Line]) -> np.ndarray:
-    """True on letters that look hot, in text that is partly masked or lies along the top or the bottom.
+    """True on letters that look hot, in a reading or in text that is partly masked or at the top or bottom.
 
     Other writing may be part of the scene. `level` is 0 to 1 along the palette.
     """
     mask = np.zeros(level.shape, bool)
     for line in lines:
         own, edge = line.box.slices(), abs(line.centre[1] / len(level) - 0.5) > 0.38
-        if level[own].size and (edge or overlays[own].mean() > 0.4):
+        if level[own].size and (edge or "°" in line.text or overlays[own].mean() > 0.4):
             mask[own] |= level[own] > max(np.percentile(level[own], 25) + 0.3, 0.7)
     return _dilate(mask & ~overlays, 1)
 
@@ -83,6 +85,67 @@ def find_fringes(level: np.ndarray, overlays: np.ndarray) -> np.ndarray:
         return thin
     total, fraction = (ndimage.uniform_filter(a, 15 * unit, np.float32) for a in (scene, ~overlays))
     return thin & (scene * fraction > total + least * fraction)
+
+
+def find_visible_edges(rgb: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """True on the bright lines that a camera has blended in from its photograph, as in FLIR's MSX.
+
+    A picture has them if its fine detail is strong, both light and dark, and no weaker than its broad detail.
+    """
+    brightness = luma_chroma(rgb)[..., 0]
+    middle = brightness[tuple(slice(side // 7, side - side // 7) for side in level.shape)]
+    if np.percentile(_erode(_dilate(middle, 2), 2) - middle, 97) < 22:
+        return np.zeros(level.shape, bool)
+    blurred = [ndimage.gaussian_filter(middle, size) for size in (0.6, 1.4, 3, 7)]
+    fine, broad = np.percentile(np.abs(np.diff(blurred, axis=0)[::2]), 90, axis=(1, 2))
+    return (fine > 0.85 * broad) & (level - _open(level, 2) > 0.06)
+
+
+def find_icons(
+    rgb: np.ndarray, level: np.ndarray, distance: np.ndarray, overlays: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """True on solid white shapes that `overlays` missed, and on white hot spots that could pass for them.
+
+    Ink ends within a pixel, and blends straight into the scene. A lens gives a hot spot a flank, which runs
+    down the palette. A sharp dot or box in mid-scene may be either, and is left alone.
+    """
+    colour, unit = luma_chroma(rgb), _unit(level)
+    labels, _ = ndimage.label(colour[..., 0] > 225)
+    sizes, (icons, spots) = np.bincount(labels.ravel()), np.zeros((2, *level.shape), bool)
+    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        if not 10 <= sizes[label] < 0.015 * level.size:
+            continue
+        near = BarBox(columns.start, rows.start, columns.stop, rows.stop).slices(11)
+        own, scene = labels[near] == label, labels[near] == 0
+        away = np.asarray(ndimage.distance_transform_edt(~own))
+        rim, flank, foot, far = (scene & (a < away) & (away <= b) for a, b in _RINGS)
+        if not (rim.any() and flank.any() and foot.any() and far.any()):
+            continue
+        seen, ground = colour[near], np.moveaxis(from_nearest(np.moveaxis(colour[near], 2, 0), foot), 0, 2)
+        ink, change = np.median(seen[own], axis=0) - ground, seen - ground
+        spread = np.percentile(change[flank, 0] / np.maximum(ink[flank, 0], 20), [50, 80])
+        blend = np.linalg.norm(np.cross(change[rim], ink[rim]), axis=1) / np.linalg.norm(
+            ink[rim], axis=1
+        ).clip(1)
+        halo = np.median((level[near] - from_nearest(level[near], far))[flank])
+        # An ellipse or a rectangle fills the ellipse of its moments, where an arrow or a letter does not.
+        places = np.argwhere(own)
+        compact = len(places) > 0.88 * 4 * np.pi * np.linalg.det(np.cov(places.T) + np.eye(2) / 12) ** 0.5
+        alone = (own | scene)[away < 4 * unit + 2].all()
+        sharp = np.median(ink[rim, 0]) > 40 and (np.abs(spread) < (0.03, 0.1)).all()
+        whiteness = ndimage.mean(rgb[near].min(axis=2), np.ceil(away), range(1, 7))
+        framed = ((whiteness > np.minimum.accumulate(whiteness) + 25) & (whiteness > 110)).any()
+        middle = np.array([rows.start + rows.stop, columns.start + columns.stop]) / 2 / level.shape
+        margin = np.abs(middle - 0.5) > 0.39
+        missed = not overlays[near][own].all()
+        if framed and margin[0] and len(places) > 0.9 * level[rows, columns].size:  # a battery's charge
+            icons[near] |= (away < 7) & missed
+        elif sharp and blend.mean() < 20 and halo < 0.12:
+            icons[near] |= (away < 1.5) & (missed and (margin.any() or not (compact and alone)))
+        elif compact and alone and np.median(distance[near][own]) < FOREIGN:
+            rise = (level[near] - from_nearest(level[near], foot))[rim | flank]
+            spots[near] |= own & (np.mean(rise) > 0.1) & (np.median(rise) > 0.02)
+    return icons, spots
 
 
 def find_summits(level: np.ndarray, among: np.ndarray) -> np.ndarray:

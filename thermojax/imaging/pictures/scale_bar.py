@@ -54,17 +54,32 @@ def find_bar(rgb: np.ndarray) -> BarBox | None:
 
 
 def _whole(rgb: np.ndarray, bar: BarBox) -> BarBox:
-    """An upright bar on a white page, out to its ends. The search may have stopped at a step in its colours."""
+    """An upright bar on a plain page, out to its ends. The search stops at a step, or where the bar fades."""
     if bar.left < 5 or bar.right + 5 > rgb.shape[1]:
         return bar
-    drawn = rgb[:, [bar.left + 1, bar.right - 2, bar.left - 5, bar.right + 4]].min(axis=2) < 215
-    if drawn[bar.top : bar.bottom, 2:].mean() > 0.2:
+    beside = rgb[:, [bar.left - 5, bar.right + 4]].astype(np.float32)
+    page = np.median(beside[bar.top : bar.bottom], axis=(0, 1))
+    plain = np.abs(beside - page).max(axis=2) < 20
+    if plain[bar.top : bar.bottom].mean() < 0.8:
         return bar
-    strip = drawn[:, :2].all(axis=1) & ~drawn[:, 2:].all(axis=1)
-    up, down = (int(np.r_[end, False].argmin()) for end in (strip[: bar.top][::-1], strip[bar.bottom :]))
-    outline = 1 + bar.length // 400
-    up, down = (reach - outline if reach > outline + 4 else 0 for reach in (up, down))
+    strip = rgb[:, bar.left + 1 : bar.right - 1] - page
+    up, down = (
+        _reach(strip[end], plain[end].any(axis=1), bar.length)
+        for end in (np.s_[bar.top :: -1], np.s_[bar.bottom - 1 :])
+    )
     return bar._replace(top=bar.top - up, bottom=bar.bottom + down)
+
+
+def _reach(strip: np.ndarray, plain: np.ndarray, length: int) -> int:
+    """By how many rows a bar goes on beyond the first of `strip`, which holds differences from the page."""
+    middle = np.abs(strip.mean(axis=1)).max(axis=1)
+    if middle[0] > 45:
+        drawn, outline = plain & (np.abs(strip[:, [0, -1]]).max(axis=2) > 40).all(axis=1), 1 + length // 400
+    else:  # it may pass through the page's colour
+        smooth = (np.abs(np.diff(middle, prepend=middle[0])) < 20) & (strip.std(axis=1).max(axis=1) < 8)
+        drawn, outline = smooth & ndimage.grey_closing(middle > 2.5, length // 20), 0
+    reach = int(np.r_[drawn[1:], False].argmin()) - outline
+    return reach if 4 < reach < len(strip) - 2 - outline else 0
 
 
 def read_bar(rgb: np.ndarray, box: BarBox) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The part of a picture that shows temperatures: not a figure's page, nor a photograph around an inset."""
 
+from itertools import combinations, product
+
 import numpy as np
 from scipy import ndimage
 
@@ -26,14 +28,15 @@ def find_page(
     if not beside.any():
         return None
     colour = np.median(rgb[beside], axis=0)
-    # A camera's bar may stand on sky or another flat part of the scene, but that is dark and in its palette.
-    if colour.min() < 235 and np.median(distance[beside]) < FOREIGN and not find_ticks(rgb, bar)[1].size:
-        return None
     blank = (np.abs(rgb - colour.astype(np.int16)) <= 6).all(axis=2)
+    # A camera's bar may stand on sky or another flat part of the scene, but that is dark and in its palette.
+    like_scene = colour.min() < 235 and np.median(distance[beside]) < FOREIGN
+    if like_scene and not (_ruled_off(blank, bar) or find_ticks(rgb, bar)[1].size):
+        return None
     edges = [blank[0].mean(), blank[-1].mean(), blank[:, 0].mean(), blank[:, -1].mean()]
     if blank[beside].mean() < 0.7 or max(edges) < 0.9:
         return None
-    other = _other_bar(np.abs(rgb - colour.astype(np.int16)).max(axis=2) > 40, bar)
+    other = _other_bar(rgb, colour, bar)
     if other and not chosen:
         raise InputError(
             f"{name}: has scale bars at {tuple(bar)} and about {tuple(other)}; "
@@ -41,9 +44,16 @@ def find_page(
         )
     blank[bar.slices(4)] = True
     side = min(blank.shape) // 12 | 1
-    patches, _ = ndimage.label(ndimage.maximum_filter(ndimage.minimum_filter(~blank, side), side))
+    patches, _ = ndimage.label(
+        ndimage.maximum_filter(ndimage.minimum_filter(~blank, side, mode="constant"), side)
+    )
     page = np.ones(blank.shape, bool)
-    panels = ndimage.find_objects(patches)
+    areas = np.bincount(patches.ravel())[1:]  # JPEG makes a small solid patch of a label
+    panels = [
+        panel
+        for panel, area in zip(ndimage.find_objects(patches), areas, strict=True)
+        if area > areas.max() / 16
+    ]
     for panel in sorted(panels, key=lambda panel: _gap(panel, bar))[:1] if other else panels:
         page[panel] = False
         for turn in range(4):
@@ -51,8 +61,17 @@ def find_page(
     return None if page.all() else page
 
 
-def _other_bar(drawn: np.ndarray, bar: BarBox) -> BarBox | None:
-    """A second solid strip that stands alone, of about the bar's size."""
+def _ruled_off(blank: np.ndarray, bar: BarBox) -> bool:
+    """Whether a blank strip that holds the bar ends along a straight line."""
+    blank, box = (blank, bar) if bar.upright else (blank.T, bar.transposed())
+    lanes = blank.mean(axis=0)
+    inward = lanes[: box.left][::-1] if 2 * box.left > len(lanes) else lanes[box.right :]
+    return bool(((inward[:-4] > 0.9) & (inward[4:] < 0.3))[: len(lanes) // 10].any())
+
+
+def _other_bar(rgb: np.ndarray, page: np.ndarray, bar: BarBox) -> BarBox | None:
+    """A second solid strip of changing colour that stands alone, of about the bar's size."""
+    drawn = np.abs(rgb - page.astype(np.int16)).max(axis=2) > 40
     labels, _ = ndimage.label(drawn)
     solid, width = ndimage.binary_opening(drawn, np.ones((4, 4))), min(drawn[bar.slices()].shape)
     for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
@@ -62,6 +81,10 @@ def _other_bar(drawn: np.ndarray, bar: BarBox) -> BarBox | None:
             and box.length > bar.length / 2
             and (own & solid[rows, columns]).sum() > 0.4 * width * box.length
             and _gap((rows, columns), bar) > 4
+            and np.ptp(
+                np.percentile(rgb[rows, columns][own & solid[rows, columns]], [15, 85], axis=0), axis=0
+            ).max()
+            > 50
         ):
             return box
     return None
@@ -79,8 +102,21 @@ def _frame_width(panel: np.ndarray) -> int:
     return int(steps[-1]) + 1 if steps.size else 0
 
 
-def find_photograph(rgb: np.ndarray, distance: np.ndarray) -> np.ndarray | None:
-    """True outside the rectangle of a picture-in-picture, if many colours there are not the palette's."""
+def find_photograph(rgb: np.ndarray, distance: np.ndarray, bar: BarBox) -> np.ndarray | None:
+    """True outside the rectangle of a picture-in-picture."""
+    grey = np.percentile(np.ptp(rgb[::5, ::5], axis=2), 90) < 8
+    inset = _by_cuts(luma_chroma(rgb)[..., 0], bar) if grey else _by_colour(rgb, distance)
+    if inset is None:
+        return None
+    outside = np.ones(distance.shape, bool)
+    outside[inset.slices()] = False
+    for turn in range(4):
+        np.rot90(outside[inset.slices()], turn)[: _border(np.rot90(rgb[inset.slices()], turn))] = True
+    return outside
+
+
+def _by_colour(rgb: np.ndarray, distance: np.ndarray) -> BarBox | None:
+    """The inset, if many colours around it are not the palette's."""
     step = max(1, min(distance.shape) // _CELLS)
     noise = min(2 * np.percentile(distance[::step, ::step], 10), 6)
     foreign = distance[::step, ::step] > 0.6 * FOREIGN + noise
@@ -97,12 +133,51 @@ def find_photograph(rgb: np.ndarray, distance: np.ndarray) -> np.ndarray | None:
         return None
     if foreign[~inside].mean() < max(0.4, 2.5 * foreign[inside].mean()):
         return None
-    outside = np.ones(distance.shape, bool)
-    inset = BarBox(*(step * side for side in box)).slices(-step)
-    outside[inset] = False
-    for turn in range(4):
-        np.rot90(outside[inset], turn)[: _border(np.rot90(rgb[inset], turn))] = True
-    return outside
+    return BarBox(*(step * (side + inward) for side, inward in zip(box, (1, 1, -1, -1), strict=True)))
+
+
+def _by_cuts(brightness: np.ndarray, bar: BarBox) -> BarBox | None:
+    """The inset, by its four straight cuts. Across each, two unrelated pictures meet within a pixel."""
+    if min(brightness.shape) < 64:
+        return None
+    (across, columns), (down, rows) = _cuts(brightness, bar), _cuts(brightness.T, bar.transposed())
+    best, inset = 0.4, None
+    for (left, right), (top, bottom) in product(combinations(columns, 2), combinations(rows, 2)):
+        if (right - left) * (bottom - top) > _LEAST * brightness.size:
+            sides = [
+                *across[top:bottom, [left, right]].mean(axis=0),
+                *down[left:right, [top, bottom]].mean(axis=0),
+            ]
+            if min(sides) > 0.08 and np.mean(sides) > best:
+                best, inset = float(np.mean(sides)), BarBox(left + 2, top + 2, right - 2, bottom - 2)
+    if inset is None:
+        return None
+    # A window in the scene is a rectangle too, but a photograph has finer detail than a thermogram.
+    detail = np.abs(ndimage.gaussian_laplace(brightness, 0.8))
+    around = np.zeros(detail.shape, bool)
+    around[inset.slices(min(detail.shape) // 6)] = True
+    around[inset.slices(8)] = False
+    outer, inner = np.percentile(detail[around], 80), np.percentile(detail[inset.slices(-4)], 80)
+    middle = np.add(inset[:2], inset[2:]) / brightness.shape[::-1]  # cameras centre it unless it is moved
+    return (
+        inset
+        if outer > (max(0.8 * inner, 1) if np.abs(middle - 1).max() < 0.03 else 1.3 * inner + 0.5)
+        else None
+    )
+
+
+def _cuts(brightness: np.ndarray, bar: BarBox) -> tuple[np.ndarray, list[int]]:
+    """True where a row steps abruptly to a new brightness, and the columns that do so most often."""
+    at = {k: np.roll(brightness, -k, axis=1) for k in (-5, -3, -1, 0, 2, 4)}
+    step, wide = np.abs(at[0] - at[-1]), np.abs(at[2] - at[-3])
+    cuts = (
+        (wide > 6) & (step > 0.6 * wide) & (wide > 2 * np.abs([at[-3] - at[-5], at[4] - at[2]]).max(axis=0))
+    )
+    cuts[bar.slices(4)] = False
+    counts = cuts.sum(axis=0)
+    counts[:12] = counts[-12:] = 0
+    counts[counts < ndimage.maximum_filter1d(counts, 5)] = 0
+    return cuts, sorted(x for x in counts.argsort()[-8:].tolist() if counts[x])
 
 
 def _border(inset: np.ndarray) -> int:
