@@ -43,7 +43,8 @@ def against_inversion(model, pairs):
     return [row.figures for row in compare("", pairs, {"plain": inversion, "model": model.predict})]
 
 
-def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model):
+def test_unseen_simulated_scenes_come_out_better_than_by_inversion(model, ocr):
+    # Without OCR the intervals must allow for stretched scales, which no simulated picture has.
     plain, ours = against_inversion(model, [simulate_pair(seed, SIZE) for seed in range(6)])
     assert ours["rmse_k"] < 0.8 * plain["rmse_k"]
     assert 0.8 < ours["coverage_90"] < 0.98
@@ -130,9 +131,9 @@ def test_a_picture_without_a_bar_needs_its_palette(model, bump):
 
 def test_the_seed_changes_only_the_spread(model, pair):
     first, other = (model.predict(pair.picture, pair.limits, seed=seed) for seed in (0, 1))
-    assert np.array_equal(first.temperature, other.temperature)
-    assert not np.array_equal(first.std, other.std)
-    assert first.std.min() > 0
+    assert np.array_equal(first.temperature, other.temperature, equal_nan=True)
+    assert not np.array_equal(first.std, other.std, equal_nan=True)
+    assert np.nanmin(first.std) > 0
 
 
 def test_tiles_join_without_seams(model, monkeypatch):

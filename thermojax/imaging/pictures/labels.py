@@ -189,7 +189,7 @@ def _ticks(bar: BarBox, lines: Sequence[Line], marks: np.ndarray) -> np.ndarray:
             sides[_side(bar, line)].append((near[0] if len(near) == 1 else level, float(number)))
     if min(map(len, sides)) > 2:
         raise UnreadError("it has numbers along both its sides")
-    return np.reshape(sorted(max(sides, key=len)), (-1, 2)).T
+    return np.reshape(sorted(sides[len(sides[1]) > len(sides[0])]), (-1, 2)).T
 
 
 def _through_ticks(levels: np.ndarray, values: np.ndarray, length: int) -> np.ndarray:

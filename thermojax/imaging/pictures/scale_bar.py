@@ -63,8 +63,11 @@ def _whole(rgb: np.ndarray, bar: BarBox) -> BarBox:
     if plain[bar.top : bar.bottom].mean() < 0.8:
         return bar
     strip = rgb[:, bar.left + 1 : bar.right - 1] - page
+    blank = np.abs(beside - page).mean(axis=2).min(axis=1) < 2
     up, down = (
         _reach(strip[end], plain[end].any(axis=1), bar.length)
+        if blank[end][: bar.length // 8].mean() > 0.7
+        else 0
         for end in (np.s_[bar.top :: -1], np.s_[bar.bottom - 1 :])
     )
     return bar._replace(top=bar.top - up, bottom=bar.bottom + down)
@@ -75,8 +78,9 @@ def _reach(strip: np.ndarray, plain: np.ndarray, length: int) -> int:
     middle = np.abs(strip.mean(axis=1)).max(axis=1)
     if middle[0] > 45:
         drawn, outline = plain & (np.abs(strip[:, [0, -1]]).max(axis=2) > 40).all(axis=1), 1 + length // 400
-    else:  # it may pass through the page's colour
+    else:  # it goes on changing, and may pass through the page's colour
         smooth = (np.abs(np.diff(middle, prepend=middle[0])) < 20) & (strip.std(axis=1).max(axis=1) < 8)
+        smooth &= ndimage.morphological_gradient(strip.mean(axis=1), (length // 16 | 1, 1)).max(axis=1) > 3
         drawn, outline = smooth & ndimage.grey_closing(middle > 2.5, length // 20), 0
     reach = int(np.r_[drawn[1:], False].argmin()) - outline
     return reach if 4 < reach < len(strip) - 2 - outline else 0

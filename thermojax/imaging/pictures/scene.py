@@ -143,7 +143,7 @@ def _by_cuts(brightness: np.ndarray, bar: BarBox) -> BarBox | None:
     (across, columns), (down, rows) = _cuts(brightness, bar), _cuts(brightness.T, bar.transposed())
     best, inset = 0.4, None
     for (left, right), (top, bottom) in product(combinations(columns, 2), combinations(rows, 2)):
-        if (right - left) * (bottom - top) > _LEAST * brightness.size:
+        if (right - left) * (bottom - top) > 2 * _LEAST * brightness.size:
             sides = [
                 *across[top:bottom, [left, right]].mean(axis=0),
                 *down[left:right, [top, bottom]].mean(axis=0),
