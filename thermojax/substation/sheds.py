@@ -39,7 +39,8 @@ _MOST_SAMPLES = 2048
 _STEP, _SHIFTS, _TILTS, _PAIRS = 0.05, np.arange(-12, 13), np.arange(-8, 9), np.arange(2, 11)
 # Correlations between the sides of an axis. The first moves a box onto it; the others let a box stay.
 _SYMMETRIC, _SYMMETRIC_PEER, _PLAUSIBLE, _PLAUSIBLE_ON_SHEDS = 0.45, 0.4, 0.25, 0.15
-_GAIN = 0.1  # in correlation; for less, the detector's axis is the better one
+# For less gain in correlation, the detector's axis is about as good, and one between the two is better.
+_GAIN, _BLEND = 0.1, 0.6
 
 
 def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -68,8 +69,8 @@ def refine_boxes(temperature: np.ndarray, labels: Labels) -> tuple[np.ndarray, n
         centred, best, own = fit_to_symmetry(temperature, box)
         # An axis further off is more likely that of steelwork beside the part.
         near = inside(box * [1, 1, 1, 0.7, 1], centred[:2])
-        if near and best > max(_SYMMETRIC, own + _GAIN):
-            box, own = centred, best
+        if near and best > _SYMMETRIC:
+            box, own = (centred if best > own + _GAIN else box + _BLEND * (centred - box)), best
         if sure and box[3] > _RESOLVED and own < _SYMMETRIC_PEER:  # a pole or a cable, unless it has sheds
             sure = _ripple(temperature, box, _along(box)) is not None
         peered = score >= LEAST_REPORTED and _as_wide(box, boxes[peers], 0.25)
