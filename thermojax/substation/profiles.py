@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy.ndimage import binary_dilation, gaussian_filter1d, median_filter
+from scipy.ndimage import binary_dilation, binary_opening, gaussian_filter1d, median_filter
 
 from thermojax.errors import InputError
 from thermojax.imaging.boxes.geometry import corners
@@ -23,6 +23,7 @@ _END, _DETECTED_END = 0.03, 0.06  # of the length, dropped at each end for boxes
 _END_ZONE, _FITTING = 0.12, 0.4  # a fraction of the length, and the drop in K there that marks a fitting
 _EDGE = 1.0  # pixels; a box this near the frame's edge may have been clipped to it
 _SHEDS = 0.12  # of the width: the smoothing that removes the ripple of the sheds
+_SCRAP = 0.6  # widths
 _STUB = 1.6  # the least aspect ratio of a cut part; twice this if the cut reaches the middle of a side
 _LEAST_LENGTH, _LEAST_WIDTH = 12, 2.5  # pixels
 _LEAST_SEEN, _WHOLE = 0.3, 0.6  # the visible fraction of a usable part, and of a complete one
@@ -171,6 +172,9 @@ def _profile(
         strip -= offsets
     spread = min(_SHEDS * width, _END * length) * count / length
     centreline = finite_median(strip, least=0.7)
+    # A scrap between two masks is more often the edge of what they hide than the part.
+    scrap = max(round(min(_SCRAP * width, _END_ZONE * length) * count / length), 1)
+    centreline[~binary_opening(np.isfinite(centreline), np.ones(scrap, bool))] = np.nan
     rough = _smoothed(centreline, spread)
     for from_end in (np.s_[:], np.s_[::-1]):
         centreline[from_end][: _overshoot(rough[from_end])] = np.nan
