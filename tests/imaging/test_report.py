@@ -10,6 +10,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from thermojax import imaging
 from thermojax.report.page import Mark, label_places
@@ -95,3 +96,9 @@ def test_masks_have_a_legend_and_tiles_say_what_they_count(report, scene, tmp_pa
     np.save(file := scene("holed.npy"), np.where(np.eye(20), np.nan, 20.5))
     imaging.inspect_files(file, report.parent)
     assert "Masked" in report.read_text("utf-8")
+
+
+def test_the_summary_names_a_picture_whose_scale_may_be_stretched(real_data, tmp_path):
+    Image.open(real_data / "cameras/state_grid.jpg").save(tmp_path / "a.png")
+    done = imaging.inspect_files(tmp_path / "a.png", reading=imaging.Reading(range=(10, 40)))
+    assert done.remarks["Unknown scale"].startswith("a.png: Its temperatures are a rough guide")

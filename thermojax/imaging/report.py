@@ -12,6 +12,7 @@ from thermojax.files.tables import write_table
 from thermojax.imaging import surveys
 from thermojax.imaging.grading import LEAST_MOSAIC, UNDECIDED, Criteria, GradedImage, GradedSpot, SurveyResult
 from thermojax.imaging.maps import write_geojson
+from thermojax.imaging.pictures.text import ROUGH
 from thermojax.imaging.presentation import FrameView, Layout, facts, rounded, small_photograph, view
 from thermojax.imaging.rasters import Raster
 from thermojax.imaging.regions import Box, Region
@@ -88,6 +89,9 @@ def summary(
     if undecided:
         figures["Undecided images"] = f"{len(undecided):,}"
         remarks["Undecided"] = _unsettled(undecided[0])
+    if rough := [(i.file.name, note) for i in worst_first for note in i.image["notes"] if ROUGH in note]:
+        figures["Pictures of unknown scale"] = f"{len(rough):,}"
+        remarks["Unknown scale"] = "{}: {}".format(*rough[0])
     overlaps, numbers = "", {}
     if groups:
         placed, spots = sum(len(g.homographies) for g in groups), sum(len(i.findings) for i in images)
@@ -102,6 +106,8 @@ def summary(
             page.note(layout.notes)
         if undecided:
             page.note(f"Undecided: {remarks['Undecided']}.", "warning")
+        if rough:
+            page.note(remarks["Unknown scale"], "warning")
         page.note(_basis(criteria), "warning" if "surroundings" in bands else "info")
         if overlaps:
             page.note(f"{overlaps}. Each is graded by its worst view, and has one number in all pictures.")

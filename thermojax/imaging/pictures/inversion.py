@@ -55,7 +55,6 @@ from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
 OTHER_LIMITS = "The picture shows other limits"
-ROUGH = "Its temperatures are a rough guide"
 _OTHER_MAKERS = "JENOPTIK|InfraTec|testo|FLUKE|HIKMICRO|UNI-T|optris|Guide|Seek|Workswell"
 _RIPPLE, _RINGING = 5, 20  # of 255 in brightness: JPEG's crest to trough on a flat area, and beside a stroke
 _FLAT = 16  # a clipped area is of one colour to within this, in each channel
@@ -304,8 +303,8 @@ def read_colours(
         note = f"That is uncertain by up to {doubt}, at {curve.temperatures[worst]:z.0f} °C."
         if evidence and evidence.maker == "unread" and evidence.counts[0] > BROAD * evidence.counts.sum():
             note = (
-                f"{ROUGH}, uncertain by up to {doubt}: the scale may be stretched, which only the picture's "
-                f"text can show. Use OCR ({text.INSTALL}), or give --bar-scale."
+                f"{text.ROUGH}, uncertain by up to {doubt}: the scale may be stretched, which only the "
+                f"picture's text can show. Use OCR ({text.INSTALL}), or give --bar-scale."
             )
         notes.insert(1, note)
     if labels and typed is None:

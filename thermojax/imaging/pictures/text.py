@@ -15,6 +15,7 @@ from thermojax.errors import InputError
 from thermojax.imaging.pictures.scale_bar import BarBox
 
 INSTALL = 'pip install "thermojax[ocr]"'
+ROUGH = "Its temperatures are a rough guide"  # how the note on an unread scale begins
 _SIDES = (480, 1280)  # a whole picture is enlarged until its shorter side has the first, up to the second
 SURE = 0.9  # the least confidence of a reading that counts
 _ENGINE = threading.Lock()  # it keeps state between its steps
