@@ -11,7 +11,7 @@ from skimage.filters import threshold_otsu
 
 from benchmarks.measure import Row, first_call, in_fresh_process, memory, peak_memory_mb, timed
 from thermojax import dam
-from thermojax.dam.scenes import CLEAN, FIELD, WEATHERED
+from thermojax.dam.scenes import CLEAN, FIELD, SITE, WEATHERED
 from thermojax.imaging.camera import Camera
 
 TIME = "15:00"
@@ -30,7 +30,14 @@ def run(quick: bool) -> list[Row]:
     )
     if quick:
         return rows + outlines(detector, 1, **SMALL)
-    return [*rows, *outlines(detector, 16), *sound(detector, 12), *depths(detector), *chances(detector)]
+    return [
+        *rows,
+        *outlines(detector, 16),
+        *sound(detector, 12),
+        sites(detector, 60),
+        *depths(detector),
+        *chances(detector),
+    ]
 
 
 def outlines(detector: dam.Detector, count: int, **options: Any) -> list[Row]:
@@ -68,6 +75,19 @@ def sound(detector: dam.Detector, walls: int) -> list[Row]:
         "inconclusive_percent": 100 * np.isin(verdicts, ["inconclusive"]).mean(),
     }
     return [Row(f"{len(verdicts)} sound frames", "thermojax", figures)]
+
+
+def sites(detector: dam.Detector, count: int) -> Row:
+    """Sound walls among windows, fittings, shadows, wet streaks, sky and water."""
+    options: dict[str, Any] = {"kind": "sound", "clutter": SITE, "shape": (288, 360)}
+    scenes = (dam.simulate_scene(None, TIME, (SEED, 4, n), **options) for n in range(count))
+    verdicts = [detector(scene.thermogram, TIME, scene.pixel_size).verdict for scene in scenes]
+    figures = {
+        "sites": count,
+        "sites_flagged": int(np.isin(verdicts, ["local", "global"]).sum()),
+        "sites_sound": verdicts.count("sound"),
+    }
+    return Row("sound sites", "thermojax", figures)
 
 
 def depths(detector: dam.Detector, seed: int = SEED + 1, count: int = 100) -> list[Row]:
