@@ -72,13 +72,10 @@ def device_states(model: Fusion, observations: Iterable[RackObservation]) -> Ite
             )
 
 
-def _without_doubtful_power(
+def _with_clock_doubts(
     model: Fusion, folder: RackFolder, observations: Iterator[RackObservation]
 ) -> Iterator[RackObservation]:
-    """Drop power that decides a state, and would decide otherwise at a rival shift.
-
-    If it decides whether there is a fault at all, the state is withheld.
-    """
+    """Each is withheld if its power decides the state, and would decide otherwise at a rival shift."""
     while folder.rivals and (batch := list(islice(observations, _BATCH))):
         rows = [row for row, one in enumerate(batch) if _sensors(model, one) == "both"]
         alone = [replace(batch[row].observation, power=None) for row in rows]
@@ -92,11 +89,7 @@ def _without_doubtful_power(
             others = [replace(one.observation, power=power) for power in powers if power is not None]
             if (model.predict(others).state != state).any():
                 note = _UNCHECKED.format(STATES[state], STATES[pictured[index]])
-                batch[rows[index]] = one._replace(
-                    observation=alone[index],
-                    notes=(*one.notes, note),
-                    withheld=not (state and pictured[index]),
-                )
+                batch[rows[index]] = one._replace(notes=(*one.notes, note), withheld=True)
         yield from batch
     yield from observations
 
@@ -112,7 +105,7 @@ def classify_part(model: Fusion, folder: RackFolder, part: range, progress: Prog
     times: list[float] = []
     failures: list[Failure] = []
     observations = part_observations(folder, part, times, failures, progress)
-    rows = list(device_states(model, _without_doubtful_power(model, folder, observations)))
+    rows = list(device_states(model, _with_clock_doubts(model, folder, observations)))
     fields: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in DeviceState._fields}
     return Done([fields | {"probabilities": np.array(fields["probabilities"])}, times], failures=failures)
 
@@ -224,6 +217,12 @@ def _notes(rows: Sequence[DeviceState], folder: RackFolder) -> list[str]:
         notes.append(
             f"{unlike:,} observations are outside the range of the training data. Their states are guesses, "
             "and have no probabilities."
+        )
+    if withheld := dict.fromkeys(
+        row.device for row in rows if row.state == UNKNOWN and row.sensors != "none"
+    ):
+        notes.append(
+            f"These may be faulty, depending on the clock: {', '.join(withheld)}. Give --clock-shift."
         )
     causes = Counter(note for row in rows for note in row.notes)
     notes += [f"In {count:,} of {len(rows):,} observations, {note}." for note, count in causes.items()]

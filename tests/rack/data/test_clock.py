@@ -72,7 +72,7 @@ def test_a_folders_power_is_put_on_the_cameras_clock(tmp_path):
     assert all(np.array_equal(own.times, true.power[name].times) for name, own in folder.power.items())
 
 
-def test_a_state_that_rests_on_an_unchecked_clock_is_withheld_or_from_the_frame(tmp_path):
+def test_a_state_that_rests_on_an_unchecked_clock_is_withheld(tmp_path):
     rack.simulate_folder(tmp_path, 180, frames=20)
     for number, file in enumerate(sorted((tmp_path / "frames").iterdir())):
         if number != 3:
@@ -89,7 +89,7 @@ def test_a_state_that_rests_on_an_unchecked_clock_is_withheld_or_from_the_frame(
     alone = rack.classify_folder(tmp_path).predictions
     assert "Unknown" in checked["state"]
     for row, (stated, pictured) in enumerate(zip(trusted["state"], alone["state"], strict=True)):
-        withheld = (stated == "Normal") != (pictured == "Normal")
+        withheld = stated != pictured
         assert checked["state"][row] == ("Unknown" if withheld else pictured)
         assert np.isnan(checked["p_normal"][row]) == withheld
-        assert (f"{stated} if it is right, {pictured} by" in checked["note"][row]) == (stated != pictured)
+        assert (f"{stated} if it is right, {pictured} by" in checked["note"][row]) == withheld

@@ -43,8 +43,8 @@ class Clock(NamedTuple):
             "corrected": f"The telemetry's clock is {amount} the camera's, by how power and temperature move "
             "together. Its times were corrected; --clock-shift overrides that.",
             "unknown": "Power and temperature move together too little to check the telemetry's clock "
-            "against the camera's. A state that depends on it comes from the frame alone, or is Unknown. "
-            "Give --clock-shift, which is 0 if the clocks agree.",
+            "against the camera's. A state that depends on it is Unknown. Give --clock-shift, which is 0 if "
+            "the clocks agree.",
             "conflict": "The power was not used: it does not follow the temperatures at its stated times, "
             "and no one shift explains that. Check the clocks and the devices' names, or give --clock-shift.",
         }
