@@ -10,7 +10,7 @@ from scipy import ndimage
 from benchmarks.inversion import PRINTED, score, truth
 from thermojax.errors import InputError
 from thermojax.imaging import PALETTES, Criteria, Thermogram, findings, inpaint, invert, read, render, write
-from thermojax.imaging.pictures.overlays import find_fringes
+from thermojax.imaging.pictures.overlays import find_fringes, find_visible_edges
 from thermojax.imaging.pictures.palettes import colours
 from thermojax.imaging.pictures.pixels import load_picture
 from thermojax.imaging.pictures.scale_bar import find_bar
@@ -123,13 +123,26 @@ def test_white_icons_are_masked_and_white_hot_spots_are_not(name):
     draw = ImageDraw.Draw(image)
     draw.rectangle((220, 8, 256, 28), outline="white")
     draw.rectangle((223, 11, 247, 25), "white")
-    draw.polygon([(90, 120), (108, 104), (108, 114), (135, 114), (135, 126), (108, 126), (108, 136)], "white")
-    draw.circle((140, 222), 9, "white")
+    draw.polygon([(4, 120), (22, 104), (22, 114), (49, 114), (49, 126), (22, 126), (22, 136)], "white")
     found = findings(invert(jpeg(np.array(image)), (20, 60)))
     assert np.abs(np.subtract(sorted((one.x, one.y) for one in found), spots)).max() <= 4
 
 
-def test_visible_edges_are_no_hot_spots(real_data):
+@pytest.mark.parametrize(("name", "blur"), [("hot", 0.8), ("gray", 1.2)])
+def test_a_saturated_part_in_mid_scene_is_no_icon(name, blur):
+    part = ((abs(X - 150) < 16) & (abs(Y - 110) < 3)) | ((abs(X - 163) < 3) & (abs(Y - 117) < 9))
+    level = 0.2 + 1.4 * ndimage.gaussian_filter(1.0 * part, blur)
+    (found,) = findings(invert(jpeg(camera_picture(name, outline=255, level=level)), (20, 60)))
+    assert found.clipped and part[found.y, found.x]
+
+
+def test_a_hot_cell_of_a_solar_array_is_no_visible_edge():
+    cells = 0.3 + 0.22 * ((X % 12 > 1) & (Y % 18 > 1)) + 0.42 * ((abs(X - 163) < 2) & (abs(Y - 118) < 3))
+    level = ndimage.gaussian_filter(cells, 0.7)
+    assert not find_visible_edges(camera_picture("hot", level=level), level)[118, 163]
+
+
+def test_visible_edges_are_no_hot_spots(real_data, ocr):
     found = invert(load_picture(path := real_data / "pairs/e5xt/FLIR0053.jpg"), (30.9, 37.1))
     true = ndimage.maximum_filter(truth(path, found.shape, 0), 7)
     assert all(one.peak_c < true[one.y, one.x] + 2 for one in findings(found))

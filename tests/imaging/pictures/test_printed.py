@@ -52,6 +52,21 @@ def test_uneven_ticks_give_the_curve_without_their_numbers():
     assert np.nanmax(found.temperature) == pytest.approx(70, abs=1.5)  # 90 if taken as linear
 
 
+@pytest.mark.parametrize("ticks", [[20, 37, 85], [20, 30, 50, 85], [22, 30, 40, 50, 60, 70, 80, 83]])
+def test_ticks_at_chosen_values_bend_no_scale(ticks):
+    page = Figure(figsize=(4.8, 3.6), dpi=100)
+    page.colorbar(page.subplots().imshow(PLATEAU, vmin=20, vmax=85), ticks=ticks)
+    page.savefig(file := io.BytesIO())
+    assert np.nanmax(imaging.invert(Image.open(file), (20, 85)).temperature) == pytest.approx(70, abs=1)
+
+
+def test_tick_marks_are_no_minus_signs(ocr):
+    page = Figure(figsize=(10, 8), dpi=100)
+    page.colorbar(page.subplots().imshow(PLATEAU, "inferno", vmin=20, vmax=85))
+    page.savefig(file := io.BytesIO())
+    assert np.nanmax(imaging.invert(Image.open(file)).temperature) == pytest.approx(70, abs=1)
+
+
 def test_a_page_with_two_bars_needs_one_chosen_and_gives_only_its_panel():
     page = np.full((140, 420, 3), 255, np.uint8)
     for left in 10, 220:

@@ -50,7 +50,7 @@ from thermojax.imaging.pictures.palettes import (
 from thermojax.imaging.pictures.pixels import Picture, from_nearest, load_picture
 from thermojax.imaging.pictures.readings import Spot, corner_reading, find_spots, maxima
 from thermojax.imaging.pictures.rendering import margin_bar, split_margin
-from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, find_ticks, read_bar
+from thermojax.imaging.pictures.scale_bar import BarBox, find_bar, find_ticks, read_bar, without_ticks
 from thermojax.imaging.pictures.scene import find_page, find_photograph
 from thermojax.imaging.thermogram import Thermogram
 
@@ -211,7 +211,7 @@ def read_colours(
     step = labels.step if labels else rounding_step(limits)
     notes: list[str] = []
     if box and not scale and lines is None and ocr and text.installed():
-        lines = text.find_text(rgb)
+        lines = text.find_text(without_ticks(rgb, box))
         labels = _compared(rgb, box, lines, limits, notes)
     if labels and labels.inverted:
         table = table[::-1]
@@ -248,8 +248,9 @@ def read_colours(
                 notes.append(f"White shapes with sharp edges, such as that at {place}, are taken as icons.")
             overlays |= icons
         overlays |= find_fringes(level, overlays)
-        if box and not outside.any():
-            overlays |= find_visible_edges(rgb, level)
+        if _is_flir(lines or ()) and not outside.any() and (edges := find_visible_edges(rgb, level)).any():
+            notes.append("Thin bright lines are taken as visible-light edges (MSX), and are not read.")
+            overlays |= edges
         overlays &= ~find_summits(level, overlays & ~outside)
         if box:
             cores[box.slices(4)] = False
@@ -392,7 +393,7 @@ def _printed(rgb: np.ndarray, bar: BarBox | None, name: str, ocr: bool) -> tuple
         raise _no_limits(name, "no scale bar was found")
     if not text.installed():
         raise _no_limits(name, f"reading its printed limits needs OCR: {text.INSTALL}")
-    lines = text.find_text(rgb)
+    lines = text.find_text(without_ticks(rgb, bar))
     try:
         return lines, read_labels(rgb, bar, lines)
     except UnreadError as error:
@@ -424,12 +425,17 @@ def _drawn_curve(limits: Range, labels: Labels | None, marks: np.ndarray, length
     if labels and len(labels.temperatures) > 2:
         shape, form, error = labels.temperatures, "its ticks show it", 0.2
     elif gaps.size and not _even(gaps):
-        # Ticks mark equal steps, so their places show the curve without their numbers.
-        if np.abs(np.diff(np.log(gaps))).max() > np.log(3):
-            raise InputError(
-                f"{name}: the ticks of its scale bar are too uneven to give the temperatures between them"
-            )
+        # Gaps that change steadily are equal steps on a curved scale. Others are ticks at chosen values.
         shape, form, error = interpolated(marks, np.arange(len(marks))), "its uneven ticks show it", 0.4
+        changes = np.diff(np.log(gaps))
+        if (np.abs(changes) > 0.1).sum() > 5 and np.abs(changes).max() > np.log(3):  # as over decades
+            raise InputError(
+                f"{name}: the ticks of its scale bar are too uneven to give the temperatures between them; "
+                "if it is linear, give --bar-scale linear"
+            )
+        if len(gaps) < 4 or np.abs(changes).max() > np.log(1.8) or min(changes.max(), -changes.min()) > 0.05:
+            bent = limits[0] + span * (shape - shape[0]) / (shape[-1] - shape[0])
+            return known_curve(limits, "linear")._replace(std=np.hypot(0.004 * span, error * (bent - linear)))
     else:  # plotting programs draw it linear, but a camera's software may not
         std = np.hypot(0.004 * span, 0.4 * (radiance - linear) * (not gaps.size))
         return known_curve(limits, "linear")._replace(std=std)
@@ -461,13 +467,17 @@ def _evidence(
     words = "\n".join(line.text for line in lines)
     maximum = max((top for top, _ in maxima(lines, labels.unit)), default=None) if labels else None
     maker: Maker = "unknown"
-    if re.search("FLI|LIR", words):  # the logo is hard to read
+    if _is_flir(lines):
         reading = corner_reading(lines, *level.shape)  # unless it is the bar's own label
         measures = maximum is not None or (reading is not None and abs(reading - limits[1]) > 0.01)
         maker = "FLIR camera" if measures else "FLIR"
     elif re.search(_OTHER_MAKERS, words, re.IGNORECASE) or _indexed(rgb, level):
         maker = "other"
     return Evidence(limits, step, counts, maker, spots, maximum, bool(re.search(r"(?m)^~\s?-?\d", words)))
+
+
+def _is_flir(lines: Sequence[text.Line]) -> bool:
+    return any(re.search("FLI|LIR", line.text) for line in lines)  # the logo is hard to read
 
 
 def _indexed(rgb: np.ndarray, level: np.ndarray) -> bool:

@@ -67,7 +67,7 @@ def read_labels(rgb: np.ndarray, bar: BarBox, lines: Sequence[Line], *, check: b
     levels, values = _ticks(bar, lines, marks)
     if len(levels) >= 3:
         # Rising numbers seem to fall too, if their marks are read as minus signs.
-        inverted = bool(np.median(np.diff(values)) < 0 < values.max())
+        inverted = bool((np.diff(values) < 0).all() and values.min() >= 0)
         levels, values = (1 - levels[::-1], values[::-1]) if inverted else (levels, values)
         labels = Labels(_through_ticks(levels, celsius(values, unit), bar.length), 0.0, unit, inverted)
     elif marks.size and max(marks[0], 1 - marks[-1]) > _TICK_ERROR:

@@ -98,7 +98,13 @@ def find_visible_edges(rgb: np.ndarray, level: np.ndarray) -> np.ndarray:
         return np.zeros(level.shape, bool)
     blurred = [ndimage.gaussian_filter(middle, size) for size in (0.6, 1.4, 3, 7)]
     fine, broad = np.percentile(np.abs(np.diff(blurred, axis=0)[::2]), 90, axis=(1, 2))
-    return (fine > 0.85 * broad) & (level - _open(level, 2) > 0.06)
+    strokes = np.ones((1, 7)), np.ones((7, 1)), np.eye(7), np.eye(7)[::-1]
+    thick = _open(level, 1)
+    lines = np.max([ndimage.grey_opening(thick, footprint=stroke) for stroke in strokes], axis=0)
+    dots = _dilate(
+        thick - lines > 0.15, 1
+    )  # a hot cell is thicker than an edge, and above any line through it
+    return (fine > 0.85 * broad) & (level - _open(level, 2) > 0.06) & ~dots
 
 
 def find_icons(
@@ -107,7 +113,7 @@ def find_icons(
     """True on solid white shapes that `overlays` missed, and on white hot spots that could pass for them.
 
     Ink ends within a pixel, and blends straight into the scene. A lens gives a hot spot a flank, which runs
-    down the palette. A sharp dot or box in mid-scene may be either, and is left alone.
+    down the palette. A sharp dot or box, or any shape in mid-scene, may be either, and is left alone.
     """
     colour, unit = luma_chroma(rgb), _unit(level)
     labels, _ = ndimage.label(colour[..., 0] > 225)
@@ -141,8 +147,8 @@ def find_icons(
         if framed and margin[0] and len(places) > 0.9 * level[rows, columns].size:  # a battery's charge
             icons[near] |= (away < 7) & missed
         elif sharp and blend.mean() < 20 and halo < 0.12:
-            icons[near] |= (away < 1.5) & (missed and (margin.any() or not (compact and alone)))
-        elif compact and alone and np.median(distance[near][own]) < FOREIGN:
+            icons[near] |= (away < 1.5) & (missed and margin.any() and not (compact and alone))
+        elif (compact or not margin.any()) and alone and np.median(distance[near][own]) < FOREIGN:
             rise = (level[near] - from_nearest(level[near], foot))[rim | flank]
             spots[near] |= own & (np.mean(rise) > 0.1) & (np.median(rise) > 0.02)
     return icons, spots

@@ -115,6 +115,22 @@ def find_ticks(rgb: np.ndarray, bar: BarBox) -> tuple[int, np.ndarray]:
     return side, 1 - found[side][::-1] if bar.upright else found[side]
 
 
+def without_ticks(rgb: np.ndarray, bar: BarBox) -> np.ndarray:
+    """The picture with an upright bar's tick marks painted over, since OCR reads them as minus signs."""
+    side, marks = find_ticks(rgb, bar)
+    if not (bar.upright and side and marks.size):
+        return rgb
+    clean, rows = rgb.copy(), (bar.bottom - marks * bar.length).astype(int).clip(0, len(rgb) - 1)
+    beside = clean[:, bar.right : bar.right + 8 + bar.length // 30]
+    page = np.median(beside[bar.top : bar.bottom, 6], axis=0)
+    inked = np.abs(beside - page).max(axis=2) > 40
+    length = int(
+        np.median([np.r_[inked[max(row - 1, 0) : row + 2].any(axis=0)[2:], False].argmin() for row in rows])
+    )
+    beside[max(bar.top - 3, 0) : bar.bottom + 3, : length + 3] = page
+    return clean
+
+
 def _along(strip: np.ndarray) -> np.ndarray:
     """The colour of each row, from the middle, where JPEG has mixed in least of the outline."""
     skip = strip.shape[1] // 3

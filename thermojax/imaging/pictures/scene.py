@@ -158,12 +158,13 @@ def _by_cuts(brightness: np.ndarray, bar: BarBox) -> BarBox | None:
     around[inset.slices(min(detail.shape) // 6)] = True
     around[inset.slices(8)] = False
     outer, inner = np.percentile(detail[around], 80), np.percentile(detail[inset.slices(-4)], 80)
-    middle = np.add(inset[:2], inset[2:]) / brightness.shape[::-1]  # cameras centre it unless it is moved
-    return (
-        inset
-        if outer > (max(0.8 * inner, 1) if np.abs(middle - 1).max() < 0.03 else 1.3 * inner + 0.5)
-        else None
+    # A camera centres its inset, which has its sensor's shape.
+    middle, sides = (
+        np.add(inset[:2], inset[2:]) / brightness.shape[::-1],
+        np.subtract(inset[2:], inset[:2]) + 4,
     )
+    framed = np.abs(middle - 1).max() < 0.03 and 1.23 < sides[0] / sides[1] < 1.37
+    return inset if framed and outer > 1.3 * inner + 0.5 else None
 
 
 def _cuts(brightness: np.ndarray, bar: BarBox) -> tuple[np.ndarray, list[int]]:
