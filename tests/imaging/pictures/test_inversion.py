@@ -136,6 +136,13 @@ def test_a_saturated_part_in_mid_scene_is_no_icon(name, blur):
     assert found.clipped and part[found.y, found.x]
 
 
+@pytest.mark.parametrize("name", ["hot", "gray"])
+def test_a_sharp_spot_far_above_the_scale_is_no_ink(name):
+    level = 0.2 + 4 * ndimage.gaussian_filter(1.0 * (np.hypot(X - 150, Y - 110) < 5), 0.5)
+    (found,) = findings(invert(jpeg(camera_picture(name, outline=255, level=level)), (20, 60)))
+    assert found.clipped and np.hypot(found.x - 150, found.y - 110) < 7
+
+
 def test_a_hot_cell_of_a_solar_array_is_no_visible_edge():
     cells = 0.3 + 0.22 * ((X % 12 > 1) & (Y % 18 > 1)) + 0.42 * ((abs(X - 163) < 2) & (abs(Y - 118) < 3))
     level = ndimage.gaussian_filter(cells, 0.7)

@@ -113,7 +113,7 @@ def find_icons(
     """True on solid white shapes that `overlays` missed, and on white hot spots that could pass for them.
 
     Ink ends within a pixel, and blends straight into the scene. A lens gives a hot spot a flank, which runs
-    down the palette. A sharp dot or box, or any shape in mid-scene, may be either, and is left alone.
+    down the palette. A solid dot or box, or a solid shape in mid-scene, may be either, and is taken as heat.
     """
     colour, unit = luma_chroma(rgb), _unit(level)
     labels, _ = ndimage.label(colour[..., 0] > 225)
@@ -143,12 +143,16 @@ def find_icons(
         framed = ((whiteness > np.minimum.accumulate(whiteness) + 25) & (whiteness > 110)).any()
         middle = np.array([rows.start + rows.stop, columns.start + columns.stop]) / 2 / level.shape
         margin = np.abs(middle - 0.5) > 0.39
+        solid = _open(own, 1 + unit).sum() > 0.7 * len(places)  # thicker than a stroke
+        topmost = np.median(distance[near][own]) < FOREIGN
         missed = not overlays[near][own].all()
         if framed and margin[0] and len(places) > 0.9 * level[rows, columns].size:  # a battery's charge
             icons[near] |= (away < 7) & missed
+        elif solid and topmost and (not margin.any() or (compact and alone)):
+            spots[near] |= own
         elif sharp and blend.mean() < 20 and halo < 0.12:
             icons[near] |= (away < 1.5) & (missed and margin.any() and not (compact and alone))
-        elif (compact or not margin.any()) and alone and np.median(distance[near][own]) < FOREIGN:
+        elif (compact or not margin.any()) and alone and topmost:
             rise = (level[near] - from_nearest(level[near], foot))[rim | flank]
             spots[near] |= own & (np.mean(rise) > 0.1) & (np.median(rise) > 0.02)
     return icons, spots
