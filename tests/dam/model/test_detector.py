@@ -153,6 +153,21 @@ def test_a_window_and_a_fitting_in_the_water_are_no_voids():
     assert not found.regions
 
 
+def test_a_void_between_sky_and_water_is_listed():
+    y, x = np.indices((160, 208))
+    corner, middle = (x < 48) & (abs(y - 60) < 26), np.hypot(x - 140, y - 75) < 20
+    for voids, verdict in (corner, "inconclusive"), (corner | middle, "local"):
+        scene = np.select([y < 35, y > 112], [-5, 18], SOUND + ndimage.gaussian_filter(2.5 * voids, 4))
+        found = dam.detect(FIELD.observe(scene, 1, 0.0125), WALL, TIME, 0.0125)
+        assert found.verdict == verdict and dam.iou(found.mask, voids) > 0.65
+        assert "sunlit sound wall" in " ".join([found.reason, *found.notes])
+
+
+def test_sky_is_not_taken_for_shade():
+    scene = np.where(np.indices((160, 208))[0] < 35, -5, SOUND)
+    assert dam.detect(FIELD.replace(bias=0).observe(scene, 1, 0.0125), WALL, TIME, 0.0125).verdict == "sound"
+
+
 def test_wall_under_a_wet_streak_is_not_called_sound():
     y, x = np.indices((160, 200))
     streak = ndimage.gaussian_filter(3.0 * (abs(x - 150) < 12) * (y > 20), 3)

@@ -33,6 +33,7 @@ from thermojax.dam.model.verdicts import (
     estimate_depth,
     is_stain,
     region_of,
+    regions_of,
 )
 from thermojax.dam.walls import When, at_time, check_pixel_size, parse_time, sound_wall
 from thermojax.errors import InputError, naming
@@ -53,6 +54,11 @@ _WINDOW, _MOST_PIXELS = 1536, 10**9
 _BUSY = 0.02  # of a frame in sharp detail, past which it holds more than plain wall
 _NARROW = 17  # pixels: the widest gap in the wall that is only a line on it
 _STAND_OUT = "Patches that stand out from the wall around them as voids do: {}."
+_CUT = (
+    "Listed patches that lack a whole outline: {}. Each may be a void that sky, water, an object or the "
+    "frame's side cuts, or sunlit sound wall between them."
+)
+_SUNLIT = "A patch stands out among objects or shade. It is not listed, as it may well be sunlit wall."
 _SIGNS = {"warm": 1, "cool": -1}
 
 T = TypeVar("T")
@@ -240,29 +246,32 @@ class Detector:
             or any(_is_backdrop(inside[void], others, patches) for void in strong)
         ):
             voids = [void for void in voids if _confirmed(inside[void], patches, surface.crossed)]
-        unsure = any(void not in voids and not is_stain(void, table) for void in strong)
-        segments = segments._replace(patches=voids)
-        found = classify(segments, replace(pixels, valid=whole), table, expected)
+        unsure = [void for void in strong if void not in voids and not is_stain(void, table)]
+        pixels = replace(pixels, valid=whole)
+        found = classify(segments._replace(patches=voids), pixels, table, expected)
         mask = found.mask.copy()
         # The fit has judged all that is strong, and knows a stain better.
         faint = [
             one for one in patches if busy or (abs(one.contrast) < segments.threshold and one.misfit < CLEAR)
         ]
         if more := _marked(mask, frame, faint, size, table):
-            regions = sorted([*found.regions, *more], key=lambda one: -one.pixels)
-            found = replace(
-                found,
-                verdict="local",
-                mask=mask,
-                regions=tuple(regions),
-                area_m2=round(int(mask.sum()) * size**2, 6),
-                reason=_STAND_OUT.format(len(regions)),
-            )
+            reason = _STAND_OUT.format(len(found.regions) + len(more))
+            found = replace(_with(found, mask, more, size), verdict="local", reason=reason)
+        # Beside deep shade, or if wide and among objects, a patch is the sunlit wall itself.
+        shaded = segments.level < table.sign * expected.level - expected.tolerance
+        widest = 0 if shaded else 1 / 4 if surface.busy > _BUSY else 1
+        least = 0.02 if found.regions else 0  # of the frame: scraps would only crowd the list
+        cut = [v for v in unsure if least < inside[v].mean() <= widest and not mask[inside[v]].any()]
+        added, more = regions_of(cut, pixels, table)
+        found = _with(found, mask | added, more, size) if more else found
+        if found.verdict == "local":
+            found = replace(found, notes=found.notes + (_CUT.format(len(more)),) * bool(more))
+        elif more or (unsure and not found.regions):
+            found = _in_doubt(found, _CUT.format(len(more)) if more else _SUNLIT)
         above = table.sign * frame.temperature > segments.level + 2 * segments.threshold
         doubts = {
-            "Part of the wall is shaded or wet, and a void there need not show. A --region can leave that "
-            "part out.": surface.obscured,
-            "A patch stands out, but lacks a void's outline. It may be one that an object cuts.": unsure,
+            "A cooler part of the frame may be shaded or wet wall, where a void need not show. A --region "
+            "can leave that part out.": surface.obscured,
             "A patch has the opposite sign to a dry void's at this hour, as one full of water can.": any(
                 one.misfit < CLEAR for one in surface.patches if one not in patches
             ),
@@ -272,10 +281,8 @@ class Detector:
             > 0.01,
         }
         if found.verdict == "sound" and (reason := next(filter(doubts.get, doubts), "")):
-            found = replace(
-                found, verdict="inconclusive", reason=reason, sound_to_depth_m=None, global_to_depth_m=None
-            )
-        return replace(found, wall=wall | mask)
+            found = _in_doubt(found, reason)
+        return replace(found, wall=wall | found.mask)
 
     def signatures(self, time: When) -> Signatures:
         """The thermal signatures of voids on this wall, at a `time` as `at_time` takes it."""
@@ -289,6 +296,15 @@ class Detector:
             key = hour, float(slab.duration), getattr(parse_time(time), "date", str)()
             voids = _cached(self._hours, key, lambda: SignatureSeries(slab, times))
             return _cached(self._tables, (*key, index), lambda: voids.signatures(index))
+
+
+def _with(found: Detection, mask: np.ndarray, more: list[DetectedVoid], size: float) -> Detection:
+    regions = tuple(sorted([*found.regions, *more], key=lambda one: -one.pixels))
+    return replace(found, mask=mask, regions=regions, area_m2=round(int(mask.sum()) * size**2, 6))
+
+
+def _in_doubt(found: Detection, why: str) -> Detection:
+    return replace(found, verdict="inconclusive", reason=why, sound_to_depth_m=None, global_to_depth_m=None)
 
 
 def _cached(latest: dict[Any, T], key: Any, make: Callable[[], T]) -> T:

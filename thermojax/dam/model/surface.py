@@ -14,6 +14,7 @@ from thermojax.dam.model.patches import CLEAR, Patch, find
 _FRAGMENT = 0.01  # of the frame: a plain piece smaller than this belongs to an object
 _JOINT = 120  # pixels: the least length of one
 _SHADE = 1.3  # K: the least that a shadow takes, where a camera's gradient reaches 1 K
+_DEEPEST_SHADE = 15.0  # K: a greater step leads to sky or water
 _PENUMBRA = 20  # pixels on each side of a shadow's edge
 _SKY = 8.0  # K by which the sky is colder than the wall
 
@@ -96,7 +97,7 @@ def survey(frame: Frame) -> Surface:
         cold,
         with_edges(sky),
         float(((sharp | joints) & ~ndimage.maximum_filter(cold, 13))[frame.valid].mean()),
-        bool(damp or streaks or seams.any()),
+        bool(damp or streaks or (seams.any() and np.max(loss) < _DEEPEST_SHADE)),
     )
 
 

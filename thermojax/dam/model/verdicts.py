@@ -121,7 +121,7 @@ def classify(found: FrameSegments, pixels: CellGrid, table: Signatures, expected
     excess, tolerance = found.level - table.sign * expected.level, expected.tolerance
     strong = [patch for patch in found.patches if patch.contrast >= found.threshold]
     stains = [patch for patch in strong if pixels.cell <= _EDGE and is_stain(patch, table)]
-    mask, regions = _regions([patch for patch in strong if patch not in stains], pixels, table)
+    mask, regions = regions_of([patch for patch in strong if patch not in stains], pixels, table)
     least = _MARGIN * found.threshold
     reach = min(table.visible_to(SOUND_WIDTH, least, kind) or 0 for kind in (THIN, FLOODED, OPEN))
     cavity_reach = table.visible_to(_CAVITY_WIDTH, least) or 0
@@ -246,9 +246,10 @@ def is_stain(patch: Footprint, table: Signatures) -> bool:
     return bool(deepest < _SHARPER * apparent[peak >= min(patch.contrast / 1.2, peak.max())].min())
 
 
-def _regions(
+def regions_of(
     voids: list[Footprint], pixels: CellGrid, table: Signatures
 ) -> tuple[np.ndarray, list[DetectedVoid]]:
+    """The mask of some footprints, and their regions, the largest first."""
     labels = np.zeros(pixels.values.shape, np.uint8)
     areas: dict[int, int] = {}
     for label, void in enumerate(voids, 1):
