@@ -19,9 +19,10 @@ from thermojax.errors import ComputationError, InputError, check_count
 from thermojax.files.atomic import PathLike
 from thermojax.imaging.folders import Inputs, distinct_stems
 from thermojax.imaging.pictures.curve import EXTREMES
-from thermojax.imaging.pictures.inversion import OTHER_LIMITS, ROUGH, NoLimitsError, read_colours
+from thermojax.imaging.pictures.inversion import OTHER_LIMITS, NoLimitsError, read_colours
 from thermojax.imaging.pictures.palettes import check_range, colours
 from thermojax.imaging.pictures.pixels import load_picture
+from thermojax.imaging.pictures.text import ROUGH
 from thermojax.imaging.reading import Reading
 from thermojax.learning.model_file import MODEL, model_path
 from thermojax.learning.splits import PARTS, split_scenes

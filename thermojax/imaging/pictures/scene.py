@@ -159,11 +159,9 @@ def _by_cuts(brightness: np.ndarray, bar: BarBox) -> BarBox | None:
     around[inset.slices(8)] = False
     outer, inner = np.percentile(detail[around], 80), np.percentile(detail[inset.slices(-4)], 80)
     # A camera centres its inset, which has its sensor's shape.
-    middle, sides = (
-        np.add(inset[:2], inset[2:]) / brightness.shape[::-1],
-        np.subtract(inset[2:], inset[:2]) + 4,
-    )
-    framed = np.abs(middle - 1).max() < 0.03 and 1.23 < sides[0] / sides[1] < 1.37
+    middle = np.add(inset[:2], inset[2:]) / brightness.shape[::-1]
+    width, height = np.subtract(inset[2:], inset[:2]) + 4
+    framed = np.abs(middle - 1).max() < 0.03 and 1.23 < width / height < 1.37
     return inset if framed and outer > 1.3 * inner + 0.5 else None
 
 
