@@ -95,7 +95,7 @@ def test_a_recipe_of_shipped_weights_imports(recipe):
 
 
 @pytest.mark.parametrize("name", examples("*.toml"))
-@pytest.mark.slow(after=3)
+@pytest.mark.slow(after=2)
 def test_an_example_case_is_solved(name):
     temperature = cases.solve_case(EXAMPLES / name).stored.temperature
     assert -20 < np.nanmin(temperature) < np.nanmax(temperature) < 80

@@ -58,6 +58,7 @@ def bumps():
     return runpy.run_path(Path(__file__).parents[2] / "examples" / "own_variant.py")["variants"]["bumps"]
 
 
+@pytest.mark.slow
 def test_a_comparison_scores_the_examples_variant(bumps, dam, dam_field, tmp_path):
     comparison = pinn.compare({"$bumps": bumps, "cells": tj.FiniteVolume()}, {"dam": dam}, 600, cold=False)
     mine, cells = comparison["$bumps", "dam"], comparison["cells", "dam"]

@@ -58,6 +58,7 @@ def test_real_boards_meet_the_targets(model, real_data, ocr):
     assert ours["overstated"] == 0
 
 
+@pytest.mark.slow
 def test_a_camera_that_equalises_gets_intervals_that_hold(model, real_data):
     _, ours = against_inversion(model, real_pairs(real_data, "pairs/e5xt", 0))
     assert ours["coverage_90"] > 0.85

@@ -142,6 +142,7 @@ def test_a_cube_is_the_product_of_three_slabs():
     np.testing.assert_allclose(tj.solve(body, times=times, points=points).temperature(), expected, atol=0.05)
 
 
+@pytest.mark.slow
 def test_each_edge_has_the_sun_of_its_own_orientation():
     import pvlib
 

@@ -67,6 +67,7 @@ def test_gradients_of_a_nonlinear_wall_match_differences():
     np.testing.assert_allclose(function(VALUES)[1] * VALUES, differences, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_forward_derivatives_lower_for_accelerators():
     exported = jax.export.export(jax.jit(jax.jacfwd(late_surface)), platforms=["cuda", "tpu"])(VALUES)
     assert "callback" not in exported.mlir_module()

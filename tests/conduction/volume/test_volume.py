@@ -112,13 +112,15 @@ def test_layers_contacts_sources_several_voids_and_uneven_sun(float32):
     assert abs(solution.surface[:, 0] - truth).max() < 0.05
 
 
-@pytest.mark.parametrize("thickness", [0.2, 1, 30])
+@pytest.mark.parametrize("thickness", [1, 30, 0.2])
+@pytest.mark.slow(after=2)
 def test_a_periodic_start(thickness):
     slab = tj.Slab([tj.Layer(thickness, CONCRETE)], SOUND.front, tj.Dirichlet(8), "periodic", 43200)
     truth = front(hollow(slab, 0.05, 0.05, AIR))
     assert abs(tj.solve_disc(slab, 500, 0.05, 0.05, AIR, TIMES).surface[:, 0] - truth).max() < 0.05
 
 
+@pytest.mark.slow
 def test_weather_after_a_spin_up():
     hours = 3600.0 * np.arange(-24 * 6, 13)
     rng, day = np.random.default_rng(0), np.sin(2 * np.pi * hours / 86400)

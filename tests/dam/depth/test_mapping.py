@@ -104,6 +104,7 @@ def test_numbered_files_follow_their_numbers_and_dead_pixels_stay_unknown(frames
     assert [region.depth for region in found.regions] == pytest.approx([0.1, 0.04], rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_camera_that_moves_is_followed_and_frames_of_another_wall_are_named(frames):
     moved = [
         ndimage.shift(frame, (n % 3, -(n % 4)), order=1, mode="nearest") for n, frame in enumerate(frames)

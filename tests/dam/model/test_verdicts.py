@@ -34,6 +34,7 @@ def test_hidden_voids_are_inconclusive_while_the_contrast_reverses(detector, tim
     assert (found.verdict, found.area_m2) == ("inconclusive", 0)
 
 
+@pytest.mark.slow
 def test_a_shallow_void_is_still_found_while_the_contrast_reverses(detector):
     found = detector(disc_frame("21:00", 0.4, 0.03), "21:00", PIXEL)
     assert dam.iou(found.mask, RADIUS < 0.4) > 0.8
@@ -56,6 +57,7 @@ def test_the_depth_stated_for_global_hollowing_holds_with_all_error_against_it(d
     assert detector(np.full(RADIUS.shape, hollow - error), "15:00", PIXEL).verdict == "global"
 
 
+@pytest.mark.slow
 def test_a_large_strong_void_grows_no_second_region(detector):
     still_air = tj.CONCRETE.replace(conductivity=0.026, density=1.2, specific_heat=1000.0)
     found = detector(disc_frame("15:00", 0.75, 0.03, still_air), "15:00", PIXEL)

@@ -31,6 +31,7 @@ def test_the_shipped_model_is_small_and_says_what_it_saw(shipped):
 
 
 @pytest.mark.parametrize("size", [None, (400, 300)])
+@pytest.mark.slow(after=1)
 def test_it_finds_the_parts_of_unseen_scenes(shipped, size):
     scenes = [simulate_scene(seed, size=size) for seed in range(12)]
     found = [shipped.detect(scene.temperature, 0.05) for scene in scenes]
