@@ -101,9 +101,8 @@ def find_visible_edges(rgb: np.ndarray, level: np.ndarray) -> np.ndarray:
     strokes = np.ones((1, 7)), np.ones((7, 1)), np.eye(7), np.eye(7)[::-1]
     thick = _open(level, 1)
     lines = np.max([ndimage.grey_opening(thick, footprint=stroke) for stroke in strokes], axis=0)
-    dots = _dilate(
-        thick - lines > 0.15, 1
-    )  # a hot cell is thicker than an edge, and above any line through it
+    # A hot cell is thicker than an edge, and stands above any line through it.
+    dots = _dilate(thick - lines > 0.15, 1)
     return (fine > 0.85 * broad) & (level - _open(level, 2) > 0.06) & ~dots
 
 
